@@ -1,0 +1,1 @@
+"""A version-compatibility matrix for the PyTorch GPU stack."""

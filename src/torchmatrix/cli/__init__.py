@@ -1,0 +1,97 @@
+"""The command line. Commands import their stages when called, so that --help is quick."""
+
+import errno
+import os
+import signal
+import sys
+from types import FrameType
+from typing import Annotated, NoReturn
+
+import typer
+
+from torchmatrix import commands
+from torchmatrix.cli import machine, stored, testing
+from torchmatrix.cli.starter import init
+from torchmatrix.errors import Cancelled, DiskFullError, TorchmatrixError
+from torchmatrix.text import printable
+
+INTERRUPTED = 130
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _command in (
+    testing.run,
+    testing.plan,
+    stored.report,
+    stored.show,
+    machine.cache,
+    machine.doctor,
+    init,
+):
+    app.command()(_command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print("torchmatrix", version("torchmatrix"))
+        raise typer.Exit
+
+
+@app.callback()
+def _top(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Which PyTorch stacks work? Runs real code on real builds, and prints the table."""
+
+
+class _Interrupted(BaseException):
+    """Not KeyboardInterrupt, which typer would handle in its own way."""
+
+
+def _interrupt(_number: int, _frame: FrameType | None) -> None:
+    """Unwind once. Cleaning up takes a moment, and a second Ctrl-C must not cut it short."""
+    for number in _STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    commands.cancelled.set()
+    raise _Interrupted
+
+
+def _fail(error: TorchmatrixError) -> NoReturn:
+    tip = f"\n  {error.tip}" if error.tip else ""
+    print(printable(f"error: {error.message}{tip}"), file=sys.stderr)
+    sys.exit(error.exit_code)
+
+
+def main() -> None:
+    """Every expected failure ends here, in one message. Only a bug shows a traceback."""
+    for number in _STOP_SIGNALS:
+        if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, _interrupt)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="torchmatrix")
+    except TorchmatrixError as error:
+        _fail(error)
+    except (_Interrupted, Cancelled):
+        print(
+            "interrupted; finished results are kept, and the next run reuses them", file=sys.stderr
+        )
+        sys.exit(INTERRUPTED)
+    except OSError as error:
+        where = (
+            f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str | bytes) else ""
+        )
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            _fail(DiskFullError(f"{where}cannot write"))
+        _fail(TorchmatrixError(f"{where}{error.strerror or error}"))

@@ -1,0 +1,72 @@
+"""Options that several commands share."""
+
+import enum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+class Device(enum.StrEnum):
+    """Where workloads may run."""
+
+    AUTO = "auto"
+    GPU = "gpu"
+    CPU = "cpu"
+
+
+Script = Annotated[
+    list[str] | None,
+    Argument(metavar="[SCRIPT [-- ARGS]]", help="Your own script, as the only workload."),
+]
+Command = Annotated[
+    str | None, Option("--run", metavar="COMMAND", help="A command, as the only workload.")
+]
+Config = Annotated[Path | None, Option("--config", "-c", metavar="FILE", help="The definition.")]
+Workloads = Annotated[
+    list[str] | None, Option("--workload", "-w", metavar="NAME", help="Only this workload.")
+]
+Axes = Annotated[
+    list[str] | None,
+    Option("--axis", "-a", metavar="AXIS=V1,V2", help="Values that replace the definition's."),
+]
+Only = Annotated[
+    bool, Option("--only", help="Ignore the definition's axes, includes and excludes.")
+]
+CellLabel = Annotated[
+    str | None, Option("--cell", metavar="LABEL", help="One cell, named as `nox -l` names it.")
+]
+AsOf = Annotated[
+    str | None, Option("--as-of", metavar="DATE", help="Resolve as of this date, or 'today'.")
+]
+LockName = Annotated[
+    str | None, Option("--lock", metavar="ID|FILE", help="Install this lock instead of resolving.")
+]
+Requires = Annotated[
+    list[str] | None,
+    Option("--requires", metavar="REQ|PATH", help="A requirement, requirements file or project."),
+]
+Mounts = Annotated[
+    list[str] | None, Option("--mount", metavar="DIR", help="Data, read-only at its own path.")
+]
+Inputs = Annotated[
+    list[str] | None,
+    Option("--input", metavar="PATH", help="Data whose change calls for a rerun."),
+]
+Env = Annotated[
+    list[str] | None,
+    Option("--env", metavar="NAME[=V]", help="Set a variable, or let the host's in."),
+]
+Repeat = Annotated[int | None, Option(min=1, metavar="N", help="Top each result up to N trials.")]
+Timeout = Annotated[str | None, Option(metavar="30s", help="For each trial; 10m unless set.")]
+Gpus = Annotated[int | None, Option(min=0, metavar="N", help="GPUs that each trial needs.")]
+Network = Annotated[bool, Option("--network", help="Give the workload the network.")]
+Compiler = Annotated[bool, Option("--compiler", help="Have compilers in the cell from the start.")]
+Fresh = Annotated[bool, Option("--fresh", help="Run even what the store already knows.")]
+DeviceChoice = Annotated[Device, Option(help="With gpu, nothing falls back to the CPU.")]
+RuntimeName = Annotated[str, Option(metavar="auto|docker|process", help="How cells are run.")]
+Jobs = Annotated[int | None, Option("--jobs", "-j", min=1, metavar="N", help="Trials at once.")]
+Results = Annotated[Path, Option(metavar="DIR", help="The folder of the result store.")]
+Index = Annotated[str | None, Option(metavar="URL", help="The package index; pip's unless set.")]
+Refresh = Annotated[bool, Option("--refresh", help="Ask the indexes again, whatever is cached.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON document.")]

@@ -1,0 +1,103 @@
+"""`report` and `show`, which read the store."""
+
+import contextlib
+import enum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from torchmatrix.cli import options as o
+from torchmatrix.cli import output
+from torchmatrix.errors import UsageError
+from torchmatrix.text import printable
+
+if TYPE_CHECKING:
+    from torchmatrix.results import Result, Run
+
+
+class Format(enum.StrEnum):
+    """Of a report."""
+
+    TERMINAL = "terminal"
+    MARKDOWN = "markdown"
+    JSON = "json"
+
+
+def report(
+    run: Annotated[str | None, Argument(help="A run's id; the latest unless given.")] = None,
+    style: Annotated[Format, Option("--format", "-f")] = Format.TERMINAL,
+    path: Annotated[Path | None, Option("--output", "-o", help="Write to this file.")] = None,
+    results: o.Results = Path("results"),
+    as_json: o.Json = False,
+) -> None:
+    """Print the table of a stored run."""
+    from torchmatrix.store import Store
+
+    with contextlib.closing(Store(results, create=False)) as store:
+        text = output.render_run(store.run(run), store, "json" if as_json else style, path is None)
+    output.write(text, path)
+
+
+def show(
+    result: Annotated[
+        str | None, Argument(help="RUN.N as in a footnote, N of the latest run, or a run's id.")
+    ] = None,
+    workloads: o.Workloads = None,
+    axes: Annotated[
+        list[str] | None, Option("--axis", "-a", metavar="AXIS=V", help="Only with this value.")
+    ] = None,
+    log: Annotated[bool, Option("--log", help="Print only the whole log.")] = False,
+    lock: Annotated[bool, Option("--lock", help="Print only the lock, for `run --lock`.")] = False,
+    results: o.Results = Path("results"),
+    as_json: o.Json = False,
+) -> None:
+    """Print one result: its log, lock, loaded versions, and the command that repeats it.
+
+    Of several that match, it is the first failure, or else the first.
+    """
+    from torchmatrix.report import detail, document
+    from torchmatrix.store import Store
+
+    run_id, _, number = (result or "").partition(".")
+    if run_id.isdigit() and len(run_id) < 7 and not number:
+        run_id, number = "", run_id
+    with contextlib.closing(Store(results, create=False)) as store:
+        run = store.run(run_id or None)
+    chosen = _choose(run, number, workloads or [], axes or [])
+    path = store.log_path(chosen.log) if chosen.log else None
+    if (log and not path) or (lock and not chosen.lock):
+        raise UsageError(
+            f"result {chosen.id} has no {'log' if log else 'lock'}", chosen.reason or ""
+        )
+    if log and path:
+        output.write(printable(path.read_text(encoding="utf-8", errors="replace")))
+    elif lock and chosen.lock:
+        output.write(document.dump(chosen.lock.to_json()))
+    elif as_json:
+        output.write(document.dump(document.result_document(chosen, run, store.log_path)))
+    else:
+        output.write(detail.render(chosen, run, path))
+
+
+def _choose(run: "Run", number: str, workloads: list[str], assignments: list[str]) -> "Result":
+    from torchmatrix.cli.bars import Lines
+    from torchmatrix.spec import axes
+    from torchmatrix.spec.rules import Rule
+
+    values = {axis: tuple(texts) for axis, texts in map(axes.parse_assignment, assignments)}
+    rule = Rule(values, tuple(workloads))
+    matching = [
+        result
+        for result in run.results
+        if number in ("", result.id.partition(".")[2])
+        and rule.matches(result.asked, result.stack, result.workload)
+    ]
+    if not matching:
+        raise UsageError(
+            f"no such result among the {len(run.results)} of run {run.id}",
+            "`torchmatrix report` shows its workloads and axes",
+        )
+    if len(matching) > 1:
+        Lines().note(f"{len(matching)} results match; narrow them with -w, -a or a result's id")
+    return min(matching, key=lambda r: (not r.status.failed, r.expected, r.log is None))

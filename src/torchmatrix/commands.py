@@ -1,0 +1,79 @@
+"""The one place where helper programs start, and the switch that stops them all."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from torchmatrix.errors import Cancelled, DiskFullError, HarnessError
+from torchmatrix.text import one_line, without_credentials
+
+POLL_SECONDS = 0.2
+cancelled = threading.Event()
+
+
+def check_cancelled() -> None:
+    """Unwind this thread if the run has been interrupted."""
+    if cancelled.is_set():
+        raise Cancelled
+
+
+@dataclass(frozen=True)
+class Finished:
+    """How a helper program ended."""
+
+    code: int
+    out: str
+    err: str
+
+
+def run(
+    argv: Sequence[str | Path],
+    *,
+    env: Mapping[str, str] | None = None,
+    cwd: Path | None = None,
+    stdin: str = "",
+) -> Finished:
+    """Run to the end, or kill it with its process group when the run is interrupted.
+
+    It gets a session of its own, so Ctrl-C reaches only us and cannot pass for its failure.
+    """
+    check_cancelled()
+    with subprocess.Popen(
+        [str(word) for word in argv],
+        env=env,
+        cwd=cwd,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+    ) as process:
+        feed: bytes | None = stdin.encode()
+        try:
+            while True:
+                try:
+                    out, err = process.communicate(feed, timeout=POLL_SECONDS)
+                    break
+                except subprocess.TimeoutExpired:
+                    feed = None
+                    check_cancelled()
+        except BaseException:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            raise
+    problems = without_credentials(err.decode(errors="replace"))
+    if process.returncode and ("No space left on device" in problems or "quota exce" in problems):
+        raise DiskFullError(f"{Path(argv[0]).name} could not write")
+    return Finished(process.returncode, os.fsdecode(out), problems)
+
+
+def check(argv: Sequence[str | Path], doing: str, *, stdin: str = "") -> str:
+    """The output of a program that has no business failing."""
+    finished = run(argv, stdin=stdin)
+    if finished.code:
+        raise HarnessError(f"could not {doing}: {one_line(finished.err[-300:])}")
+    return finished.out

@@ -1,0 +1,124 @@
+"""Checks of everything that a run depends on."""
+
+import contextlib
+import dataclasses
+import shutil
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from torchmatrix import commands
+from torchmatrix.errors import HarnessError, TorchmatrixError
+from torchmatrix.host import check_platform, detect_host
+from torchmatrix.layers.cache import LayerCache
+from torchmatrix.layers.launcher import find_patchelf
+from torchmatrix.resolve.versions import python_versions
+from torchmatrix.runtimes import engine
+from torchmatrix.settings import Settings
+from torchmatrix.sources import Sources
+from torchmatrix.sources.debian import MIRROR_TIP
+from torchmatrix.text import without_credentials
+from torchmatrix.units import GIB, count, rough_size
+
+OK, WARNING, FAILED = "ok", "warning", "FAILED"
+_ONE_TORCH = 8 * GIB
+
+
+@dataclass(frozen=True)
+class Check:
+    """A warning limits what can be tested; a failure stops every run."""
+
+    name: str
+    status: str
+    detail: str
+
+
+def examine(settings: Settings) -> list[Check]:
+    """Each check really uses the thing that it checks, and leaves cached answers as they are."""
+    with TemporaryDirectory() as scratch, ThreadPoolExecutor() as pool:
+        sources = Sources.open(dataclasses.replace(settings, cache=Path(scratch)))
+        checks: list[tuple[str, str, Callable[[], str]]] = [
+            ("host", FAILED, _host),
+            ("GPU", WARNING, _gpus),
+            ("docker", WARNING, _docker),
+            (
+                "process",
+                WARNING,
+                lambda: commands.check([find_patchelf(), "--version"], "run patchelf").strip(),
+            ),
+            ("cache", FAILED, lambda: _cache(settings)),
+            ("disk", WARNING, lambda: _disk(settings)),
+            ("index", FAILED, lambda: _index(sources)),
+            ("conda", FAILED, lambda: _pythons(sources)),
+            ("glibc", WARNING, lambda: _glibcs(sources)),
+        ]
+        return list(pool.map(lambda check: _outcome(*check), checks))
+
+
+def _outcome(name: str, severity: str, check: Callable[[], str]) -> Check:
+    try:
+        return Check(name, OK, check())
+    except (TorchmatrixError, OSError) as error:
+        return Check(name, severity, str(error))
+
+
+def _host() -> str:
+    check_platform()
+    host = detect_host()
+    memory = f"{rough_size(host.memory)} of memory available"
+    return f"{count(host.cores, 'core')}, {memory}; {count(host.default_jobs, 'trial')} at once"
+
+
+def _gpus() -> str:
+    host = detect_host()
+    if not host.gpus:
+        raise HarnessError("none found, so workloads run their CPU paths only")
+    return f"{', '.join(gpu.name for gpu in host.gpus)}; driver {host.driver}"
+
+
+def _docker() -> str:
+    with contextlib.closing(engine.connect()) as client, engine.engine_errors("describe itself"):
+        info = client.info()
+    limits = "with" if info.get("MemoryLimit") else "WITHOUT"
+    return f"engine {info['ServerVersion']}, {limits} memory limits"
+
+
+def _cache(settings: Settings) -> str:
+    layers = LayerCache(settings.cache, settings.budget)
+    with TemporaryDirectory(dir=settings.cache) as folder:
+        program = shutil.copy("/bin/sh", folder)
+        commands.check([program, "-c", ":"], "run a program from the cache")
+    return f"{settings.cache}: {rough_size(layers.size())} of {rough_size(layers.budget())}"
+
+
+def _disk(settings: Settings) -> str:
+    existing = next(path for path in (settings.cache, *settings.cache.parents) if path.exists())
+    free = shutil.disk_usage(existing).free
+    if free < _ONE_TORCH:
+        raise HarnessError(f"{rough_size(free)} free, and one torch can take 7 GiB")
+    return f"{rough_size(free)} free"
+
+
+def _index(sources: Sources) -> str:
+    releases = sources.index.releases("torch")
+    address = without_credentials(sources.index.url)
+    if not releases:
+        raise HarnessError(f"{address} has no torch", "name another index with --index")
+    dates = "" if releases[max(releases)].date else "; no dates, so everything resolves as of today"
+    return f"{address} has torch {min(releases)} to {max(releases)}{dates}"
+
+
+def _pythons(sources: Sources) -> str:
+    versions = python_versions(sources)
+    if not versions:
+        raise HarnessError("the conda channel has no Python")
+    return f"Python {versions[0]} to {versions[-1]}"
+
+
+def _glibcs(sources: Sources) -> str:
+    versions = ", ".join(map(str, sources.glibcs.versions()))
+    if not sources.debian.mirror:
+        raise HarnessError(f"{versions}; those of Debian need Docker and its registry", MIRROR_TIP)
+    return versions

@@ -1,0 +1,89 @@
+"""Every expected failure, each with its exit code. The command line catches them once."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class TorchmatrixError(Exception):
+    """A failure that is told in one message and a tip, with no traceback."""
+
+    exit_code = 3
+
+    def __init__(self, message: str, tip: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.tip = tip
+
+    def __str__(self) -> str:
+        return f"{self.message} ({self.tip})" if self.tip else self.message
+
+
+class UsageError(TorchmatrixError):
+    """The flags or the definition are wrong."""
+
+    exit_code = 2
+
+
+class HarnessError(TorchmatrixError):
+    """Our side broke. It says nothing about any stack."""
+
+    kind = "harness"
+
+
+class NetworkError(HarnessError):
+    """An index or mirror did not deliver."""
+
+    kind = "network"
+
+
+class EngineError(HarnessError):
+    """The container engine did not do as asked."""
+
+    kind = "engine"
+
+
+class DiskFullError(HarnessError):
+    """There is no room for a layer, a trial or a result."""
+
+    kind = "disk-full"
+
+    def __init__(self, detail: str) -> None:
+        super().__init__(
+            f"the disk is full: {detail}",
+            "free some space, or move the cache with TORCHMATRIX_CACHE or results with --results",
+        )
+
+
+class StoreError(HarnessError):
+    """The result store cannot be read or written."""
+
+    kind = "store"
+
+
+class Incompatible(Exception):
+    """A stack cannot be installed. That is an answer, not a fault."""
+
+    def __init__(self, kind: str, reason: str) -> None:
+        super().__init__(reason)
+        self.kind = kind
+        self.reason = reason
+
+
+class BuildFailed(Exception):
+    """A package's own build failed for a stack. That is an answer too."""
+
+    def __init__(self, package: str, log: str) -> None:
+        super().__init__(f"{package} does not build")
+        self.package = package
+        self.log = log
+
+
+class Cancelled(Exception):
+    """Raised in worker threads once the run has been interrupted."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A tip that names the nearest valid choice, or all of them when none is near."""
+    names = list(choices)
+    near = difflib.get_close_matches(word.lower(), names, n=1)
+    return f"did you mean {near[0]!r}?" if near else "choose from: " + ", ".join(names)

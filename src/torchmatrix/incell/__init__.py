@@ -1,0 +1,1 @@
+"""Scripts that run inside a cell. They import nothing from torchmatrix and run on Python 3.6."""

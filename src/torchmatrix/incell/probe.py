@@ -1,0 +1,108 @@
+"""Import torch, and ask the process and its libraries what they are.
+
+Usage: probe.py REPORT [PACKAGE...]. The report is written before the import too, so that a crash
+leaves what was known until then.
+"""
+
+import csv
+import ctypes
+import json
+import os
+import re
+import sys
+import sysconfig
+from typing import Any, Callable, Dict, List, Optional
+
+witness = sys.modules["_torchmatrix_witness"]
+
+
+def installed(names: List[str]) -> Dict[str, Any]:
+    """The version and top-level modules of each of these packages that is present."""
+    site = sysconfig.get_path("purelib")
+    found = {}
+    for entry in os.listdir(site):
+        stem, _, version = entry[: -len(".dist-info")].rpartition("-")
+        name = re.sub(r"[-_.]+", "-", stem).lower()
+        if entry.endswith(".dist-info") and name in names:
+            with open(os.path.join(site, entry, "RECORD"), encoding="utf-8") as record:
+                files = [row[0] for row in csv.reader(record) if row]
+            tops = (re.fullmatch(r"(\w+)(/__init__\.py|\.py|\.[^/]*so)", file) for file in files)
+            found[name] = {"version": version, "modules": sorted({t.group(1) for t in tops if t})}
+    return found
+
+
+def dotted(number: Any, wide_from: int) -> str:
+    """NVIDIA counts a major version as 1,000, and from some release on as 10,000."""
+    if not isinstance(number, int):
+        return ".".join(str(part) for part in number[:3])
+    major, rest = divmod(number, 10000 if number >= wide_from else 1000)
+    return "%d.%d.%d" % (major, rest // 100, rest % 100)
+
+
+def library(prefix: str) -> Optional[ctypes.CDLL]:
+    paths = [p for p in witness.mapped_libraries() if os.path.basename(p).startswith(prefix)]
+    return ctypes.CDLL(paths[0]) if paths else None
+
+
+def cudnn_version(torch: Any) -> str:
+    shared = library("libcudnn.so")
+    return dotted(shared.cudnnGetVersion() if shared else torch.backends.cudnn.version(), 90000)
+
+
+def nccl_version(torch: Any) -> str:
+    """torch's own answer is a compile-time constant, right only where NCCL is built in."""
+    shared = library("libnccl.so")
+    if not shared:
+        return dotted(__import__("torch.cuda.nccl").cuda.nccl.version(), 20000)
+    number = ctypes.c_int()
+    shared.ncclGetVersion(ctypes.byref(number))
+    return dotted(number.value, 20000)
+
+
+def gpu_problem(torch: Any) -> str:
+    """Empty if a kernel runs on the GPU."""
+    try:
+        (torch.ones(2, device="cuda") + 1).sum().item()
+    except Exception as error:
+        return "%s: %s" % (type(error).__name__, error)
+    return ""
+
+
+def main(path: str, *names: str) -> None:
+    report: Dict[str, Any] = {"packages": installed(list(names)), "imported": False}
+
+    def save() -> None:
+        report.update(witness.observe())
+        with open(path + ".new", "w") as stream:
+            json.dump(report, stream)
+        os.rename(path + ".new", path)
+
+    save()
+    if "torch" not in report["packages"]:
+        return
+    import torch
+
+    report["imported"] = True
+    questions: List[Any] = [
+        ("cuda", lambda torch: ".".join(torch.version.cuda.split(".")[:2])),
+        ("nccl", nccl_version),
+        ("cudnn", cudnn_version),
+    ]
+    if os.environ.get("CUDA_VISIBLE_DEVICES"):
+        questions.append(("gpu_problem", gpu_problem))
+    for key, question in questions:
+        save()
+        report[key] = answer(question, torch)
+    save()
+
+
+def answer(question: Callable[[Any], str], torch: Any) -> Optional[str]:
+    """None where this build has no such part."""
+    try:
+        return question(torch)
+    except Exception:
+        return None
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,1 @@
+"""The read-only folders that a cell is composed of, each made once and cached by content."""

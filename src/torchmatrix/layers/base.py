@@ -1,0 +1,144 @@
+"""The base layer: one real glibc and a minimal root file system around it."""
+
+import gzip
+import io
+import shutil
+import tarfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from torchmatrix import commands, resources
+from torchmatrix.digest import digest, file_digest
+from torchmatrix.errors import HarnessError
+from torchmatrix.layers import paths
+from torchmatrix.layers.cache import Layer
+from torchmatrix.sources import Sources
+from torchmatrix.sources.glibc import Glibc
+from torchmatrix.units import MIB
+
+LIBRARIES = "usr/lib64"
+LOADER = "ld-linux-x86-64.so.2"
+LOCALES = "usr/lib/locale"
+_SEARCHED = ("lib64", "usr/lib64", "lib/x86_64-linux-gnu", "usr/lib/x86_64-linux-gnu")
+# Red Hat's loader looks in lib64 and Debian's in the multiarch folder: both get the same one.
+_LINKS = {
+    "bin": "usr/bin",
+    "sbin": "usr/bin",
+    "lib": "usr/lib",
+    "lib64": LIBRARIES,
+    "usr/sbin": "bin",
+    "usr/lib/x86_64-linux-gnu": "../lib64",
+}
+# Programs that scripts call by their full path.
+_IN_BIN = "awk bash cat cp date echo env false grep kill ls mkdir mv ps rm sed sleep tar true uname"
+
+# Copies the files of an image's glibc into a folder.
+ImageReader = Callable[[str, Path], None]
+
+
+def base_layer(glibc: Glibc, sources: Sources, read_image: ImageReader) -> Layer:
+    """The layer of one glibc build."""
+
+    def build(root: Path, work: Path) -> None:
+        origin = _unpack(glibc, sources, read_image, work / "origin")
+        folders = [glibc.host_folder] if glibc.host_folder else [origin / f for f in _SEARCHED]
+        _assemble(root, origin, folders, work)
+
+    recipe = sorted(file_digest(f) for f in resources.bundled("images").rglob("*") if f.is_file())
+    key = digest(glibc.key, recipe, resources.data("layers"))[:16]
+    return Layer(
+        f"base-{glibc.version}-{key}", f"glibc {glibc.version}", build, glibc.download, 30 * MIB
+    )
+
+
+def _unpack(glibc: Glibc, sources: Sources, read_image: ImageReader, folder: Path) -> Path:
+    folder.mkdir()
+    if glibc.host_folder:
+        return Path("/")
+    if glibc.sysroot:
+        sources.conda.extract(glibc.sysroot, folder)
+        return folder / "x86_64-conda-linux-gnu" / "sysroot"
+    if glibc.image:
+        read_image(glibc.image, folder)
+    for deb in glibc.debs:
+        from debian.debfile import DebFile
+
+        with DebFile(fileobj=io.BytesIO(sources.debian.download(deb))) as package:
+            extract_inside(package.data.tgz(), folder)
+    return folder
+
+
+def extract_inside(archive: tarfile.TarFile, folder: Path) -> None:
+    """Unpack an archive, less the links and files that would lead outside the folder."""
+
+    def inside(member: tarfile.TarInfo, destination: str) -> tarfile.TarInfo | None:
+        try:
+            return tarfile.data_filter(member, destination)
+        except tarfile.FilterError:
+            return None
+
+    archive.extractall(folder, filter=inside)
+
+
+def _first(folders: Iterable[Path], name: str) -> Path | None:
+    return next((folder / name for folder in folders if (folder / name).exists()), None)
+
+
+def _assemble(root: Path, origin: Path, library_folders: list[Path], work: Path) -> None:
+    facts = resources.data("layers")
+    shutil.copytree(resources.bundled("images") / "base" / "etc", root / "etc")
+    for folder in (LIBRARIES, LOCALES, "usr/bin", "tmp", "var/tmp", "cell"):
+        (root / folder).mkdir(parents=True)
+    for link, target in _LINKS.items():
+        (root / link).symlink_to(target)
+    programs = [origin / folder for folder in ("usr/bin", "usr/sbin", "sbin")]
+    for name in facts["glibc"]["libraries"]:
+        if found := _first(library_folders, name):
+            shutil.copy(found, root / LIBRARIES / name)
+    for name in facts["glibc"]["programs"]:
+        if found := _first(programs, f"{name}.real") or _first(programs, name):
+            shutil.copy(found, root / "usr/bin" / name)
+    if not (root / LIBRARIES / LOADER).exists():
+        raise HarnessError("the glibc package has no loader where one was expected")
+    if converters := _first([*library_folders, origin / "usr/lib64"], "gconv"):
+        shutil.copytree(converters, root / LIBRARIES / "gconv")
+    _add_locale(root, origin, work)
+    commands.check([root / "usr/bin/ldconfig", "-X", "-r", root], "index the base's libraries")
+    # After ldconfig, which removes links that lead nowhere yet.
+    for name in facts["python"]["system_libraries"]:
+        (root / LIBRARIES / name).symlink_to(f"{paths.PYTHON}/lib/{name}")
+    for name in _IN_BIN.split():
+        (root / "usr/bin" / name).symlink_to(f"{paths.PYTHON}/bin/{name}")
+    (root / "usr/bin/sh").symlink_to("bash")
+
+
+def _add_locale(root: Path, origin: Path, work: Path) -> None:
+    """The character types of C.UTF-8, compiled here for a glibc that is too old to ship them."""
+    shipped = [
+        origin / folder / "locale" / name
+        for folder in ("usr/lib", "usr/lib64", "lib64")
+        for name in ("C.utf8", "C.UTF-8")
+    ]
+    types = _first(shipped, "LC_CTYPE")
+    definitions = origin / "usr/share/i18n"
+    if not types and (definitions / "charmaps/UTF-8.gz").exists():
+        (work / "UTF-8").write_bytes(
+            gzip.decompress((definitions / "charmaps/UTF-8.gz").read_bytes())
+        )
+        (work / "source").write_text('LC_CTYPE\ncopy "i18n"\nEND LC_CTYPE\n')
+        loader: list[str | Path] = [root / LIBRARIES / LOADER, "--library-path", root / LIBRARIES]
+        localedef = [
+            f"{origin}/usr/bin/localedef",
+            "-c",
+            "-i",
+            "./source",
+            "-f",
+            "./UTF-8",
+            "./out",
+        ]
+        # It exits 1 over the categories that are left undefined.
+        commands.run([*loader, *localedef], env={"I18NPATH": str(definitions)}, cwd=work)
+        types = _first([work / "out"], "LC_CTYPE")
+    if types:
+        (root / LOCALES / "C.utf8").mkdir()
+        shutil.copy(types, root / LOCALES / "C.utf8")

@@ -1,0 +1,161 @@
+"""From a recipe to leased layers on disk."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from torchmatrix import commands
+from torchmatrix.errors import NetworkError
+from torchmatrix.layers.base import ImageReader, base_layer
+from torchmatrix.layers.cache import Layer, LayerCache
+from torchmatrix.layers.conda import python_layer, toolchain_layer
+from torchmatrix.layers.packages import PackageLayers
+from torchmatrix.progress import Progress
+from torchmatrix.resolve.recipe import Recipe
+from torchmatrix.resolve.stacks import interpreter_files
+from torchmatrix.sources import Sources
+from torchmatrix.units import rough_size
+
+_ATTEMPTS = 2
+_MOST_DOWNLOADS = 8
+
+
+@dataclass(frozen=True)
+class CellLayers:
+    """The three layers of a cell, on the host. Each folder's parent bears the layer's name."""
+
+    base: Path
+    python: Path
+    packages: Path
+    python_minor: str
+
+
+@dataclass(frozen=True)
+class _Parts:
+    base: Layer
+    python: Layer
+    wheels: list[tuple[Layer, Layer]]
+    union: Layer
+
+    def all(self) -> list[Layer]:
+        return [
+            self.base,
+            self.python,
+            *(layer for pair in self.wheels for layer in pair),
+            self.union,
+        ]
+
+
+class Builder:
+    """Downloads on the host, several at a time."""
+
+    def __init__(self, sources: Sources, read_image: ImageReader, progress: Progress) -> None:
+        self.cache = LayerCache(sources.settings.cache, sources.settings.budget)
+        self._sources = sources
+        self._read_image = read_image
+        self._progress = progress
+
+    def missing(self, recipes: Iterable[Recipe]) -> list[Layer]:
+        """The layers of these recipes that are not in the cache, each once."""
+        layers = {layer.name: layer for r in recipes for layer in self._parts(r).all()}
+        return [layer for layer in layers.values() if not self.cache.has(layer)]
+
+    def lease(
+        self,
+        recipe: Recipe,
+        lease: ExitStack,
+        wait_for_room: Callable[[], bool] = lambda: False,
+        busy: Callable[[], AbstractContextManager[object]] = contextlib.nullcontext,
+    ) -> CellLayers:
+        """The layers, safe from eviction until `lease` closes.
+
+        While the budget is taken up by layers in use, `wait_for_room` waits for some to be
+        released; it returns False when there are none to wait for. Building is done inside `busy`.
+        """
+        parts = self._parts(recipe)
+        for layer in parts.all():
+            self.cache.hold(layer, lease)
+        if missing := self.missing([recipe]):
+            incoming = sum(layer.size for layer in missing)
+            while not self.cache.make_room(incoming) and wait_for_room():
+                pass
+            self.cache.check_disk(incoming)
+            with busy():
+                self._build_all(recipe, parts, missing)
+        base, python, union = map(self.cache.path, (parts.base, parts.python, parts.union))
+        return CellLayers(base, python, union, recipe.lock.python_minor)
+
+    @contextlib.contextmanager
+    def toolchain(self) -> Iterator[Path]:
+        """The folder of the compilers."""
+        with self.borrow(toolchain_layer(self._sources.conda)) as root:
+            yield root
+
+    @contextlib.contextmanager
+    def interpreter(self, version: str) -> Iterator[Path]:
+        """The executable of a Python version."""
+        files = interpreter_files(self._sources, version)
+        with self.borrow(python_layer(files, self._sources.conda)) as root:
+            yield root / "bin/python"
+
+    @contextlib.contextmanager
+    def borrow(self, layer: Layer) -> Iterator[Path]:
+        """The folder of any one layer."""
+        with ExitStack() as lease:
+            self.cache.hold(layer, lease)
+            if layer.download and not self.cache.has(layer):
+                self.cache.make_room(layer.size)
+                self.cache.check_disk(layer.size)
+                with self._progress.working(
+                    f"fetching {layer.label} ({rough_size(layer.download)})"
+                ):
+                    self._build(layer)
+            yield self._build(layer)
+
+    def _parts(self, recipe: Recipe) -> _Parts:
+        python = python_layer(recipe.interpreter, self._sources.conda)
+        packages = PackageLayers(self._sources.settings, self.cache, recipe, python, self.toolchain)
+        files = [packages.files(package) for package in recipe.lock.packages]
+        wheels = [(layer, packages.bytecode(layer)) for layer in files]
+        union = packages.union([layer for pair in wheels for layer in pair])
+        return _Parts(
+            base_layer(recipe.glibc, self._sources, self._read_image), python, wheels, union
+        )
+
+    def _build_all(self, recipe: Recipe, parts: _Parts, missing: list[Layer]) -> None:
+        download = sum(layer.download for layer in missing)
+        torch = recipe.lock.version_of("torch")
+        label = f"torch {torch}" if torch else "a cell"
+        label += f" with Python {recipe.lock.python} on glibc {recipe.glibc.version}"
+        label = f"fetching {label} ({rough_size(download)})" if download else f"linking {label}"
+        # torch first: compiling it takes longest, and can overlap the other downloads.
+        wheels = sorted(
+            parts.wheels, key=lambda w: (not w[0].label.startswith("torch "), -w[0].size)
+        )
+        chains = [(parts.python,), *wheels[:1], (parts.base,), *wheels[1:]]
+        names = {layer.name for layer in missing}
+        threads = min(_MOST_DOWNLOADS, len(os.sched_getaffinity(0)) + 1)
+        with (
+            self._progress.working(label, download) as advance,
+            ThreadPoolExecutor(threads) as pool,
+        ):
+
+            def build(chain: Iterable[Layer]) -> None:
+                for layer in chain:
+                    if layer.name in names:
+                        self._build(layer)
+                        advance(layer.download)
+
+            list(pool.map(build, chains))
+            self._build(parts.union)
+
+    def _build(self, layer: Layer) -> Path:
+        for _ in range(_ATTEMPTS - 1):
+            with contextlib.suppress(NetworkError):
+                return self.cache.build(layer)
+            commands.cancelled.wait(1)
+        return self.cache.build(layer)

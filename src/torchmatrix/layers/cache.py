@@ -1,0 +1,176 @@
+"""The layer cache: made once, leased while in use, evicted least recently used first."""
+
+import contextlib
+import json
+import os
+import shutil
+import threading
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from torchmatrix import commands
+from torchmatrix.errors import DiskFullError
+from torchmatrix.units import rough_size
+from torchmatrix.workspace import locked, workspace
+
+_KEPT_FREE = 0.2
+_META = "layer.json"
+
+
+@dataclass(frozen=True)
+class Layer:
+    """How to make one layer. `build` gets the folder to fill and a scratch folder beside it.
+
+    `needs` names the layers that it shares files with: evicting one of them alone frees nothing.
+    """
+
+    name: str
+    label: str
+    build: Callable[[Path, Path], None]
+    download: int = 0
+    size: int = 0
+    needs: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A layer that is in the cache."""
+
+    name: str
+    label: str
+    size: int
+    needs: tuple[str, ...]
+    used: float
+
+    @property
+    def kind(self) -> str:
+        """The first word of its name."""
+        return self.name.partition("-")[0]
+
+
+class LayerCache:
+    """Safe for several threads and processes. A layer appears whole or not at all."""
+
+    def __init__(self, folder: Path, budget: int | None = None) -> None:
+        self.folder = folder
+        self._budget = budget
+        self._layers = folder / "layers"
+        self._locks = folder / "locks"
+        self._evicting = threading.Lock()
+        self._layers.mkdir(parents=True, exist_ok=True)
+        self._locks.mkdir(exist_ok=True)
+
+    def path(self, layer: Layer) -> Path:
+        """Where its files are, or will be."""
+        return self._layers / layer.name / "root"
+
+    def has(self, layer: Layer) -> bool:
+        """Whether it is built."""
+        return (self._layers / layer.name / _META).exists() and self.path(layer).is_dir()
+
+    def hold(self, layer: Layer, lease: ExitStack) -> None:
+        """Keep it from eviction, built or not, until `lease` closes."""
+        lease.enter_context(locked(self._locks / layer.name, shared=True))
+        with contextlib.suppress(FileNotFoundError):
+            os.utime(self._layers / layer.name / _META)
+
+    def build(self, layer: Layer) -> Path:
+        """Its files, made now if need be. The caller holds it."""
+        while not self.has(layer):
+            try:
+                with locked(self._locks / f"{layer.name}.build", wait=False):
+                    if not self.has(layer):
+                        self._build(layer)
+            except BlockingIOError:
+                commands.cancelled.wait(commands.POLL_SECONDS)
+                commands.check_cancelled()
+        return self.path(layer)
+
+    def _build(self, layer: Layer) -> None:
+        with workspace(self.folder) as work:
+            made = work / "made"
+            (made / "root").mkdir(parents=True)
+            layer.build(made / "root", work)
+            size = _disk_use(made, count_linked=not layer.needs)
+            meta = {"label": layer.label, "size": size, "needs": layer.needs}
+            (made / _META).write_text(json.dumps(meta))
+            with contextlib.suppress(FileNotFoundError):
+                (self._layers / layer.name).rename(work / "damaged")
+            made.rename(self._layers / layer.name)
+
+    def entries(self) -> list[Entry]:
+        """Least recently used first."""
+        found = []
+        for path in self._layers.glob(f"*/{_META}"):
+            with contextlib.suppress(OSError, ValueError):
+                meta = json.loads(path.read_text())
+                facts = (meta["label"], meta["size"], tuple(meta["needs"]), path.stat().st_mtime)
+                found.append(Entry(path.parent.name, *facts))
+        return sorted(found, key=lambda entry: entry.used)
+
+    def size(self) -> int:
+        """Bytes on disk."""
+        return sum(entry.size for entry in self.entries())
+
+    def budget(self) -> int:
+        """The one that was set, else what leaves a fifth of the disk free."""
+        if self._budget is not None:
+            return self._budget
+        disk = shutil.disk_usage(self.folder)
+        return max(0, int(self.size() + disk.free - _KEPT_FREE * disk.total))
+
+    def make_room(self, incoming: int) -> bool:
+        """Evict until `incoming` more bytes fit the budget and the disk; False if they do not."""
+        size = self.size()
+        limit = min(self.budget(), size + shutil.disk_usage(self.folder).free) - incoming
+        return size <= limit or size - sum(e.size for e in self.trim(limit)) <= limit
+
+    def check_disk(self, incoming: int) -> None:
+        """The budget gives way to layers that are in use, but the disk cannot."""
+        free = shutil.disk_usage(self.folder).free
+        if free < incoming:
+            raise DiskFullError(
+                f"the next cell needs about {rough_size(incoming)} in {self.folder}, "
+                f"and {rough_size(free)} is free"
+            )
+
+    def trim(self, limit: int) -> list[Entry]:
+        """Evict down to `limit` bytes, never a layer in use. Returns what went."""
+        with self._evicting:
+            left = {entry.name: entry for entry in self.entries()}
+            size = sum(entry.size for entry in left.values())
+            gone: list[Entry] = []
+            for name in list(left):
+                if size <= limit and limit > 0:
+                    break
+                group = [e for e in left.values() if name in e.needs]
+                if name in left and self._evict(group := [*group, left[name]]):
+                    gone += [left.pop(entry.name) for entry in group]
+                    size -= sum(entry.size for entry in group)
+            return gone
+
+    def _evict(self, group: Iterable[Entry]) -> bool:
+        names = [entry.name for entry in group]
+        with ExitStack() as stack:
+            try:
+                for name in names:
+                    stack.enter_context(locked(self._locks / name, wait=False))
+            except BlockingIOError:
+                return False
+            for name in names:
+                # Without its record a folder is no layer, however far the removal gets.
+                (self._layers / name / _META).unlink(missing_ok=True)
+                shutil.rmtree(self._layers / name, ignore_errors=True)
+        return True
+
+
+def _disk_use(folder: Path, count_linked: bool) -> int:
+    size = 0
+    for parent, folders, files in os.walk(folder):
+        for name in (*folders, *files):
+            status = os.lstat(f"{parent}/{name}")
+            if count_linked or status.st_nlink == 1 or name in folders:
+                size += status.st_blocks * 512
+    return size

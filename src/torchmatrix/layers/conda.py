@@ -1,0 +1,58 @@
+"""The layers that come from conda-forge: Python with the shell tools, and the compilers."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from torchmatrix import commands, resources
+from torchmatrix.digest import digest
+from torchmatrix.layers import paths
+from torchmatrix.layers.cache import Layer
+from torchmatrix.sources.conda import Conda, CondaFile
+from torchmatrix.workspace import remove_tree
+
+_UNPACKED_PER_BYTE = 5
+_UNUSED = ("share/doc", "share/info", "share/locale", "share/man", "man")
+
+
+def python_layer(files: list[CondaFile], conda: Conda) -> Layer:
+    """An interpreter, libstdc++, a shell, the usual tools and CA certificates."""
+
+    def finish(root: Path) -> None:
+        if not (root / "bin/sh").exists():
+            (root / "bin/sh").symlink_to("bash")
+        compile_bytecode(root, next(root.glob("lib/python3.*/os.py")).parent)
+
+    version = next(file["version"] for file in files if file["name"] == "python")
+    return _layer(f"python-{version}", f"Python {version}", files, conda, paths.PYTHON, finish)
+
+
+def toolchain_layer(conda: Conda) -> Layer:
+    """C and C++ compilers whose output loads on every glibc."""
+    files = conda.solve(resources.data("layers")["toolchain"]["packages"])
+    return _layer("toolchain", "compilers", files, conda, paths.TOOLCHAIN, lambda _: None)
+
+
+def compile_bytecode(python: Path, source: Path, target: Path | None = None) -> None:
+    """Layers are read-only, so without this every import would compile its source again."""
+    script = resources.INCELL / "bytecode.py"
+    commands.check([python / "bin/python", "-I", "-B", script, source, target or source], "compile")
+
+
+def _layer(
+    stem: str,
+    label: str,
+    files: list[CondaFile],
+    conda: Conda,
+    final_prefix: str,
+    finish: Callable[[Path], None],
+) -> Layer:
+    def build(root: Path, work: Path) -> None:
+        conda.install(files, root, final_prefix, work / "packages")
+        for folder in _UNUSED:
+            remove_tree(root / folder)
+        paths.free_shebangs(root / "bin")
+        finish(root)
+
+    download = sum(file["size"] for file in files)
+    key = digest([file["sha256"] for file in files])[:16]
+    return Layer(f"{stem}-{key}", label, build, download, download * _UNPACKED_PER_BYTE)

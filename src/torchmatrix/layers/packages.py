@@ -1,0 +1,177 @@
+"""Package layers: one for each wheel, and their hard-linked union for a lock.
+
+A wheel is unpacked once however many locks use it, and uv's own cache keeps no link to it, so
+that evicting it frees its space.
+"""
+
+import os
+import shutil
+import sys
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+
+from torchmatrix import resources
+from torchmatrix.digest import digest, file_digest
+from torchmatrix.errors import BuildFailed
+from torchmatrix.layers import compilers, paths
+from torchmatrix.layers.cache import Layer, LayerCache
+from torchmatrix.layers.conda import compile_bytecode
+from torchmatrix.resolve.lock import Locked
+from torchmatrix.resolve.recipe import Recipe
+from torchmatrix.settings import Settings
+from torchmatrix.sources import uv
+from torchmatrix.units import MIB
+from torchmatrix.workspace import remove_tree
+
+SITE = "site-packages"
+_UNPACKED_PER_BYTE = 2
+_WITNESS = "_torchmatrix_witness"
+
+
+@dataclass(frozen=True)
+class PackageLayers:
+    """The layers of one recipe's packages, given its Python layer."""
+
+    settings: Settings
+    cache: LayerCache
+    recipe: Recipe
+    python: Layer
+    toolchain: Callable[[], AbstractContextManager[Path]]
+
+    def files(self, package: Locked) -> Layer:
+        """A package as installed."""
+        lock = self.recipe.lock
+        identity: list[object] = [package.file, package.sha256 or self.settings.index]
+        if self._is_source(package):
+            identity += [lock.python_minor, self._build_constraints()]
+
+        def build(root: Path, work: Path) -> None:
+            install = self._build if self._is_source(package) else self._unpack
+            install(package, work / "prefix", work)
+            _normalize(work / "prefix", root)
+
+        name = f"wheel-{package.name}-{digest(identity)[:16]}"
+        size = package.size * _UNPACKED_PER_BYTE
+        return Layer(name, f"{package.name} {package.version}", build, package.size, size)
+
+    def bytecode(self, files: Layer) -> Layer:
+        """Apart from the files, which several Pythons can share."""
+        minor = self.recipe.lock.python_minor
+
+        def build(root: Path, _: Path) -> None:
+            python = self.cache.build(self.python)
+            compile_bytecode(python, self.cache.path(files) / SITE, root / SITE)
+
+        name = f"bytecode-{minor}-{files.name}"
+        return Layer(name, f"{files.label} for Python {minor}", build, needs=(files.name,))
+
+    def union(self, parts: list[Layer]) -> Layer:
+        """What a cell mounts."""
+        witness = resources.INCELL / "witness.py"
+
+        def build(root: Path, _: Path) -> None:
+            (root / SITE).mkdir()
+            for part in parts:
+                _link_tree(self.cache.path(part), root)
+            shutil.copy(witness, root / SITE / f"{_WITNESS}.py")
+            (root / SITE / f"{_WITNESS}.pth").write_text(f"import {_WITNESS}\n")
+
+        names = tuple(part.name for part in parts)
+        name = f"packages-{digest(names, file_digest(witness))[:16]}"
+        return Layer(name, f"lock {self.recipe.lock.id}", build, size=4 * MIB, needs=names)
+
+    @staticmethod
+    def _is_source(package: Locked) -> bool:
+        return not package.file.endswith(".whl")
+
+    def _build_constraints(self) -> list[str]:
+        """An extension that is built against another torch would not load."""
+        torch = self.recipe.lock.version_of("torch")
+        return [f"torch=={torch}"] if torch else []
+
+    def _target(self, package: Locked, work: Path) -> list[str | Path]:
+        if package.kind == "project":
+            project = next(p for p in self.recipe.projects if p.locked.name == package.name)
+            return [project.build_copy(work / "source")]
+        checked = f" --hash=sha256:{package.sha256}" if package.sha256 else ""
+        (work / "requirement.txt").write_text(f"{package.name}=={package.version}{checked}")
+        return ["-r", "requirement.txt", *(["--require-hashes"] if checked else [])]
+
+    def _install(
+        self, package: Locked, prefix: Path, work: Path, flags: list[str], env: Mapping[str, str]
+    ) -> None:
+        arguments = ["pip", "install", "--no-deps", "--link-mode=hardlink", f"--prefix={prefix}"]
+        finished = uv.run_uv(
+            [*arguments, *flags, *self._target(package, work)],
+            uv.uv_environment(self.settings, work / "uv") | dict(env),
+            work,
+        )
+        if finished.code and uv.is_build_failure(finished.err):
+            raise BuildFailed(package.name, finished.err.replace(str(work), "."))
+        if finished.code:
+            raise uv.fetch_error(f"download {package.name} {package.version}", finished.err)
+
+    def _unpack(self, package: Locked, prefix: Path, work: Path) -> None:
+        lock = self.recipe.lock
+        flags = [f"--python={sys.executable}", *uv.target_flags(lock.python, lock.platform)]
+        self._install(package, prefix, work, [*flags, "--no-build"], {})
+
+    def _build(self, package: Locked, prefix: Path, work: Path) -> None:
+        """With the cell's Python and, once the build asks for one, the cell's compiler."""
+        python = self.cache.build(self.python)
+
+        def attempt(compiler_folder: Path, folder: Path) -> None:
+            folder.mkdir()
+            (folder / "constraints.txt").write_text("\n".join(self._build_constraints()))
+            flags = [f"--python={python}/bin/python", "--build-constraints=constraints.txt"]
+            flags.append(f"--no-binary={package.name}")
+            env = {
+                "PATH": f"{compiler_folder}:{os.environ.get('PATH', os.defpath)}",
+                "CC": "gcc",
+                "CXX": "g++",
+                "CPATH": ":".join(map(str, (python / "include").glob("python3*"))),
+                "GIT_OPTIONAL_LOCKS": "0",
+                "PYTHONDONTWRITEBYTECODE": "1",
+            }
+            self._install(package, prefix, folder, flags, env)
+
+        asked = work / compilers.ASKED
+        compilers.write_stubs(work / "stubs", str(asked))
+        try:
+            attempt(work / "stubs", work / "plain")
+        except BuildFailed:
+            if not asked.exists():
+                raise
+        # Even after a success: many packages fall back to plain Python when they cannot compile.
+        if asked.exists():
+            remove_tree(prefix)
+            with self.toolchain() as toolchain:
+                attempt(toolchain / "bin", work / "compiled")
+
+
+def _normalize(prefix: Path, root: Path) -> None:
+    """Move an installed prefix into a layout that does not name a Python version."""
+    (root / SITE).mkdir()
+    for site in prefix.glob("lib*/python3*/*-packages"):
+        for entry in site.glob("*"):
+            entry.rename(root / SITE / entry.name)
+        remove_tree(site.parent)
+    for entry in prefix.iterdir():
+        if entry.is_dir() and not entry.is_symlink() and any(entry.iterdir()):
+            entry.rename(root / entry.name)
+    paths.free_shebangs(root / "bin")
+
+
+def _link_tree(source: Path, target: Path) -> None:
+    for parent, _, files in os.walk(source):
+        folder = f"{target}{parent.removeprefix(str(source))}"
+        Path(folder).mkdir(exist_ok=True)
+        for name in files:
+            try:
+                os.link(f"{parent}/{name}", f"{folder}/{name}", follow_symlinks=False)
+            except FileExistsError:
+                continue
+            except OSError:
+                shutil.copy2(f"{parent}/{name}", folder)

@@ -1,0 +1,1 @@
+"""Showing runs, plans and single results."""

@@ -1,0 +1,62 @@
+"""Everything about one result, for `show`."""
+
+from collections import deque
+from pathlib import Path
+
+from torchmatrix.report import summary
+from torchmatrix.report.terminal import table
+from torchmatrix.results import Result, Run
+from torchmatrix.spec import axes
+from torchmatrix.text import printable
+from torchmatrix.units import rough_size
+
+_LOG_LINES = 60
+
+
+def render(result: Result, run: Run, log: Path | None) -> str:
+    """The verdict, versions, lock, the end of the log and the command that repeats it."""
+    ran = result.status.ran
+    facts = {
+        "workload": result.workload,
+        "status": f"{result.status}{' (known failure)' if result.expected else ''}",
+        "kind": result.kind,
+        "root": result.root,
+        "reason": result.reason,
+        "runs": ran and f"{result.runs}, of which {result.failures} failed",
+        "ran on": ran and f"{result.device}, tier {result.tier}",
+        "date": result.date + (" (reused)" if result.reused else ""),
+        "seconds": result.seconds,
+        "memory": result.peak_memory and f"{rough_size(result.peak_memory)} at the peak",
+        "metrics": ", ".join(f"{name}={value}" for name, value in result.metrics.items()),
+        "glibc from": result.glibc_origin,
+    }
+    versions = [
+        [axis, *(side.get(axis) or "-" for side in (result.asked, result.stack, result.loaded))]
+        for axis in axes.ordered({*result.stack, *result.asked})
+    ]
+    blocks = [
+        "\n".join([f"Result {result.id}", *summary.heading(run)]),
+        table([[name, str(value)] for name, value in facts.items() if value]),
+        table(versions, ["axis", "asked", "resolved", "loaded"]),
+    ]
+    if lock := result.lock:
+        rows = [
+            [p.name, p.version + (" (newer)" if p.name in lock.late else ""), p.sha256[:12]]
+            for p in lock.packages
+        ]
+        blocks.append(f"Lock {lock.id}, as of {lock.as_of} ({lock.policy})")
+        blocks += [table(rows, ["package", "version", "sha256"])] if rows else []
+    if log:
+        blocks.append(_log(log))
+    return printable("\n\n".join([*blocks, f"To repeat it:\n  {result.command}"])) + "\n"
+
+
+def _log(path: Path) -> str:
+    try:
+        with path.open(encoding="utf-8", errors="replace") as stream:
+            numbered = deque(enumerate(stream, 1), _LOG_LINES)
+    except OSError as error:
+        return f"Log {path}: {error.strerror}"
+    total = numbered[-1][0] if numbered else 0
+    part = f", last {_LOG_LINES} of {total} lines (--log prints all)" if total > _LOG_LINES else ""
+    return "\n".join([f"Log {path}{part}", *(f"  {line.rstrip()[:1000]}" for _, line in numbered)])

@@ -1,0 +1,35 @@
+"""Runs and results as JSON. Keys may be added; none is removed or changes its meaning."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from torchmatrix.results import FORMAT, Result, Run
+
+LogPath = Callable[[str], Path]
+
+
+def dump(document: object) -> str:
+    """One document, with its closing newline."""
+    return json.dumps(document, indent=1, allow_nan=False) + "\n"
+
+
+def run_document(run: Run, log_path: LogPath) -> dict[str, Any]:
+    """What `run --json` and `report --format json` print."""
+    results = [result_document(result, run, log_path) for result in run.results]
+    return {"format": FORMAT, **vars(run), "results": results}
+
+
+def result_document(result: Result, run: Run, log_path: LogPath) -> dict[str, Any]:
+    """One result, complete in itself."""
+    first = {key: getattr(result, key) for key in ("id", "asked", "stack", "workload")}
+    return {
+        **first,
+        **vars(result),
+        "as_of": result.lock and result.lock.as_of,
+        "lock": result.lock and result.lock.to_json(),
+        "host": run.host,
+        "runtime": run.runtime,
+        "log": result.log and str(log_path(result.log)),
+    }

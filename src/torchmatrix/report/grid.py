@@ -1,0 +1,161 @@
+"""Arranging results in rows and columns, whatever the output format."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from torchmatrix.results import Result, Status
+from torchmatrix.spec import axes
+from torchmatrix.text import one_line
+
+UNKNOWN = "-"
+_ALWAYS = ("torch", "cuda", "cudnn", "apex", "python", "glibc")
+_TITLES = {"cuda": "CUDA", "cudnn": "cuDNN", "nccl": "NCCL", "apex": "Apex", "python": "py"}
+_MOST_PIVOTED = 8
+_LIBRARY_AXES = ("cuda", "cudnn", "nccl")
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Each row has its labels, then one result or None for each column."""
+
+    label_titles: list[str]
+    column_titles: list[str]
+    rows: list[tuple[list[str], list[Result | None]]]
+    constants: Mapping[str, str]
+
+
+def arrange(results: Sequence[Result]) -> Grid:
+    """Workloads across; with only one, the glibcs or another axis across instead."""
+    named = axes.ordered({axis for result in results for axis in result.asked} | set(_ALWAYS))
+    # A param that not every workload has tells columns apart, not rows.
+    partial = [
+        a for a in named if a.startswith("param.") and any(a not in r.asked for r in results)
+    ]
+    named = [axis for axis in named if axis not in partial]
+    values = {axis: {_value(result, axis) for result in results} for axis in named}
+    constants = {a: min(values[a]) for a in named if len(values[a]) == 1 and a not in _ALWAYS}
+    shown = [axis for axis in named if axis not in constants]
+
+    def workload(result: Result) -> str:
+        params = [
+            f"{a.removeprefix('param.')}={result.stack[a]}" for a in partial if a in result.stack
+        ]
+        return " ".join([result.workload, *params])
+
+    column: Callable[[Result], str] = workload
+    across = [a for a in shown if _varies(results, a) and a not in ("torch", *_LIBRARY_AXES)]
+    across = [a for a in across if len(values[a]) <= _MOST_PIVOTED]
+    if len(set(map(workload, results))) == 1 and across:
+        pivot = "glibc" if "glibc" in across else across[-1]
+        shown.remove(pivot)
+        constants = {"workload": workload(results[0]), **constants}
+
+        def column(result: Result) -> str:
+            return f"{title(pivot)} {_value(result, pivot)}"
+
+    columns = list(dict.fromkeys(map(column, results)))
+    rows: dict[tuple[object, ...], list[Result]] = {}
+    for result in results:
+        key = tuple(_identity(result, axis) for axis in shown)
+        rows.setdefault(key, []).append(result)
+    laid_out = [
+        (
+            [_label(part, axis) for axis in shown],
+            [{column(r): r for r in part}.get(c) for c in columns],
+        )
+        for row in rows.values()
+        for part in _consistent(row, shown, column)
+    ]
+    return Grid([title(axis) for axis in shown], columns, laid_out, constants)
+
+
+def title(axis: str) -> str:
+    """The heading of an axis."""
+    return _TITLES.get(axis, axis.removeprefix("pkg.").removeprefix("env.").removeprefix("param."))
+
+
+def _varies(results: Sequence[Result], axis: str) -> bool:
+    return len({_value(result, axis) for result in results if axis in result.asked}) > 1
+
+
+def _identity(result: Result, axis: str) -> str | None:
+    """What was not asked for follows from the rest, and is unknown where nothing was installed."""
+    if axis in axes.LIBRARIES and result.asked.get(axis, "").strip().lower() == axes.BUNDLED:
+        return None
+    return _value(result, axis) if axis in ("torch", "glibc") or axis in result.asked else None
+
+
+def _consistent(
+    row: list[Result], shown: list[str], column: Callable[[Result], str]
+) -> list[list[Result]]:
+    """Split a row wherever one label would be untrue of one of its cells, or hide one."""
+    parts: list[list[Result]] = []
+    for result in row:
+        for part in parts:
+            agree = all(
+                len({_value(r, a) for r in (*part, result)} - {UNKNOWN}) <= 1 for a in shown
+            )
+            clash = any(column(r) == column(result) and not _same(r, result) for r in part)
+            if agree and not clash:
+                part.append(result)
+                break
+        else:
+            parts.append([result])
+    return parts
+
+
+def _same(one: Result, other: Result) -> bool:
+    return (one.stack, one.status, one.root) == (other.stack, other.status, other.root)
+
+
+def _label(row: list[Result], axis: str) -> str:
+    return next((v for result in row if (v := _value(result, axis)) != UNKNOWN), UNKNOWN)
+
+
+def _value(result: Result, axis: str) -> str:
+    value = result.stack.get(axis)
+    spelled = result.asked.get(axis, "")
+    if value is None:
+        return axes.NONE if axis in ("apex", "memory") else UNKNOWN
+    if axis == "glibc" and (named := axes.distribution(spelled)):
+        return f"{value} as in {named['title']}"
+    if axis == "glibc" and spelled.strip().lower() == axes.HOST:
+        return f"{value} host"
+    if axis == "python" and spelled.count(".") < 2:
+        return ".".join(value.split(".")[:2])
+    if axis in axes.LIBRARIES and spelled.count(".") < 3 and not axes.is_specifier(value):
+        return ".".join(value.split(".")[:3])
+    # Values that differ only in their white space must not look alike.
+    return value if value == one_line(value) and value not in ("", UNKNOWN) else repr(value)
+
+
+class Footnotes:
+    """Numbers each distinct reason in the order in which it is first met."""
+
+    def __init__(self) -> None:
+        self._notes: dict[str, tuple[int, Result]] = {}
+
+    def mark(self, result: Result) -> str:
+        """'[3]', or nothing for a result that needs no explaining."""
+        text = _explanation(result)
+        if not text:
+            return ""
+        return f"[{self._notes.setdefault(text, (len(self._notes) + 1, result))[0]}]"
+
+    def entries(self) -> list[tuple[int, str, Result]]:
+        """Number, text, and the first result that has it."""
+        return [(number, text, result) for text, (number, result) in self._notes.items()]
+
+
+def _explanation(result: Result) -> str:
+    if not result.status.failed:
+        prefix = "" if result.status is Status.PASS else f"{result.status}: "
+        return prefix + one_line(result.reason, 600) if result.reason else ""
+    known = "known failure, " if result.expected else ""
+    often = (
+        f"failed {result.failures} of {result.runs} runs, " if result.status is Status.FLAKY else ""
+    )
+    obvious = result.kind in ("assertion", "exception") and "git ignores" not in str(result.reason)
+    return f"{known}{often}{result.kind}: {result.root}" + (
+        "" if obvious else f" -- {result.reason}"
+    )

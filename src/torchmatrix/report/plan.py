@@ -1,0 +1,85 @@
+"""What a run would do, for `plan`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from torchmatrix.errors import Incompatible
+from torchmatrix.layers.cache import Layer
+from torchmatrix.report import summary
+from torchmatrix.report.grid import UNKNOWN, title
+from torchmatrix.report.terminal import paragraph, table
+from torchmatrix.resolve.recipe import Job, Recipe
+from torchmatrix.results import FORMAT
+from torchmatrix.spec import axes
+from torchmatrix.text import one_line
+from torchmatrix.units import count, rough_size
+
+
+def plan_document(jobs: Sequence[Job], missing: Sequence[Layer], budget: int) -> dict[str, Any]:
+    """What `plan --json` prints. Sizes are of what the cache lacks; `disk` is an estimate."""
+    cells: dict[object, dict[str, Any]] = {}
+    for job in jobs:
+        outcome = job.outcome
+        lock = outcome.lock if isinstance(outcome, Recipe) else None
+        key = (*job.asked.items(), *job.stack.items(), lock.id if lock else str(outcome))
+        if key not in cells:
+            cells[key] = {
+                "asked": job.asked,
+                "stack": job.stack,
+                "workloads": [],
+                "status": "planned"
+                if lock
+                else "incompatible"
+                if isinstance(outcome, Incompatible)
+                else "fail",
+                "reason": None if lock else str(outcome),
+                "as_of": lock and lock.as_of,
+                "lock": lock and lock.to_json(),
+            }
+        cells[key]["workloads"].append(job.workload.name)
+    return {
+        "format": FORMAT,
+        "cells": list(cells.values()),
+        "download": sum(layer.download for layer in missing),
+        "disk": sum(layer.size for layer in missing),
+        "budget": budget,
+    }
+
+
+def render(jobs: Sequence[Job], missing: Sequence[Layer], budget: int) -> str:
+    """Cells, reasons, and what has to be fetched."""
+    document = plan_document(jobs, missing, budget)
+    cells = document["cells"]
+    shown = axes.ordered(
+        {"torch", "cuda", "cudnn", "python", "glibc"}.union(*(c["asked"] for c in cells))
+    )
+    reasons = list(dict.fromkeys(cell["reason"] for cell in cells if cell["reason"]))
+    rows = [
+        [
+            *(one_line(cell["stack"].get(axis, UNKNOWN), 30) for axis in shown),
+            cell["as_of"] or UNKNOWN,
+            f"{cell['status']} [{reasons.index(cell['reason']) + 1}]"
+            if cell["reason"]
+            else count(len(cell["workloads"]), "workload"),
+        ]
+        for cell in cells
+    ]
+    recipes = [job.outcome for job in jobs if isinstance(job.outcome, Recipe)]
+    names = ", ".join(dict.fromkeys(one_line(job.workload.name) for job in jobs)) or "nothing"
+    closing = [
+        *summary.policy(recipe.lock for recipe in recipes),
+        f"{count(len(cells), 'cell')}; {count(len(recipes), 'result')} to get, from {names}.",
+        f"To download: {rough_size(document['download'])}. On disk: about "
+        f"{rough_size(document['disk'])} more, with a cache budget of {rough_size(budget)}.",
+    ]
+    if unsized := {
+        p.name for r in recipes for p in r.lock.packages if not p.size and p.kind != "project"
+    }:
+        closing.append(f"The index gives no size for {count(len(unsized), 'package')}.")
+    notes = [f"[{number}] {reason}" for number, reason in enumerate(reasons, 1)]
+    blocks = [
+        table(rows, [*map(title, shown), "as of", "plan"]),
+        paragraph(notes),
+        paragraph(closing),
+    ]
+    return "\n\n".join(filter(None, blocks)) + "\n"

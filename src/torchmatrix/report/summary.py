@@ -1,0 +1,83 @@
+"""The words around a run's table."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from torchmatrix.resolve.lock import Lock
+from torchmatrix.results import Result, Run, Status
+from torchmatrix.units import count
+
+_WORDS = {Status.INCOMPATIBLE: "n/a", Status.SKIPPED: "skip", Status.ERROR: "ERROR"}
+
+
+def cell_word(result: Result) -> str:
+    """A pass always says where it ran. Capitals are for what needs attention."""
+    if result.status is Status.PASS:
+        return f"pass {result.device}" + ("~" if result.tier == "reduced" else "")
+    if result.status.failed:
+        return str(result.status) if result.expected else result.status.upper()
+    return _WORDS[result.status]
+
+
+def is_mixed(run: Run) -> bool:
+    """Whether some results were reused and some not, so that each has to say which it is."""
+    return len({result.reused for result in run.results if result.status.ran}) > 1
+
+
+def heading(run: Run) -> list[str]:
+    """When, where and on what."""
+    host = run.host
+    gpus = ", ".join(f"{n} x {name}" for name, n in Counter(host["gpus"]).items())
+    device = f"{gpus}, driver {host['driver']}" if gpus else "no GPU"
+    when = run.date[:16].replace("T", " ")
+    cores = count(host["cores"], "core")
+    return [
+        f"Run {run.id} of {when} UTC, runtime {run.runtime}",
+        f"Host {host['name']}: {host['cpu']}, {cores}, Linux {host['kernel']}, {device}",
+    ]
+
+
+def policy(locks: Iterable[Lock | None]) -> list[str]:
+    """How dependencies were dated."""
+    known = [lock for lock in locks if lock]
+    policies = dict.fromkeys(lock.policy for lock in known)
+    late = sorted({name for lock in known for name in lock.late})
+    exceptions = f"; newer, for a pin's sake: {', '.join(late)}" if late else ""
+    return [f"Dependencies as of {'; or '.join(policies)}{exceptions}."] if policies else []
+
+
+def closing(run: Run) -> list[str]:
+    """The key to the marks, the policy and the counts. The last line is about GPUs."""
+    results = run.results
+    ran = [result for result in results if result.status.ran]
+    lines = policy(result.lock for result in results)
+    if any(result.tier == "reduced" and result.status is Status.PASS for result in results):
+        lines.append("~ ran on fewer GPUs than the failure that it looks for needs.")
+    if reused := [result for result in ran if result.reused]:
+        since = min(result.date for result in reused)[:10]
+        which = (
+            f"* marks the {count(len(reused), 'result')}"
+            if is_mixed(run)
+            else "Every result that ran is"
+        )
+        lines.append(f"{which} reused from earlier trials, the oldest of {since}; --fresh reruns.")
+    if len(results) < run.planned:
+        lines.append(
+            f"Unfinished: {run.planned - len(results)} of {run.planned} results are missing."
+        )
+    tally = Counter(result.status for result in results)
+    known = sum(result.expected for result in results)
+    counts = ", ".join(f"{tally[status]} {status}" for status in Status if tally[status])
+    total = f"{count(len(results), 'result')}: {counts}" if results else "No results"
+    lines.append(total + (f" ({count(known, 'known failure')})." if known else "."))
+    never = len(results) - sum(result.device == "gpu" for result in ran)
+    if not ran:
+        lines.append("Nothing ran, on a GPU or otherwise.")
+    else:
+        warning = (
+            ": a pass on the CPU says nothing of the GPU path"
+            if any(r.device == "cpu" for r in ran)
+            else ""
+        )
+        lines.append(f"{never} of {len(results)} never ran on a GPU{warning}.")
+    return lines

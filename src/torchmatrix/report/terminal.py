@@ -1,0 +1,92 @@
+"""A run as text for a terminal."""
+
+import textwrap
+from collections.abc import Sequence
+
+import tabulate
+
+from torchmatrix.report import summary
+from torchmatrix.report.grid import Footnotes, Grid, arrange
+from torchmatrix.results import Result, Run, Status
+from torchmatrix.text import one_line
+
+WIDTH = 100
+_WIDEST_LABEL = 22
+_COLOURS = {Status.PASS: 32, Status.FAIL: 31, Status.FLAKY: 33, Status.ERROR: 35}
+_DIM = 2
+tabulate.MIN_PADDING = 0
+
+
+def render(run: Run, width: int = WIDTH, colour: bool = False) -> str:
+    """The table, its footnotes and the counts, within `width` columns."""
+    notes, mixed = Footnotes(), summary.is_mixed(run)
+
+    def cell(result: Result | None) -> str:
+        if result is None:
+            return ""
+        text = " ".join(filter(None, [summary.cell_word(result), notes.mark(result)]))
+        text += "*" if mixed and result.reused else ""
+        return f"\x1b[{_COLOURS.get(result.status, _DIM)}m{text}\x1b[0m" if colour else text
+
+    blocks = [paragraph(summary.heading(run), width)]
+    if run.results:
+        grid = arrange(run.results)
+        if grid.constants:
+            fixed = ", ".join(f"{axis} {value}" for axis, value in grid.constants.items())
+            blocks[0] += "\n" + paragraph([f"All cells: {fixed}"], width)
+        blocks += _tables(grid, [list(map(cell, results)) for _, results in grid.rows], width)
+    if entries := notes.entries():
+        lines = [
+            f"[{n}] {text}" + (f" (show\xa0{r.id})" if r.log else "") for n, text, r in entries
+        ]
+        blocks.append(paragraph(lines, width).replace("\xa0", " "))
+    return "\n\n".join([*blocks, paragraph(summary.closing(run), width)]) + "\n"
+
+
+def paragraph(lines: Sequence[str], width: int = WIDTH) -> str:
+    """Each line wrapped, with a hanging indent."""
+    options = {"subsequent_indent": "    ", "break_on_hyphens": False}
+    return "\n".join(textwrap.fill(line, width, **options) for line in lines)  # type: ignore[arg-type]
+
+
+def table(rows: Sequence[Sequence[str]], titles: Sequence[str] = ()) -> str:
+    """Text stays text: 2.10 is not a number."""
+    style = "simple" if titles else "plain"
+    text = tabulate.tabulate(rows, titles, style, disable_numparse=True)
+    return "\n".join(line.rstrip() for line in text.splitlines())
+
+
+def _tables(grid: Grid, cells: list[list[str]], width: int) -> list[str]:
+    """As many columns side by side as fit; the rest in further tables with the same rows."""
+    labels = [[textwrap.fill(text, _WIDEST_LABEL) for text in row] for row, _ in grid.rows]
+    label_titles = [textwrap.fill(text, _WIDEST_LABEL) for text in grid.label_titles]
+    titles = [one_line(text) for text in grid.column_titles]
+    used = sum(_width([t, *(row[i] for row in labels)]) + 2 for i, t in enumerate(label_titles))
+
+    def widths() -> list[int]:
+        return [_width([t, *(row[i] for row in cells)]) + 2 for i, t in enumerate(titles)]
+
+    if used + sum(widths()) - 2 > width:
+        titles = [_folded(text) for text in titles]
+    groups: list[list[int]] = [[]]
+    sizes = widths()
+    for index, size in enumerate(sizes):
+        if groups[-1] and used + sum(sizes[i] for i in groups[-1]) + size - 2 > width:
+            groups.append([])
+        groups[-1].append(index)
+    return [
+        table(
+            [[*label, *(row[i] for i in group)] for label, row in zip(labels, cells, strict=True)],
+            [*label_titles, *(titles[i] for i in group)],
+        )
+        for group in groups
+    ]
+
+
+def _folded(title: str) -> str:
+    words = title.replace("-", "- ")
+    return textwrap.fill(words, 9, break_long_words=len(title) > _WIDEST_LABEL).replace("- ", "-")
+
+
+def _width(texts: Sequence[str]) -> int:
+    return max(len(one_line(line)) for text in texts for line in text.split("\n"))

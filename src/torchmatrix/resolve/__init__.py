@@ -1,0 +1,1 @@
+"""From what was asked to exactly what will be installed."""

@@ -1,0 +1,216 @@
+"""Locking the packages of one stack: which Python, as of when, and with what swapped in."""
+
+import dataclasses
+import datetime
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from torchmatrix import resources
+from torchmatrix.errors import Incompatible
+from torchmatrix.resolve import versions, wheels
+from torchmatrix.resolve.lock import Lock, Locked
+from torchmatrix.resolve.projects import Projects
+from torchmatrix.resolve.solver import Problem, Solver, today
+from torchmatrix.sources import Sources
+from torchmatrix.sources.index import Release
+from torchmatrix.spec import axes
+from torchmatrix.spec.matrix import TODAY
+from torchmatrix.spec.requires import Requires
+
+# Files arrive late: torch 2.0.0 needs a triton that was uploaded five days after it.
+GRACE = datetime.timedelta(days=7)
+# torch uses these without requiring them.
+COMPANIONS = ("numpy", "setuptools")
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The part of a cell that decides its packages. Values are as `versions.expand` gives them."""
+
+    values: Mapping[str, str]
+    requires: Requires
+    as_of: str | None
+
+    @property
+    def packages(self) -> dict[str, str]:
+        """Versions, or "none", by package name."""
+        return {"torch": self.values["torch"], **axes.members(self.values, "pkg")}
+
+
+class Locker:
+    """Raises Incompatible, with the reason, for a stack that cannot be installed."""
+
+    def __init__(self, sources: Sources, solver: Solver, projects: Projects) -> None:
+        self._sources = sources
+        self._solver = solver
+        self._projects = projects
+
+    def lock(self, wanted: Wanted, level: int) -> Lock:
+        """For manylinux_2_`level`, on the best Python that the packages allow."""
+        pins = {
+            name: self._sources.index.releases(name)[Version(version)]
+            for name, version in wanted.packages.items()
+            if version != axes.NONE
+        }
+        refusals = []
+        for python in self._pythons(wanted, pins):
+            try:
+                for name, release in pins.items():
+                    wheels.check_glibc(name, release, python, level)
+                return self._lock_on(wanted, pins, python, level)
+            except Incompatible as refusal:
+                if refusal.kind == "not-swappable":
+                    raise
+                refusals.append(refusal)
+        raise refusals[0]
+
+    def _pythons(self, wanted: Wanted, pins: Mapping[str, Release]) -> list[Version]:
+        known = versions.select(">=3", versions.python_versions(self._sources))
+        asked = wanted.values.get("python")
+        pythons = [Version(asked)] if asked else known
+        for name, release in pins.items():
+            fitting = [python for python in pythons if wheels.fits(release, python)]
+            if not fitting:
+                try:
+                    wheels.check_python(name, release, pythons[-1], known)
+                except Incompatible as refusal:
+                    others = "" if asked or pythons == known else ", which the other pins rule out"
+                    raise Incompatible(refusal.kind, refusal.reason + others) from None
+            pythons = fitting
+        preferred = Version(resources.data("layers")["python"]["preferred"]).minor
+        # A torch release supports its newest Python only in part: 2.0 cannot compile on 3.11.
+        newest = max(p for p in known if wheels.fits(pins["torch"], p)) if "torch" in pins else None
+        return sorted(pythons, key=lambda p: (p == newest, abs(p.minor - preferred), -p.minor))
+
+    def _lock_on(
+        self, wanted: Wanted, pins: Mapping[str, Release], python: Version, level: int
+    ) -> Lock:
+        projects = [(self._projects.get(p), p.extras) for p in wanted.requires.projects]
+        extra = [Requirement(text) for text in wanted.requires.packages]
+        for project, extras in projects:
+            if not wheels.allows(project.requires_python, python):
+                reason = f"{project.locked.name} needs Python {project.requires_python}"
+                raise Incompatible("no-wheel", reason)
+            if project.locked.name in pins:
+                reason = f"{project.locked.name} is both an axis and a local project"
+                raise Incompatible("conflict", reason)
+            extra += project.requirements(extras, python)
+        absent = [name for name, version in wanted.packages.items() if version == axes.NONE]
+        absent += [project.locked.name for project, _ in projects]
+        core = [f"{name}=={release.version}" for name, release in pins.items()]
+        core += [name for name in COMPANIONS if "torch" in pins and name not in wanted.packages]
+        requirements = tuple(sorted({*core, *map(str, extra)}))
+        until, policy = self._policy(wanted.as_of, pins.get("torch"), requirements)
+        problem = Problem(
+            python=str(python),
+            level=level,
+            requirements=requirements,
+            until=until,
+            pinned=tuple(sorted(pins)),
+            excludes=tuple(sorted(absent)),
+        )
+        packages = self._solve(problem)
+        lock = Lock(str(python), level, tuple(packages), str(until or today()), policy)
+        if swaps := dict(self._swaps(wanted, lock)):
+            problem = dataclasses.replace(
+                problem,
+                overrides=tuple(f"{name}=={version}" for name, version in swaps.items()),
+                pinned=problem.pinned + tuple(swaps),
+            )
+            packages = self._solve(problem)
+        late = tuple(p.name for p in packages if until and self._is_late(p, problem))
+        packages += [project.locked for project, _ in projects]
+        return dataclasses.replace(lock, packages=tuple(packages), late=late)
+
+    def _swaps(self, wanted: Wanted, lock: Lock) -> Iterator[tuple[str, Version]]:
+        """uv silently ignores an override for a package that is not in the graph."""
+        for axis, title in axes.LIBRARIES.items():
+            pattern = wanted.values.get(axis, axes.BUNDLED)
+            if pattern == axes.BUNDLED:
+                continue
+            torch = wanted.values["torch"]
+            bundled = lock.nvidia(axis)
+            if not bundled:
+                reason = f"torch {torch} has {title} built in, so it cannot be swapped"
+                if torch == axes.NONE:
+                    reason = f"without torch there is no {title} to swap"
+                raise Incompatible("not-swappable", reason)
+            releases = self._sources.index.releases(bundled.name)
+            unusable = [v for v, release in releases.items() if release.yanked]
+            found = versions.select(pattern, [v for v in releases if v.major], unusable)
+            if not found:
+                reason = f"torch {torch} uses {bundled.name}, which has no release {pattern}"
+                raise Incompatible("not-swappable", reason)
+            wheels.check_glibc(title, releases[found[-1]], Version(lock.python), lock.platform)
+            yield bundled.name, found[-1]
+
+    def _solve(self, problem: Problem) -> list[Locked]:
+        """As of the date; failing that, with only what the newer requirements force moved on."""
+        try:
+            return self._solver.solve(problem)
+        except Incompatible as refusal:
+            if not problem.until or refusal.kind != "conflict":
+                raise
+        dates = {text: self._first_date(text) for text in problem.requirements + problem.overrides}
+        late = {text: date for text, date in dates.items() if date and date > problem.until}
+        on_time = tuple(text for text in problem.requirements if text not in late)
+        preferences: tuple[str, ...] = ()
+        for subset in (
+            on_time,
+            tuple(t for t in on_time if t.startswith("torch==") or t in COMPANIONS),
+        ):
+            try:
+                dated = self._solver.solve(
+                    dataclasses.replace(problem, requirements=subset, overrides=())
+                )
+            except Incompatible:
+                continue
+            preferences = tuple(f"{package.name}=={package.version}" for package in dated)
+            break
+        later = dataclasses.replace(problem, preferences=preferences)
+        if late:
+            try:
+                return self._solver.solve(
+                    dataclasses.replace(later, until=max(late.values()) + GRACE)
+                )
+            except Incompatible:
+                pass
+        return self._solver.solve(dataclasses.replace(later, until=None))
+
+    def _first_date(self, text: str) -> datetime.date | None:
+        requirement = Requirement(text)
+        releases = self._sources.index.releases(canonicalize_name(requirement.name))
+        dates = (releases[version].date for version in requirement.specifier.filter(releases))
+        return min(filter(None, dates), default=None)
+
+    def _is_late(self, package: Locked, problem: Problem) -> bool:
+        if package.name not in problem.pinned and self._solved_on_time(problem):
+            return False
+        release = self._sources.index.releases(package.name).get(Version(package.version))
+        return bool(release and release.date and problem.until and release.date > problem.until)
+
+    def _solved_on_time(self, problem: Problem) -> bool:
+        try:
+            self._solver.solve(problem)
+        except Incompatible:
+            return False
+        return True
+
+    def _policy(
+        self, as_of: str | None, torch: Release | None, requirements: tuple[str, ...]
+    ) -> tuple[datetime.date | None, str]:
+        """The last day whose uploads count, or None for no limit, and the rule in words."""
+        if as_of == TODAY:
+            return None, "today, as asked"
+        if as_of and (not requirements or any(map(self._first_date, requirements))):
+            return datetime.date.fromisoformat(as_of), f"{as_of}, as asked"
+        if torch and torch.date:
+            return torch.date + GRACE, "torch's release plus 7 days"
+        return (
+            None,
+            f"today, since {'the index has no dates' if torch or as_of else 'there is no torch'}",
+        )

@@ -1,0 +1,174 @@
+"""One resolution by uv: requirements and a date in, exact files out."""
+
+import contextlib
+import dataclasses
+import datetime
+import re
+import sys
+import tomllib
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from packaging.version import Version
+
+from torchmatrix.errors import BuildFailed, Incompatible
+from torchmatrix.resolve import wheels
+from torchmatrix.resolve.lock import Locked
+from torchmatrix.sources import Sources, uv
+from torchmatrix.sources.metadata import FOREVER, MINUTES_10
+from torchmatrix.text import one_line
+from torchmatrix.workspace import workspace
+
+# Lends the interpreter of a Python version, for source packages that the host's cannot read.
+Interpreter = Callable[[str], AbstractContextManager[Path]]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Packages in `pinned` take no notice of `until`: a release can gain wheels weeks later."""
+
+    python: str
+    level: int
+    requirements: tuple[str, ...]
+    until: datetime.date | None = None
+    pinned: tuple[str, ...] = ()
+    overrides: tuple[str, ...] = ()
+    excludes: tuple[str, ...] = ()
+    preferences: tuple[str, ...] = ()
+
+
+class Solver:
+    """Solutions for a day that has passed cannot change, so they are kept for good."""
+
+    def __init__(self, sources: Sources, interpreter: Interpreter) -> None:
+        self._sources = sources
+        self._interpreter = interpreter
+
+    def solve(self, problem: Problem) -> list[Locked]:
+        """The files to install. Raises Incompatible when no set of versions will do."""
+        if not problem.requirements:
+            return []
+        settled = problem.until is not None and problem.until < today()
+        answer = self._sources.metadata.get(
+            ("solution", self._sources.index.url, dataclasses.astuple(problem)),
+            FOREVER if settled else MINUTES_10,
+            lambda: self._solve(problem),
+        )
+        if isinstance(answer, str):
+            raise self._explain(answer, problem)
+        return [Locked(**package) for package in answer]
+
+    def _solve(self, problem: Problem) -> list[dict[str, Any]] | str:
+        """Source is built only for releases that have no wheels at all.
+
+        Where a release has wheels but none for this cell, an older one that has is taken instead.
+        """
+        only_binary = {"numpy"}
+        with contextlib.ExitStack() as stack:
+            python: Path | None = None
+            while True:
+                finished = self._compile(problem, only_binary, python)
+                if not finished.code:
+                    packages = tomllib.loads(finished.out).get("packages", [])
+                    locked = [_locked(package, problem) for package in packages]
+                    sources = [(p.name, p.version) for p in locked if p.kind == "sdist"]
+                    if not (more := self._with_wheels(sources) - only_binary):
+                        return [vars(package) for package in locked]
+                elif unbuilt := _unbuilt(finished.err):
+                    if not (more := self._with_wheels([unbuilt]) - only_binary):
+                        if python:
+                            raise BuildFailed(" ".join(unbuilt), finished.err)
+                        python = stack.enter_context(self._interpreter(problem.python))
+                elif _is_conflict(finished.err):
+                    return uv.causes(finished.err)[-1]
+                else:
+                    raise uv.fetch_error("resolve the packages", finished.err)
+                only_binary |= more
+
+    def _with_wheels(self, releases: list[tuple[str, str]]) -> set[str]:
+        pages = {name: self._sources.index.releases(name) for name, _ in releases}
+        found = ((name, pages[name].get(Version(version))) for name, version in releases)
+        return {name for name, release in found if release and release.has_wheels}
+
+    def _compile(self, problem: Problem, only_binary: set[str], python: Path | None) -> Any:
+        settings = self._sources.settings
+        with workspace(settings.cache) as work:
+            arguments = ["pip", "compile", "requirements.in", "--no-header", "--no-annotate"]
+            arguments += [f"--python={python or sys.executable}"]
+            arguments += uv.target_flags(problem.python, problem.level)
+            arguments += [f"--only-binary={name}" for name in sorted(only_binary)]
+            if settings.refresh:
+                arguments.append("--refresh")
+            arguments += [f"--refresh-package={name}" for name in problem.pinned]
+            if problem.until:
+                # A bare date would be read in local time.
+                arguments.append(f"--exclude-newer={problem.until}T23:59:59Z")
+                arguments += [f"--exclude-newer-package={name}=false" for name in problem.pinned]
+            for option in ("overrides", "excludes"):
+                if lines := getattr(problem, option):
+                    (work / f"{option}.in").write_text("\n".join(lines))
+                    arguments.append(f"--{option}={option}.in")
+            (work / "requirements.in").write_text("\n".join(problem.requirements))
+            env = uv.uv_environment(settings, settings.cache / "metadata" / "uv")
+            if problem.preferences:
+                # uv keeps the versions of an existing output file wherever it can.
+                (work / "out.txt").write_text("\n".join(problem.preferences))
+                first = uv.run_uv([*arguments, "--output-file=out.txt"], env, work)
+                if first.code:
+                    return first
+                arguments.append("--constraints=out.txt")
+            return uv.run_uv([*arguments, "--format=pylock.toml"], env, work)
+
+    def _explain(self, conflict: str, problem: Problem) -> Incompatible:
+        """Plainer words where the cause is a dependency's glibc floor."""
+        for name, version in re.findall(
+            r"([\w.-]+)(?:\{.*?\})?==([\w.]+) has no (?:usable )?wheels", conflict
+        ):
+            if release := self._sources.index.releases(name).get(Version(version)):
+                python = Version(problem.python)
+                if wheels.fits(release, python):
+                    wheels.check_glibc(name, release, python, problem.level)
+        conflict = re.sub(
+            r",? we can conclude that your requirements are unsatisfiable\.?", "", conflict
+        )
+        conflict = re.sub(r"\{[^}]*\}", "", conflict.replace("you require", "the cell asks for"))
+        return Incompatible("conflict", one_line(conflict.removeprefix("Because ")))
+
+
+def today() -> datetime.date:
+    """In UTC, as the index's dates are."""
+    return datetime.datetime.now(datetime.UTC).date()
+
+
+def _unbuilt(problems: str) -> tuple[str, str] | None:
+    found = re.search(r"Failed to (?:download and )?build `([\w.-]+)==([^`]+)`", problems)
+    return (found[1], found[2]) if found and "Failed to fetch" not in problems else None
+
+
+def _is_conflict(problems: str) -> bool:
+    """uv words a package that it was not allowed to read as one that does not exist."""
+    refused = re.search(r"\b40[13]\b.*(Unauthorized|Forbidden)|could not be queried", problems)
+    return "No solution found" in problems and not refused
+
+
+def _locked(package: Mapping[str, Any], problem: Problem) -> Locked:
+    def filename(file: Mapping[str, Any]) -> str:
+        return str(file.get("name") or unquote(PurePosixPath(urlsplit(file["url"]).path).name))
+
+    files = {filename(file): file for file in package.get("wheels", [])}
+    wheel = wheels.best_wheel(files, Version(problem.python), problem.level)
+    file = files[wheel] if wheel else package.get("sdist")
+    if file is None:
+        raise Incompatible("conflict", f"{package['name']} is required by URL, not from the index")
+    return Locked(
+        name=package["name"],
+        version=package["version"],
+        file=filename(file),
+        sha256=file.get("hashes", {}).get("sha256", ""),
+        size=file.get("size", 0),
+        kind="wheel" if wheel else "sdist",
+    )

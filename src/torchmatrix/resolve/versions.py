@@ -1,0 +1,106 @@
+"""From a value as it was spelled to the versions that it stands for."""
+
+import re
+from collections.abc import Collection, Iterable
+
+from packaging.version import Version
+
+from torchmatrix import resources
+from torchmatrix.errors import UsageError
+from torchmatrix.sources import Sources
+from torchmatrix.spec import axes
+from torchmatrix.spec.rules import version_matches
+
+_CUDA_FAMILIES = ("cu11", "cu12", "cu13")
+
+
+def select(
+    pattern: str, versions: Collection[Version], yanked: Collection[Version] = ()
+) -> list[Version]:
+    """The newest version that matches, or for a range the newest patch of each matching minor.
+
+    A pre-release or a yanked release is taken only when it is spelled out.
+    """
+    exact = re.fullmatch(r"==([^,*=]+)|(\d+\.\d+\D.*)", pattern)
+    if exact and (spelled := Version(exact[1] or exact[2])) in versions:
+        return [next(version for version in versions if version == spelled)]
+    usable = sorted(v for v in versions if not v.is_prerelease and v not in yanked)
+    if pattern == axes.LATEST:
+        return usable[-1:]
+    matching = [version for version in usable if version_matches(pattern, version)]
+    if axes.is_specifier(pattern):
+        return list({(version.major, version.minor): version for version in matching}.values())
+    return matching[-1:]
+
+
+def nearest(pattern: str, versions: Iterable[Version]) -> str:
+    """A tip that names the versions on each side of one that does not exist."""
+    known = sorted(version for version in versions if not version.is_prerelease)
+    number = re.search(r"\d+(\.\d+)*", pattern)
+    if not known or not number:
+        return ""
+    below = [version for version in known if version <= Version(number[0])]
+    around = below[-1:] + known[len(below) :][:1]
+    return "nearest: " + " and ".join(map(str, around))
+
+
+def python_versions(sources: Sources) -> list[Version]:
+    """Every Python that a cell can have."""
+    oldest = Version(resources.data("layers")["python"]["oldest"])
+    return [version for version in sources.conda.builds("python") if version >= oldest]
+
+
+def library_versions(sources: Sources, axis: str) -> set[Version]:
+    """Releases of cuDNN or NCCL for any CUDA; 0.0.x are placeholders with nothing inside."""
+    pages = (sources.index.releases(f"nvidia-{axis}-{family}") for family in _CUDA_FAMILIES)
+    return {version for page in pages for version in page if version.major}
+
+
+def expand(sources: Sources, axis: str, spelled: str) -> list[str]:
+    """The values that one spelled value stands for. One that does not exist is refused.
+
+    cuDNN and NCCL stay patterns, since the exact release depends on the torch beside them.
+    """
+    value = axes.normal_value(axis, spelled)
+    if not axes.is_version_axis(axis) or value in (axes.NONE, axes.BUNDLED, axes.HOST):
+        return [value]
+    if axis == "glibc":
+        return _glibcs(sources, value, spelled)
+    if axis == "python":
+        return _existing(axis, value, python_versions(sources), "on conda-forge, from 3.6 on")
+    if axis in axes.LIBRARIES:
+        chosen = _existing(axis, value, library_versions(sources, axis), "on the index")
+        ranged = axes.is_specifier(value)
+        return [f"{value},=={'.'.join(v.split('.')[:2])}.*" for v in chosen] if ranged else [value]
+    name = axis.removeprefix("pkg.")
+    for fresh in (False, True):
+        releases = sources.index.releases(name, fresh=fresh)
+        if found := select(value, releases, [v for v, r in releases.items() if r.yanked]):
+            return [str(version) for version in found]
+    if not releases:
+        raise no_such_package(name)
+    raise UsageError(f"there is no {name} {spelled} on the index", nearest(value, releases))
+
+
+def no_such_package(name: str) -> UsageError:
+    """The error for a name that the index does not know."""
+    return UsageError(f"the index has no package {name!r}", "check its spelling, and --index")
+
+
+def _existing(axis: str, value: str, versions: Collection[Version], where: str) -> list[str]:
+    if found := select(value, versions):
+        return [str(version) for version in found]
+    raise UsageError(f"there is no {axis} {value} {where}", nearest(value, versions))
+
+
+def _glibcs(sources: Sources, value: str, spelled: str) -> list[str]:
+    if value == axes.LATEST or axes.is_specifier(value):
+        return _existing("glibc", value, sources.glibcs.versions(), "to be had")
+    if glibc := sources.glibcs.find(Version(value)):
+        return [str(glibc.version)]
+    named = f" (as in {spelled})" if axes.distribution(spelled) else ""
+    raise UsageError(
+        f"glibc {value}{named} has no source on conda-forge or Debian, and is never rounded",
+        nearest(value, sources.glibcs.versions())
+        + "; any other needs a distribution's own image, or glibc=host on a machine that has it",
+    )

@@ -1,0 +1,100 @@
+"""Trials, results and runs: what is stored and reported."""
+
+import datetime
+import enum
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from torchmatrix.resolve.lock import Lock
+
+FORMAT = 1
+LOADED = ("torch", "python", "glibc", "cuda", "cudnn", "nccl")
+TIERS = ("cpu", "reduced", "faithful")
+NO_GPU = "no-gpu"
+
+
+class Status(enum.StrEnum):
+    """Of a workload on a stack."""
+
+    PASS = "pass"
+    FAIL = "fail"
+    FLAKY = "flaky"
+    INCOMPATIBLE = "incompatible"
+    SKIPPED = "skipped"
+    ERROR = "error"
+
+    @property
+    def failed(self) -> bool:
+        """It ran, and at least once badly."""
+        return self in (Status.FAIL, Status.FLAKY)
+
+    @property
+    def ran(self) -> bool:
+        """It is evidence about the workload."""
+        return self.failed or self is Status.PASS
+
+
+def now() -> str:
+    """The time in UTC, as records have it."""
+    return datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One run of a workload, judged; or the reason why there was none.
+
+    A metric that was not a finite number is None. `log` is a file name in the store.
+    """
+
+    status: Status
+    kind: str | None = None
+    root: str | None = None
+    reason: str | None = None
+    device: str = "cpu"
+    tier: str = "cpu"
+    loaded: Mapping[str, str | None] = field(default_factory=lambda: dict.fromkeys(LOADED))
+    metrics: Mapping[str, float | None] = field(default_factory=dict)
+    seconds: float | None = None
+    peak_memory: int | None = None
+    log: str | None = None
+    date: str = field(default_factory=now)
+
+
+@dataclass(frozen=True)
+class Result(Trial):
+    """All the trials of a workload on a stack, told by the one that says most."""
+
+    id: str = ""
+    asked: Mapping[str, str] = field(default_factory=dict)
+    stack: Mapping[str, str] = field(default_factory=dict)
+    workload: str = ""
+    expected: bool = False
+    runs: int = 0
+    failures: int = 0
+    reused: bool = False
+    lock: Lock | None = None
+    glibc_origin: str | None = None
+    command: str = ""
+
+
+@dataclass(frozen=True)
+class Run:
+    """One command's results. `planned` is more than their number if it was interrupted."""
+
+    id: str
+    date: str
+    host: Mapping[str, Any]
+    runtime: str
+    device: str
+    planned: int
+    results: tuple[Result, ...] = ()
+
+    @property
+    def exit_code(self) -> int:
+        """3 for an answer left incomplete, 1 for an unexpected failure or nothing run, else 0."""
+        lacking = self.device == "gpu" and any(r.kind == NO_GPU for r in self.results)
+        if lacking or any(result.status is Status.ERROR for result in self.results):
+            return 3
+        surprised = any(result.status.failed and not result.expected for result in self.results)
+        return int(surprised or not any(result.status.ran for result in self.results))

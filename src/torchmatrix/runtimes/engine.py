@@ -1,0 +1,142 @@
+"""The Docker engine: reaching it, and the images that torchmatrix keeps in it."""
+
+import contextlib
+import io
+import json
+import os
+import tarfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from torchmatrix import resources
+from torchmatrix.errors import DiskFullError, EngineError, HarnessError
+from torchmatrix.layers.base import extract_inside
+from torchmatrix.sources.debian import MIRROR_TIP
+from torchmatrix.text import one_line
+
+if TYPE_CHECKING:
+    import docker
+
+CACHE_LABEL = "torchmatrix.cache"
+_REPOSITORY = "torchmatrix-base"
+_MOST_CONNECTIONS = 256
+_OPEN_TO_ALL = ("./tmp", "./var/tmp")
+
+
+@contextlib.contextmanager
+def engine_errors(doing: str) -> Iterator[None]:
+    """Keep the engine's failures apart from the command's."""
+    import docker.errors
+    import requests
+    import urllib3
+
+    try:
+        yield
+    except (
+        docker.errors.DockerException,
+        requests.RequestException,
+        urllib3.exceptions.HTTPError,
+    ) as error:
+        detail = one_line(str(getattr(error, "explanation", None) or error), 300)
+        if "no space left" in detail.lower():
+            raise DiskFullError(f"Docker could not {doing}") from None
+        if "Permission denied" in detail and "Connection aborted" in detail:
+            raise EngineError(
+                "this user may not use the Docker engine",
+                "join the docker group, or use --runtime process",
+            ) from None
+        if isinstance(error, requests.ConnectionError) or "fetching server API" in detail:
+            raise EngineError(
+                "no Docker engine answers"
+                + (" at DOCKER_HOST" if os.getenv("DOCKER_HOST") else ""),
+                "start it, or use --runtime process",
+            ) from None
+        raise EngineError(f"Docker could not {doing}: {detail}") from None
+
+
+def connect() -> "docker.DockerClient":
+    """A client for the engine of the user's environment, at the API version that it speaks."""
+    import docker
+
+    with engine_errors("connect"):
+        return docker.from_env(version="auto", timeout=120, max_pool_size=_MOST_CONNECTIONS)
+
+
+def image_tag(layer_name: str) -> str:
+    """The tag of a base layer's image."""
+    return f"{_REPOSITORY}:{layer_name.removeprefix('base-')}"
+
+
+def ensure_image(client: "docker.DockerClient", base: Path, cache: Path) -> None:
+    """Build the image of a base layer from `images/base`, unless the engine has it."""
+    tag = image_tag(base.parent.name)
+    with engine_errors(f"build {tag}"):
+        if client.api.images(name=tag, quiet=True):
+            return
+        steps = client.api.build(
+            fileobj=_context(base),
+            custom_context=True,
+            tag=tag,
+            labels={CACHE_LABEL: str(cache)},
+            rm=True,
+            forcerm=True,
+            decode=True,
+        )
+        for step in steps:
+            if "error" in step:
+                raise EngineError(f"Docker could not build {tag}: {one_line(json.dumps(step))}")
+
+
+def _context(base: Path) -> io.BytesIO:
+    def for_any_user(member: tarfile.TarInfo) -> tarfile.TarInfo:
+        member.uid = member.gid = 0
+        member.uname = member.gname = "root"
+        runnable = member.isdir() or member.mode & 0o100 or ".so" in member.name
+        member.mode = 0o1777 if member.name in _OPEN_TO_ALL else 0o755 if runnable else 0o644
+        return member
+
+    rootfs, context = io.BytesIO(), io.BytesIO()
+    with tarfile.open(fileobj=rootfs, mode="w") as archive:
+        archive.add(base, ".", filter=for_any_user)
+    with tarfile.open(fileobj=context, mode="w") as archive:
+        archive.add(resources.bundled("images") / "base" / "Dockerfile", "Dockerfile")
+        member = tarfile.TarInfo("rootfs.tar")
+        member.size = rootfs.tell()
+        rootfs.seek(0)
+        archive.addfile(member, rootfs)
+    context.seek(0)
+    return context
+
+
+def remove_images(cache: Path, keep: set[str]) -> int:
+    """Remove the images built from this cache, except those of the named layers."""
+    kept = {image_tag(name) for name in keep}
+    removed = 0
+    with contextlib.suppress(EngineError), contextlib.closing(connect()) as client:
+        with engine_errors("list images"):
+            images = client.api.images(filters={"label": f"{CACHE_LABEL}={cache}"})
+        for tag in {tag for image in images for tag in image.get("RepoTags") or ()} - kept:
+            with contextlib.suppress(EngineError), engine_errors(f"remove {tag}"):
+                client.api.remove_image(tag)
+                removed += 1
+    return removed
+
+
+def read_image_glibc(image: str, folder: Path) -> None:
+    """Copy the folders that hold a Debian image's glibc, pulling the image if need be."""
+    try:
+        with contextlib.closing(connect()) as client, engine_errors(f"read {image}"):
+            if not client.api.images(name=image, quiet=True):
+                client.images.pull(image)
+            container = client.containers.create(image, ["true"])
+            try:
+                files = io.BytesIO(b"".join(client.api.export(str(container.id))))
+            finally:
+                container.remove(force=True)
+    except EngineError as error:
+        raise HarnessError(
+            f"this glibc comes from Debian, no mirror is known, and {error.message}", MIRROR_TIP
+        ) from None
+    with tarfile.open(fileobj=files) as archive:
+        extract_inside(archive, folder)

@@ -1,0 +1,66 @@
+"""Nox sessions for a definition. Like `spec`, this needs nothing beyond what nox brings."""
+
+import json
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import nox
+
+from torchmatrix.errors import UsageError
+from torchmatrix.spec.axes import label
+from torchmatrix.spec.definition import find_definition, load_definition
+
+# After Ctrl-C, nox waits this long for containers to be removed before it uses force.
+_PATIENCE = 60.0
+
+
+def register(
+    definition: Path, python: Callable[[nox.Session], str] = lambda _: sys.executable
+) -> None:
+    """Add `matrix`, `report` and one `cell` for each cell. `python` has torchmatrix installed."""
+
+    def torchmatrix(session: nox.Session, *arguments: str) -> None:
+        session.run(
+            *(python(session), "-m", "torchmatrix", *arguments, *session.posargs),
+            external=True,
+            interrupt_timeout=_PATIENCE,
+            stderr=None,
+            log=False,
+        )
+
+    @nox.session(python=False)
+    def matrix(session: nox.Session) -> None:
+        """Run the matrix and print the table. Flags of `torchmatrix run` go after --."""
+        # Where `run` would find it anyway, it is not named: with a script, none is then read.
+        found = find_definition().resolve() == definition.resolve()
+        torchmatrix(session, "run", *([] if found else ["-c", str(definition)]))
+
+    @nox.session(python=False, default=False)
+    def report(session: nox.Session) -> None:
+        """Print the latest table again. Flags of `torchmatrix report` go after --."""
+        torchmatrix(session, "report")
+
+    try:
+        labels = list(dict.fromkeys(label(c.asked) for c in load_definition(definition).cells()))
+    except UsageError as error:
+        print(f"no cell sessions: {error}", file=sys.stderr)
+        return
+
+    @nox.session(python=False, default=False)
+    @nox.parametrize("name", labels, ids=labels)
+    def cell(session: nox.Session, name: str) -> None:
+        """Run the workloads in this one cell."""
+        which = ("-c", str(definition), "--cell", name)
+        planned = session.run(
+            *(python(session), "-m", "torchmatrix", "plan", "--json", *which, *session.posargs),
+            external=True,
+            silent=True,
+            stderr=None,
+            log=False,
+        )
+        cells = json.loads(str(planned))["cells"]
+        # Alone, such a cell would count as "nothing ran", and fail a CI that fans out over them.
+        if all(each["status"] == "incompatible" for each in cells):
+            session.skip(cells[0]["reason"] if cells else "excluded")
+        torchmatrix(session, "run", *which)

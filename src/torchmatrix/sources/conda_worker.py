@@ -1,0 +1,100 @@
+"""py-rattler in a process of its own, where it can be interrupted. JSON in, JSON out."""
+
+import asyncio
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import rattler
+from rattler.exceptions import SolverError
+from rattler.package_streaming import download_and_extract
+
+_KEPT = ("name", "version", "build", "build_number", "subdir", "depends", "sha256", "size")
+_PLATFORMS = [rattler.Subdir("linux-64"), rattler.Subdir("noarch")]
+
+
+def _client() -> rattler.Client:
+    return rattler.Client.default_client(timeout=600)
+
+
+def _gateway(request: dict[str, Any]) -> rattler.Gateway:
+    return rattler.Gateway(cache_dir=Path(request["cache"]), client=_client())
+
+
+def _plain(record: rattler.RepoDataRecord) -> dict[str, Any]:
+    fields = json.loads(record.to_json())
+    return {key: fields.get(key) for key in (*_KEPT, "fn", "url")}
+
+
+def _record(file: dict[str, Any]) -> rattler.RepoDataRecord:
+    fields = {key: file[key] for key in _KEPT}
+    fields.update(build=rattler.BuildString(file["build"]), sha256=bytes.fromhex(file["sha256"]))
+    channel = file["url"].rsplit("/", 2)[0]
+    return rattler.RepoDataRecord(rattler.PackageRecord(**fields), file["fn"], file["url"], channel)
+
+
+async def _list(request: dict[str, Any]) -> object:
+    names = request["names"]
+    found = await _gateway(request).query([request["channel"]], _PLATFORMS, names, recursive=False)
+    newest: dict[str, dict[str, object]] = {name: {} for name in names}
+    for record in sorted((r for subdir in found for r in subdir), key=lambda r: r.build_number):
+        if not record.track_features or record.name.normalized != "python":
+            newest[record.name.normalized][str(record.version)] = _plain(record)
+    return {name: list(files.values()) for name, files in newest.items()}
+
+
+async def _solve(request: dict[str, Any]) -> object:
+    system = {"__glibc": request["glibc"], "__linux": "3.10", "__unix": "0"}
+    try:
+        records = await rattler.solve(
+            [request["channel"]],
+            request["specs"],
+            gateway=_gateway(request),
+            platforms=_PLATFORMS,
+            virtual_packages=[
+                rattler.GenericVirtualPackage(
+                    rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
+                )
+                for name, version in system.items()
+            ],
+        )
+    except SolverError as error:
+        return " ".join(str(error).split())[:300]
+    return sorted(map(_plain, records), key=lambda file: str(file["name"]))
+
+
+async def _install(request: dict[str, Any]) -> None:
+    await rattler.install(
+        [_record(file) for file in request["files"]],
+        request["prefix"],
+        cache_dir=Path(request["work"]),
+        client=_client(),
+        show_progress=False,
+        execute_link_scripts=False,
+        alternative_target_prefix=request["final_prefix"],
+    )
+
+
+async def _extract(request: dict[str, Any]) -> None:
+    file = request["file"]
+    sha256 = bytes.fromhex(file["sha256"])
+    await download_and_extract(_client(), file["url"], Path(request["folder"]), sha256)
+
+
+def main() -> None:
+    """Answer one request."""
+    request = json.load(sys.stdin)
+    actions = {"list": _list, "solve": _solve, "install": _install, "extract": _extract}
+    try:
+        print(json.dumps(asyncio.run(actions[request["action"]](request))), flush=True)
+    except Exception as error:
+        print(error, file=sys.stderr, flush=True)
+        os._exit(1)
+    # rattler's native threads may still be running, and can crash an orderly shutdown.
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

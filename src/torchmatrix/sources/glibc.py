@@ -1,0 +1,83 @@
+"""Which glibcs can be had, and from where."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.version import Version
+
+from torchmatrix import resources
+from torchmatrix.digest import digest, file_digest
+from torchmatrix.errors import UsageError
+from torchmatrix.memo import Memo
+from torchmatrix.sources.conda import Conda, CondaFile
+from torchmatrix.sources.debian import DebFile, Debian
+
+
+@dataclass(frozen=True)
+class Glibc:
+    """One build of glibc. Exactly one of its four origins is set."""
+
+    version: Version
+    key: str
+    sysroot: CondaFile | None = None
+    debs: tuple[DebFile, ...] = ()
+    image: str | None = None
+    host_folder: Path | None = None
+
+    @property
+    def download(self) -> int:
+        """Bytes to fetch, as far as they are known."""
+        return self.sysroot["size"] if self.sysroot else sum(deb["size"] for deb in self.debs)
+
+    @property
+    def origin(self) -> str:
+        """The package that it comes from, for the record."""
+        if self.sysroot:
+            return self.sysroot["fn"]
+        names = (Path(deb["path"]).name for deb in self.debs)
+        return next((n for n in names if n.startswith("libc6_")), self.image or "the host")
+
+
+class Glibcs:
+    """conda-forge's sysroots first; Debian is asked only for what they lack."""
+
+    def __init__(self, conda: Conda, debian: Debian) -> None:
+        self._conda = conda
+        self._debian = debian
+        self._found: Memo[Glibc | None] = Memo()
+
+    def find(self, version: Version) -> Glibc | None:
+        """Exactly that version, if it has a source."""
+        matching = (glibc for glibc in self._all() if glibc.version == version)
+        return self._found.get(version, lambda: next(matching, None))
+
+    def versions(self) -> list[Version]:
+        """Every version that has a source, oldest first."""
+        return sorted({glibc.version for glibc in self._all()})
+
+    def _all(self) -> Iterator[Glibc]:
+        facts = resources.data("layers")["glibc"]
+        for version, file in self._conda.builds("sysroot_linux-64").items():
+            if version >= Version(facts["oldest"]):
+                yield Glibc(version, file["sha256"], sysroot=file)
+        if self._debian.mirror:
+            for suite in facts["debian_suites"]:
+                if debs := self._debian.glibc_files(suite):
+                    key = digest(sorted(deb["sha256"] for deb in debs))
+                    yield Glibc(Version(debs[0]["version"]), key, debs=tuple(debs))
+        else:
+            for named in resources.data("distributions").values():
+                if "image" in named:
+                    yield Glibc(Version(named["glibc"]), named["image"], image=named["image"])
+
+
+def host_glibc() -> Glibc:
+    """The glibc that this process runs on."""
+    found = re.search(r"/\S+/libc(\.so\.6|-[\d.]+\.so)$", Path("/proc/self/maps").read_text(), re.M)
+    if not found:
+        raise UsageError("glibc=host: this host does not use glibc", "name a version, such as 2.28")
+    version = Version(str(os.confstr("CS_GNU_LIBC_VERSION")).split()[-1])
+    return Glibc(version, file_digest(Path(found[0])), host_folder=Path(found[0]).parent)

@@ -1,0 +1,168 @@
+"""Turning the flags that say what to test into a Matrix."""
+
+import dataclasses
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from torchmatrix.errors import UsageError, suggest
+from torchmatrix.spec import axes
+from torchmatrix.spec.definition import find_definition, load_definition
+from torchmatrix.spec.matrix import Matrix, parse_as_of
+from torchmatrix.spec.requires import parse_requires
+from torchmatrix.spec.workload import (
+    Workload,
+    existing_path,
+    mount_path,
+    split_command,
+    variables,
+)
+from torchmatrix.units import parse_duration
+
+
+@dataclass(frozen=True)
+class Flags:
+    """As typed. `script` is the script followed by its own arguments."""
+
+    script: Sequence[str] = ()
+    run: str | None = None
+    config: Path | None = None
+    workloads: Sequence[str] = ()
+    axes: Sequence[str] = ()
+    only: bool = False
+    as_of: str | None = None
+    requires: Sequence[str] = ()
+    mounts: Sequence[str] = ()
+    inputs: Sequence[str] = ()
+    env: Sequence[str] = ()
+    repeat: int | None = None
+    timeout: str | None = None
+    gpus: int | None = None
+    network: bool = False
+    compiler: bool = False
+
+    def for_workload(self, name: str, definition: Path | None) -> tuple[list[str], list[str]]:
+        """The flags that give this one workload with no axes, and the words that go last."""
+        words = ["-c", os.path.relpath(definition), "--only"] if definition else []
+        if self.run is not None:
+            words += ["--run", self.run]
+        elif not self.script:
+            words += ["-w", name]
+        lists = {
+            "--requires": self.requires,
+            "--mount": self.mounts,
+            "--input": self.inputs,
+            "--env": self.env,
+        }
+        words += [word for flag, values in lists.items() for v in values for word in (flag, v)]
+        single = {
+            "--as-of": self.as_of,
+            "--repeat": self.repeat,
+            "--timeout": self.timeout,
+            "--gpus": self.gpus,
+        }
+        words += [w for flag, v in single.items() if v is not None for w in (flag, str(v))]
+        words += ["--network"] * self.network + ["--compiler"] * self.compiler
+        last = ["--", *self.script[1:]] if self.script[1:] else []
+        return [*self.script[:1], *words], last
+
+
+def build_matrix(flags: Flags) -> Matrix:
+    """The definition, where one applies, with the flags laid over it."""
+    own = _own_workload(flags)
+    matrix = (
+        Matrix() if own and not flags.config else load_definition(find_definition(flags.config))
+    )
+    workloads = [_with_flags(workload, flags) for workload in own or _chosen(matrix, flags)]
+    if flags.only:
+        matrix = dataclasses.replace(matrix, axes={}, include=(), exclude=())
+    given: dict[str, tuple[str, ...]] = {}
+    for axis, values in map(axes.parse_assignment, flags.axes):
+        given[axis] = tuple(dict.fromkeys([*given.get(axis, ()), *values]))
+    # A flag narrows the run, so an extra cell stays only if it has one of the given values.
+    include = tuple(
+        cell
+        for cell in matrix.include
+        if all(cell.get(axis) in values for axis, values in given.items())
+    )
+    used = {name for workload in workloads for name in workload.placeholders}
+    defined = {name for workload in matrix.workloads for name in workload.placeholders}
+    _check_params(list(given), used)
+    _check_params([axis for cell in (matrix.axes, *include) for axis in cell], used | defined)
+    return dataclasses.replace(
+        matrix,
+        axes={**matrix.axes, **given},
+        include=include,
+        workloads=tuple(workloads),
+        as_of=parse_as_of(flags.as_of) if flags.as_of else matrix.as_of,
+    )
+
+
+def _check_params(names: list[str], used: set[str]) -> None:
+    for axis in names:
+        name = axis.removeprefix("param.")
+        if name != axis and name not in used:
+            raise UsageError(
+                f"no workload uses {axis}",
+                f"put {{{name}}} in its command, as in: train.py -- --{name} '{{{name}}}'",
+            )
+
+
+def _own_workload(flags: Flags) -> list[Workload]:
+    if sum(map(bool, (flags.script, flags.run is not None, flags.workloads))) > 1:
+        raise UsageError("give only one of a script, --run and --workload")
+    if flags.run is not None:
+        command = split_command(flags.run)
+        python = command[0].startswith("python")
+        name = next((w for w in command[python:] if not w.startswith("-")), command[0])
+        name = command[0] if "-c" in command[:2] else Path(name).stem
+        return [Workload(name, command, Path.cwd())]
+    if not flags.script:
+        return []
+    script = Path(flags.script[0]).expanduser()
+    if not script.is_file():
+        nearby = [path.name for path in script.parent.glob("*.py")]
+        tip = suggest(script.name, nearby) if nearby else ""
+        if "=" in script.name or not tip.startswith("did"):
+            tip = "use -a for each axis, -w for a workload, --run for a command"
+        raise UsageError(f"there is no script {flags.script[0]!r}", tip)
+    if script.suffix == ".toml":
+        raise UsageError(f"{script} is a definition, not a script", f"write: -c {script}")
+    script = script.resolve()
+    start = ("bash",) if script.suffix == ".sh" else ("python",)
+    name = os.curdir + os.sep + script.name if script.name.startswith("-") else script.name
+    return [Workload(script.stem, (*start, name, *flags.script[1:]), script.parent)]
+
+
+def _chosen(matrix: Matrix, flags: Flags) -> list[Workload]:
+    by_name = {workload.name: workload for workload in matrix.workloads}
+    if not by_name:
+        raise UsageError(
+            f"{matrix.source} has no workloads",
+            'add [workloads.NAME] with run = "...", or give a script or --run',
+        )
+    names = [
+        n for text in flags.workloads for n in ([text] if text in by_name else text.split(","))
+    ]
+    for name in names:
+        if name not in by_name:
+            raise UsageError(f"unknown workload {name!r}", suggest(name, by_name))
+    return [by_name[name] for name in dict.fromkeys(names or by_name)]
+
+
+def _with_flags(workload: Workload, flags: Flags) -> Workload:
+    here = Path.cwd()
+    return dataclasses.replace(
+        workload,
+        requires=workload.requires + parse_requires(flags.requires, here),
+        mounts=workload.mounts + tuple(mount_path(path, here) for path in flags.mounts),
+        inputs=workload.inputs + tuple(existing_path(p, here, "--input") for p in flags.inputs),
+        env={**workload.env, **variables(list(flags.env))},
+        repeat=flags.repeat or workload.repeat,
+        timeout=parse_duration(flags.timeout, "--timeout") if flags.timeout else workload.timeout,
+        gpus=workload.gpus if flags.gpus is None else flags.gpus,
+        gpus_wanted=workload.gpus_wanted if flags.gpus is None else flags.gpus,
+        network=workload.network or flags.network,
+        compiler=workload.compiler or flags.compiler,
+    )

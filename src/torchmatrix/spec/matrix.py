@@ -1,0 +1,83 @@
+"""A matrix: the cells and workloads of one run, as they were spelled."""
+
+import datetime
+import itertools
+import math
+from collections.abc import Iterable, Mapping, Sized
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from torchmatrix.errors import UsageError
+from torchmatrix.spec.rules import Rule
+from torchmatrix.spec.workload import Workload
+
+MAX_CELLS = 100_000
+TODAY = "today"
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One value for each axis that was named."""
+
+    asked: Mapping[str, str]
+    included: bool = False
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """The product of the axes, less `exclude`, plus `include`."""
+
+    axes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    workloads: tuple[Workload, ...] = ()
+    exclude: tuple[Rule, ...] = ()
+    include: tuple[Mapping[str, str], ...] = ()
+    expect: tuple[Rule, ...] = ()
+    as_of: str | None = None
+    source: Path | None = None
+
+    def cells(self) -> list[Cell]:
+        """Every cell that its spelling alone does not exclude. This needs no index."""
+        check_size(self.axes.values())
+        product = [
+            dict(zip(self.axes, values, strict=True))
+            for values in itertools.product(*self.axes.values())
+            if self.axes or not self.include
+        ]
+        cells = [
+            Cell(asked)
+            for asked in product
+            if asked not in self.include and not self._surely_excluded(asked)
+        ]
+        return cells + [Cell(asked, included=True) for asked in self.include]
+
+    def _surely_excluded(self, asked: Mapping[str, str]) -> bool:
+        # "2.5" may turn out to be 2.5.1, so only whole versions can be compared with a range.
+        whole = {
+            axis: value
+            for axis, value in asked.items()
+            if value.count(".") >= {"glibc": 1, "cudnn": 3}.get(axis, 2)
+        }
+        return any(rule.matches(asked, whole) for rule in self.exclude)
+
+
+def check_size(axes: Iterable[Sized]) -> None:
+    """Refuse a product that is too large, before any of it is built."""
+    size = math.prod(len(values) for values in axes)
+    if size > MAX_CELLS:
+        raise UsageError(
+            f"the matrix has {size:,} cells, and the limit is {MAX_CELLS:,}",
+            "list fewer values, or name the cells you need under [[include]]",
+        )
+
+
+def parse_as_of(value: object) -> str:
+    """An ISO date, or "today"."""
+    text = str(value).strip().lower()
+    if text == TODAY:
+        return TODAY
+    try:
+        return datetime.datetime.fromisoformat(text).date().isoformat()
+    except ValueError:
+        raise UsageError(
+            f"as_of: {text!r} is not a date", "write it like 2024-06-30, or 'today'"
+        ) from None

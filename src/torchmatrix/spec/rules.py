@@ -1,0 +1,63 @@
+"""`exclude` and `expect` entries, and how they match a cell."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import InvalidVersion, Version
+
+from torchmatrix.spec import axes
+
+_OMITTED = {
+    "torch": axes.LATEST,
+    "cudnn": axes.BUNDLED,
+    "nccl": axes.BUNDLED,
+    "memory": axes.NONE,
+    "shm": "1G",
+}
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Matches when every axis has one of the listed values."""
+
+    values: Mapping[str, tuple[str, ...]]
+    workloads: tuple[str, ...] = ()
+    kinds: tuple[str, ...] = ()
+
+    def matches(
+        self, asked: Mapping[str, str], resolved: Mapping[str, str], workload: str | None = None
+    ) -> bool:
+        """Versions are matched as resolved. An axis whose value is not known does not match."""
+        if self.workloads and workload not in self.workloads:
+            return False
+        return all(
+            any(_matches(axis, pattern, asked, resolved) for pattern in patterns)
+            for axis, patterns in self.values.items()
+        )
+
+
+def _matches(
+    axis: str, pattern: str, asked: Mapping[str, str], resolved: Mapping[str, str]
+) -> bool:
+    pattern = axes.normal_value(axis, pattern)
+    spelled = axes.normal_value(axis, asked[axis]) if axis in asked else _OMITTED.get(axis)
+    if pattern == spelled:
+        return True
+    if axis not in resolved or not axes.is_version_axis(axis):
+        return False
+    try:
+        return version_matches(pattern, Version(resolved[axis]))
+    except InvalidVersion:
+        return False
+
+
+def version_matches(pattern: str, version: Version) -> bool:
+    """Whether a version is in a range, or starts with the numbers of a partial version."""
+    if axes.is_specifier(pattern):
+        return SpecifierSet(pattern).contains(version, prereleases=True)
+    wanted = Version(pattern)
+    if wanted.public != wanted.base_version or wanted.local:
+        return wanted == version
+    length = len(wanted.release)
+    return (version.release + (0,) * length)[:length] == wanted.release

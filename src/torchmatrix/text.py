@@ -1,0 +1,23 @@
+"""Making other programs' text safe to keep and to print."""
+
+import re
+
+_ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[@-Z\\-_])")
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+@")
+
+
+def printable(text: str) -> str:
+    """Without terminal escapes and control characters; tabs and line feeds stay."""
+    return _CONTROLS.sub("", _ESCAPES.sub("", text.replace("\r\n", "\n").replace("\r", "\n")))
+
+
+def one_line(text: str, limit: int = 400) -> str:
+    """Printable, on one line, and at most `limit` characters."""
+    line = " ".join(printable(text).split())
+    return line if len(line) <= limit else line[: limit - 3] + "..."
+
+
+def without_credentials(text: str) -> str:
+    """With the user and password taken out of every URL."""
+    return _CREDENTIALS.sub("", text)

@@ -1,0 +1,1 @@
+"""Running jobs in their cells, and judging what happened."""

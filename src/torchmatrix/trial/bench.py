@@ -1,0 +1,144 @@
+"""Running one command in a ready cell, and collecting what it left."""
+
+import ast
+import contextlib
+import json
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from torchmatrix import commands, resources
+from torchmatrix.errors import DiskFullError, HarnessError
+from torchmatrix.layers import compilers, paths
+from torchmatrix.runtimes.interface import Conditions, Launch, ReadyCell, Runtime
+from torchmatrix.text import one_line
+from torchmatrix.trial.stage import Stage
+from torchmatrix.trial.task import Task
+from torchmatrix.units import MIB
+from torchmatrix.workspace import remove_tree, workspace
+
+_PROBE_SECONDS = 600.0
+_NEARLY_FULL = 16 * MIB
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What happened, not yet judged. `out` is a folder that lasts as long as the `with` block.
+
+    `stopped` is "timeout" or "memory". `packages` and `own` are paths as the cell saw them.
+    """
+
+    code: int | None
+    stopped: str | None
+    seconds: float
+    peak_memory: int
+    programs: list[str]
+    out: Path
+    packages: str
+    glibc_folder: str
+    own: tuple[str, ...]
+
+    @property
+    def log(self) -> Path:
+        """Standard output and error together."""
+        return self.out / "log"
+
+    @property
+    def wanted_compiler(self) -> bool:
+        """Whether it called one of the stand-in compilers."""
+        return (self.out / compilers.ASKED).exists()
+
+    def lines(self) -> Iterator[str]:
+        """The log, line by line."""
+        with self.log.open(encoding="utf-8", errors="replace") as stream:
+            yield from stream
+
+    def witnesses(self) -> Iterator[Mapping[str, Any]]:
+        """What each Python process had loaded when it exited."""
+        for path in sorted(self.out.glob("witness-*")):
+            with contextlib.suppress(SyntaxError, ValueError):
+                yield ast.literal_eval(path.read_text())
+
+
+@dataclass(frozen=True)
+class Bench:
+    """One runtime on one host."""
+
+    runtime: Runtime
+    cache: Path
+    threads: int
+
+    @contextlib.contextmanager
+    def probe(self, task: Task, cell: ReadyCell, gpus: tuple[str, ...]) -> Iterator[Outcome]:
+        """Run the probe with the task's variables and mounts, but not its files or limits."""
+        with workspace(self.cache) as folder:
+            stage = Stage(self.runtime, cell, folder, None)
+            stage.binds.update({str(mount): mount for mount in task.job.workload.mounts})
+            script = self.runtime.inside(resources.INCELL, paths.HARNESS) + "/probe.py"
+            names = ["torch", *(a.removeprefix("pkg.") for a in task.job.asked if a[:4] == "pkg.")]
+            argv = [f"{stage.root}/venv/bin/python", script, f"{stage.root}/out/probe.json", *names]
+            order = {"argv": argv, "cwd": f"{stage.root}/work", "timeout": _PROBE_SECONDS}
+            yield self._run(
+                stage, Launch(cell, folder, stage.binds, Conditions(), gpus), task, order
+            )
+
+    @contextlib.contextmanager
+    def workload(
+        self, task: Task, cell: ReadyCell, gpus: tuple[str, ...], toolchain: Path | None
+    ) -> Iterator[Outcome]:
+        """Run the task's command in a fresh copy of its files."""
+        with workspace(self.cache) as folder:
+            stage = Stage(self.runtime, cell, folder, toolchain)
+            timeout = task.job.workload.timeout
+            order = {"argv": task.job.argv, "cwd": stage.place_files(task), "timeout": timeout}
+            yield self._run(
+                stage, Launch(cell, folder, stage.binds, task.conditions, gpus), task, order
+            )
+
+    def _run(self, stage: Stage, launch: Launch, task: Task, order: dict[str, Any]) -> Outcome:
+        with ExitStack() as cleanup:
+            tmp = "/tmp"
+            if self.runtime.on_host:
+                # Not in the cache: the path of a Unix socket may have only 107 bytes.
+                tmp = tempfile.mkdtemp(prefix="tm-")
+                cleanup.callback(remove_tree, Path(tmp))
+            env = stage.environment(launch.gpus, self.threads, tmp, launch.conditions.network)
+            order["env"] = env | dict(task.env)
+            order["watched_memory"] = launch.conditions.memory if self.runtime.on_host else None
+            (launch.folder / "order.json").write_text(json.dumps(order))
+            ended = self.runtime.execute(launch)
+            commands.check_cancelled()
+            full = next(
+                (f for f in (launch.folder, tmp) if shutil.disk_usage(f).free < _NEARLY_FULL), None
+            )
+        out = launch.folder / "out"
+        try:
+            facts = json.loads((out / "outcome.json").read_text())
+        except (OSError, ValueError):
+            facts = {"code": None, "stopped": None, "seconds": 0.0, "peak": 0, "programs": []}
+        if full and facts["code"] != 0:
+            raise DiskFullError(
+                f"no room was left in {self.cache if full == launch.folder else 'TMPDIR'}"
+            )
+        if ended.oom_killed and facts["code"] != 0:
+            facts["stopped"] = "memory"
+            (out / "log").touch()
+        if facts["code"] is None and facts["stopped"] not in ("memory", "timeout"):
+            raise HarnessError(
+                f"the cell ended without a result: {one_line(ended.complaint[-300:])}"
+            )
+        return Outcome(
+            code=facts["code"],
+            stopped=facts["stopped"],
+            seconds=round(facts["seconds"], 3),
+            peak_memory=facts["peak"],
+            programs=facts["programs"],
+            out=out,
+            packages=stage.packages,
+            glibc_folder=launch.cell.glibc_folder,
+            own=(stage.root, str(Path(launch.cell.interpreter).parent)),
+        )

@@ -1,0 +1,79 @@
+"""Sharing the machine's cores, memory and GPUs among trials."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from torchmatrix import commands
+
+
+@dataclass(eq=False)
+class Slot:
+    """`crowded` turns true if anything else of ours runs at any time during it."""
+
+    cores: int
+    memory: int
+    alone: bool
+    gpus: tuple[str, ...] = ()
+    crowded: bool = False
+
+
+class Gate:
+    """First come, first served. Whatever a trial needs, it may start on an idle machine."""
+
+    def __init__(self, jobs: int, memory: int, gpus: tuple[str, ...]) -> None:
+        self._jobs = jobs
+        self._memory = memory
+        self._gpus = gpus
+        self._changed = threading.Condition()
+        self._waiting: list[Slot] = []
+        self._running: list[Slot] = []
+
+    def trial(
+        self, memory: int, gpus: int, *, alone: bool
+    ) -> contextlib.AbstractContextManager[Slot]:
+        """Wait for a turn. No GPU is ever in two slots."""
+        return self._enter(Slot(1, memory, alone), gpus)
+
+    def background(self) -> contextlib.AbstractContextManager[Slot]:
+        """Work such as downloading: it takes no turn, but yields to a trial that must be alone."""
+        return self._enter(Slot(0, 0, alone=False), 0)
+
+    @contextlib.contextmanager
+    def _enter(self, slot: Slot, gpus: int) -> Iterator[Slot]:
+        with self._changed:
+            self._waiting.append(slot)
+            try:
+                while not self._may_start(slot, gpus):
+                    self._changed.wait(commands.POLL_SECONDS)
+                    commands.check_cancelled()
+            finally:
+                self._waiting.remove(slot)
+                self._changed.notify_all()
+            slot.gpus = self._free_gpus()[:gpus]
+            self._running.append(slot)
+            for each in self._running:
+                each.crowded |= len(self._running) > 1
+        try:
+            yield slot
+        finally:
+            with self._changed:
+                self._running.remove(slot)
+                self._changed.notify_all()
+
+    def _free_gpus(self) -> tuple[str, ...]:
+        return tuple(gpu for gpu in self._gpus if all(gpu not in s.gpus for s in self._running))
+
+    def _may_start(self, slot: Slot, gpus: int) -> bool:
+        ahead = self._waiting[: self._waiting.index(slot)]
+        if any(other.alone for other in (*self._running, *ahead)):
+            return False
+        if not slot.cores:
+            return True
+        if ahead or (slot.alone and self._running):
+            return False
+        cores = sum(other.cores for other in self._running)
+        memory = sum(other.memory for other in self._running) + slot.memory
+        fits = cores < self._jobs and memory <= self._memory and gpus <= len(self._free_gpus())
+        return fits or not cores

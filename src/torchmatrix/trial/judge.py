@@ -1,0 +1,131 @@
+"""From what happened in a cell to a judged trial."""
+
+import dataclasses
+import json
+import math
+import re
+from dataclasses import dataclass
+
+from torchmatrix import resources
+from torchmatrix.diagnose import Diagnosis, classify
+from torchmatrix.results import TIERS, Status, Trial
+from torchmatrix.text import one_line
+from torchmatrix.trial import loaded
+from torchmatrix.trial.bench import Outcome
+from torchmatrix.trial.task import Task
+
+CANNOT_TEST = 125
+_METRIC = re.compile(r"(?:\[\w+\]: ?)?METRIC +([\w./:-]+) *= *(\S+)\s*")
+_TIER = re.compile(rf"TIER ({'|'.join(TIERS)})\s*")
+_UNUSABLE_GPU = ("arch-unsupported", "driver-too-old")
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A cell's own report. With a `verdict`, no workload can pass in it."""
+
+    report: loaded.Report
+    verdict: Trial | None = None
+
+
+def judge_probe(task: Task, outcome: Outcome) -> Probe:
+    """Whether the cell is what was asked for, imports torch, and can use its GPU."""
+    path = outcome.out / "probe.json"
+    if outcome.stopped or not path.exists():
+        why = outcome.stopped or classify(outcome.lines(), outcome.code).root
+        return Probe(
+            {}, Trial(Status.ERROR, "harness", reason=f"the cell's Python did not answer: {why}")
+        )
+    report = json.loads(path.read_text())
+    base = Trial(Status.ERROR, loaded=loaded.loaded_versions(report, []))
+    if wrong := next(loaded.probe_contradictions(task, report, outcome), None):
+        return Probe(report, dataclasses.replace(base, kind="mismatch", reason=wrong))
+    if "torch" in report["packages"] and not report["imported"]:
+        failed = _failed(base, classify(outcome.lines(), outcome.code), task)
+        return Probe(report, dataclasses.replace(failed, reason="torch cannot be imported"))
+    if task.gpus and report["imported"] and report.get("gpu_problem") != "":
+        problem = classify((report.get("gpu_problem") or "it crashed").splitlines())
+        status = Status.INCOMPATIBLE if problem.kind in _UNUSABLE_GPU else Status.ERROR
+        reason = f"torch cannot use the GPU that the cell was given: {problem.root}"
+        return Probe(
+            report, dataclasses.replace(base, status=status, kind=problem.kind, reason=reason)
+        )
+    return Probe(report)
+
+
+def judge(task: Task, probe: Probe, outcome: Outcome) -> Trial:
+    """A pass needs exit code 0 on the very stack that was asked for."""
+    witnesses = list(outcome.witnesses())
+    metrics, claimed, last = _reported(outcome)
+    # A crash leaves no witness, and a failure is no claim that the GPU path works.
+    used = any(w["used_cuda"] for w in witnesses) or claimed in TIERS[1:] or outcome.code != 0
+    on_gpu = bool(task.gpus) and used and claimed != "cpu"
+    enough = "faithful" if task.gpus >= task.job.workload.gpus_wanted else "reduced"
+    trial = Trial(
+        Status.PASS,
+        device="gpu" if on_gpu else "cpu",
+        tier=min(claimed or enough, enough, key=TIERS.index) if on_gpu else "cpu",
+        loaded=loaded.loaded_versions(probe.report, witnesses),
+        metrics=metrics,
+        seconds=outcome.seconds,
+        peak_memory=outcome.peak_memory,
+    )
+    if wrong := next(loaded.trial_contradictions(task, probe.report, witnesses, outcome), None):
+        return dataclasses.replace(trial, status=Status.ERROR, kind="mismatch", reason=wrong)
+    if outcome.stopped:
+        return _failed(trial, _stopped(task, outcome), task)
+    if outcome.code == CANNOT_TEST:
+        reason = f"the workload cannot test here: {one_line(last) or 'exit code 125'}"
+        return dataclasses.replace(trial, status=Status.SKIPPED, kind="cannot-test", reason=reason)
+    if outcome.code:
+        return _failed(trial, classify(outcome.lines(), outcome.code), task)
+    if broken := probe.verdict:
+        return dataclasses.replace(
+            trial,
+            status=broken.status,
+            kind=broken.kind,
+            root=broken.root,
+            reason=broken.reason,
+            log=broken.log,
+        )
+    return trial
+
+
+def _stopped(task: Task, outcome: Outcome) -> Diagnosis:
+    if outcome.stopped == "timeout":
+        return Diagnosis("hang", f"timeout after {task.job.workload.timeout:g} s")
+    if task.conditions.memory:
+        return Diagnosis("host-oom", f"killed at the memory limit of {task.job.stack['memory']}")
+    return Diagnosis("host-oom", "killed because the host ran out of memory")
+
+
+def _failed(trial: Trial, diagnosis: Diagnosis, task: Task) -> Trial:
+    reason = resources.data("failures")["kinds"][diagnosis.kind]
+    ignored = task.files.ignored if task.files else ()
+    if lacking := next(
+        (n for n in ignored if re.search(rf"['/]{re.escape(n)}['/]", diagnosis.root)), None
+    ):
+        reason = f"git ignores {lacking}, so it is not in the cell; add it with --input or --mount."
+    # The layers' paths differ between runtimes and hosts, and say nothing about the failure.
+    root = re.sub(r"(?<![\w.])/[^\s'\"(]*/(?=site-packages/)", "", diagnosis.root)
+    return dataclasses.replace(
+        trial, status=Status.FAIL, kind=diagnosis.kind, root=root, reason=reason
+    )
+
+
+def _reported(outcome: Outcome) -> tuple[dict[str, float | None], str | None, str]:
+    """The workload's metrics, the lowest tier that it claimed, and its last line."""
+    metrics: dict[str, float | None] = {}
+    tiers, last = [], ""
+    for line in outcome.lines():
+        if found := _METRIC.fullmatch(line):
+            try:
+                value = float(found[2])
+            except ValueError:
+                continue
+            metrics[found[1]] = value if math.isfinite(value) else None
+        elif found := _TIER.fullmatch(line):
+            tiers.append(found[1])
+        elif line.strip():
+            last = line
+    return metrics, min(tiers, key=TIERS.index, default=None), last

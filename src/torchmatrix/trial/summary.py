@@ -1,0 +1,68 @@
+"""From a job's trials to its result."""
+
+import dataclasses
+import statistics
+from collections.abc import Iterable, Sequence
+
+from packaging.version import Version
+
+from torchmatrix.resolve.recipe import Job, Recipe
+from torchmatrix.results import TIERS, Result, Status, Trial
+from torchmatrix.spec import axes
+from torchmatrix.spec.rules import Rule, version_matches
+
+
+def summarize(job: Job, trials: Sequence[Trial], expect: Iterable[Rule], *, reused: bool) -> Result:
+    """One failure among passes is a flake, and one error leaves the whole result open."""
+    ran = [trial for trial in trials if trial.status.ran]
+    failures = [trial for trial in ran if trial.status is Status.FAIL]
+    errors = [trial for trial in trials if trial.status is Status.ERROR]
+    lowest = sorted(ran, key=lambda trial: -TIERS.index(trial.tier))
+    telling = (errors or failures or lowest or trials)[-1]
+    flaky = not errors and 0 < len(failures) < len(ran)
+    names = {name for trial in ran for name in trial.metrics}
+    stack = _with_loaded(job, telling)
+    rules = [rule for rule in expect if rule.matches(job.asked, stack, job.workload.name)]
+    recipe = job.outcome if isinstance(job.outcome, Recipe) else None
+    result = Result(
+        **vars(telling),
+        asked=job.asked,
+        stack=stack,
+        workload=job.workload.name,
+        expected=bool(failures)
+        and not errors
+        and all(any(not r.kinds or f.kind in r.kinds for r in rules) for f in failures),
+        runs=len(ran),
+        failures=len(failures),
+        reused=reused,
+        lock=recipe.lock if recipe else None,
+        glibc_origin=recipe.glibc.origin if recipe else None,
+    )
+    reason = result.reason
+    if rules and result.status is Status.PASS:
+        reason = "it is listed under [[expect]] as a failure, but passed"
+    return dataclasses.replace(
+        result,
+        status=Status.FLAKY if flaky else telling.status,
+        reason=reason,
+        metrics={n: _median([t.metrics[n] for t in ran if n in t.metrics]) for n in sorted(names)},
+        seconds=_median([trial.seconds for trial in ran]),
+    )
+
+
+def _median(values: list[float | None]) -> float | None:
+    """None if any value is: a NaN must not be averaged away."""
+    numbers = [value for value in values if value is not None]
+    return statistics.median(numbers) if numbers and len(numbers) == len(values) else None
+
+
+def _with_loaded(job: Job, trial: Trial) -> dict[str, str]:
+    """Only a running torch can tell the CUDA, cuDNN and NCCL that are built into it."""
+    stack = dict(job.stack)
+    for axis in ("cuda", *axes.LIBRARIES):
+        found = trial.loaded[axis]
+        if not found or trial.status is Status.ERROR:
+            continue
+        if axis not in stack or not version_matches(found, Version(stack[axis])):
+            stack[axis] = found
+    return {axis: stack[axis] for axis in axes.ordered(stack)}

@@ -1,0 +1,111 @@
+"""One counted trial, with the reruns that keep our own faults out of it."""
+
+import dataclasses
+import errno
+from contextlib import ExitStack
+
+from torchmatrix import snapshot
+from torchmatrix.errors import DiskFullError, HarnessError
+from torchmatrix.layers.builder import Builder
+from torchmatrix.memo import Memo
+from torchmatrix.results import Status, Trial
+from torchmatrix.runtimes.interface import ReadyCell
+from torchmatrix.store import Store
+from torchmatrix.trial.bench import Bench
+from torchmatrix.trial.gate import Gate
+from torchmatrix.trial.judge import Probe, judge, judge_probe
+from torchmatrix.trial.task import Task
+from torchmatrix.units import GIB
+
+# What a trial with no limit is assumed to need.
+_USUAL_MEMORY = 2 * GIB
+_ATTEMPTS = 2
+_CROWDING = {"hang": "timed out", "host-oom": "ran out of memory", "port-in-use": "lost its port"}
+
+
+def error_trial(error: HarnessError | OSError) -> Trial:
+    """The record of a fault on our side."""
+    if isinstance(error, OSError):
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT) or "No space left" in str(error)
+        error = DiskFullError("a cell could not be set up") if full else HarnessError(str(error))
+    return Trial(Status.ERROR, error.kind, reason=str(error))
+
+
+class Tester:
+    """Called from several threads. With `fresh`, stored probes are not trusted either."""
+
+    def __init__(
+        self, bench: Bench, builder: Builder, gate: Gate, store: Store, fresh: bool
+    ) -> None:
+        self._bench = bench
+        self._builder = builder
+        self._gate = gate
+        self._store = store
+        self._fresh = fresh
+        self._probes: Memo[Probe] = Memo()
+        self._compiling: set[str] = set()
+
+    def trial(self, task: Task, cell: ReadyCell, *, alone: bool = False) -> Trial:
+        """Run the task once more and store the trial."""
+        for _ in range(_ATTEMPTS):
+            try:
+                trial = self._attempt(task, cell, alone)
+                break
+            except (HarnessError, OSError) as error:
+                trial = error_trial(error)
+        unchanged = snapshot.signature(task.job.workload.inputs) == task.inputs
+        self._store.add_trial(
+            task.key if task.reusable and trial.status.ran and unchanged else None, trial
+        )
+        return trial
+
+    def _attempt(self, task: Task, cell: ReadyCell, alone: bool) -> Trial:
+        probe = self._probes.get(task.cell_key, lambda: self._probe(task, cell))
+        if probe.verdict and probe.verdict.status is not Status.FAIL:
+            return probe.verdict
+        trial, crowded = self._run(task, cell, probe, alone)
+        if crowded and trial.status is Status.FAIL and self._may_be_crowding(trial):
+            what = _CROWDING.get(str(trial.kind), "was killed")
+            trial, _ = self._run(task, cell, probe, alone=True)
+            if trial.status is Status.PASS:
+                reason = f"it {what} beside other work, and passed when run again alone"
+                trial = dataclasses.replace(trial, reason=reason)
+        return trial
+
+    def _may_be_crowding(self, trial: Trial) -> bool:
+        if trial.kind == "port-in-use":
+            return self._bench.runtime.on_host
+        return trial.kind in _CROWDING or trial.root == "killed by SIGKILL"
+
+    def _probe(self, task: Task, cell: ReadyCell) -> Probe:
+        # Variables can point into mounts, whose content the key does not cover.
+        keep = not (task.env and task.job.workload.mounts)
+        if keep and not self._fresh and (report := self._store.probe(task.cell_key)):
+            return Probe(report)
+        with (
+            self._gate.trial(_USUAL_MEMORY, min(task.gpus, 1), alone=False) as slot,
+            self._bench.probe(task, cell, slot.gpus) as outcome,
+        ):
+            probe = judge_probe(task, outcome)
+            if probe.verdict:
+                log = self._store.keep_log(outcome.log)
+                return Probe(probe.report, dataclasses.replace(probe.verdict, log=log))
+        if keep:
+            self._store.add_probe(task.cell_key, probe.report)
+        return probe
+
+    def _run(self, task: Task, cell: ReadyCell, probe: Probe, alone: bool) -> tuple[Trial, bool]:
+        """The trial, and whether anything else ran beside it."""
+        workload = task.job.workload
+        compiling = workload.compiler or task.key in self._compiling
+        with ExitStack() as stack:
+            toolchain = stack.enter_context(self._builder.toolchain()) if compiling else None
+            memory = task.conditions.memory or _USUAL_MEMORY
+            slot = stack.enter_context(self._gate.trial(memory, task.gpus, alone=alone))
+            outcome = stack.enter_context(self._bench.workload(task, cell, slot.gpus, toolchain))
+            if compiling or not outcome.wanted_compiler:
+                trial = judge(task, probe, outcome)
+                log = trial.log or self._store.keep_log(outcome.log)
+                return dataclasses.replace(trial, log=log), slot.crowded
+        self._compiling.add(task.key)
+        return self._run(task, cell, probe, alone)
