@@ -19,7 +19,8 @@ from torch import nn
 
 def block(inputs: int, outputs: int, size: int, stride: int = 1, groups: int = 1) -> List[Any]:
     conv = nn.Conv2d(inputs, outputs, size, stride, size // 2, groups=groups, bias=False)
-    return [conv, nn.BatchNorm2d(outputs), nn.ReLU6()]
+    # Older releases have no bfloat16 backward pass for ReLU6 on the CPU.
+    return [conv, nn.BatchNorm2d(outputs), nn.ReLU6() if support.gpu_count() else nn.ReLU()]
 
 
 class Net(nn.Module):  # type: ignore[misc]
@@ -99,7 +100,9 @@ def train(rank: int, size: int, device: Any, mode: str) -> None:
             gradient = flat(master.grad for master in masters)
             reference = reference_gradient(exact, size, device)
             tolerance = 1e-3 if mode == "off" else 5e-2
-            error = support.check_close(mode + ": averaged gradient", gradient, reference, tolerance)
+            error = support.check_close(
+                mode + ": averaged gradient", gradient, reference, tolerance
+            )
         scaler.step(optimizer)
         scaler.update()
         with torch.no_grad():

@@ -8,8 +8,7 @@ If the backward pass splits the gradient afresh instead of as the forward pass d
     cpu       the same, with a smaller full batch
 """
 
-import copy
-from typing import Any
+from typing import Any, Tuple
 
 import support
 import torch
@@ -34,26 +33,39 @@ def split_forward(model: Any, x: Any) -> Any:
     return torch.cat([model(part) for part in x.chunk(IMITATED)])
 
 
-def gradient(model: Any, output: Any, target: Any) -> Any:
-    model.zero_grad()
-    nn.functional.cross_entropy(output, target).backward()
-    support.synchronize()
-    return torch.cat([parameter.grad.reshape(-1) for parameter in model.parameters()])
+def reference(model: Any, x: Any) -> Tuple[Any, Any]:
+    """Every sample's first row, and the gradient, worked out in float64 without autograd.
+
+    One float32 pass over a million rows rounds too coarsely to be the judge.
+    """
+    weight, bias = (p.detach().cpu().double().reshape(-1) for p in model.parameters())
+    first_rows, gradient = [], weight.new_zeros(2, CLASSES)
+    for index, sample in enumerate(x.cpu().double()):
+        voxels = sample.reshape(-1, 1)
+        output = (voxels * weight + bias).clamp(min=0)
+        first_rows.append(output[0].clone())
+        slope = output.softmax(1)
+        slope[:, index % CLASSES] -= 1
+        slope *= output.sign()
+        gradient += torch.cat([voxels, torch.ones_like(voxels)], 1).t() @ slope
+    return torch.stack(first_rows), gradient.reshape(-1) / (len(x) * ROWS)
 
 
 def check_batch(model: Any, count: int, device: Any) -> float:
     what = "batch of %d" % count
     x = torch.randn(count, 1, SIDE, SIDE, SIDE).to(device)
     # Each sample has a class of its own, so a gradient that reaches the wrong replica shows.
-    target = (torch.arange(count * ROWS) // ROWS % CLASSES).to(device)
+    target = (torch.arange(count) % CLASSES).repeat_interleave(ROWS).to(device)
+    model.zero_grad()
     output = split_forward(model, x)
     rows = output.shape[0]
     support.check(rows == count * ROWS, "%s gave %d rows, not %d" % (what, rows, count * ROWS))
-    single = copy.deepcopy(model)
-    whole = single(x)
-    support.check_close(what + ": output", output[::101], whole[::101], 1e-4)
-    actual, reference = gradient(model, output, target), gradient(single, whole, target)
-    return support.check_close(what + ": gradient", actual, reference, 1e-3)
+    nn.functional.cross_entropy(output, target).backward()
+    support.synchronize()
+    first_rows, gradient = reference(model, x)
+    support.check_close(what + ": output", output[::ROWS], first_rows, 1e-4)
+    actual = torch.cat([parameter.grad.reshape(-1) for parameter in model.parameters()])
+    return support.check_close(what + ": gradient", actual, gradient, 1e-2)
 
 
 def main() -> None:

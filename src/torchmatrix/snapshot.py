@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import stat
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -71,7 +72,7 @@ def take_snapshot(
             shutil.copy2(path, target)
         except FileNotFoundError:
             continue
-        runnable = os.access(target, os.X_OK)
+        runnable = bool(target.stat().st_mode & stat.S_IXUSR)
         listing.append((str(path.relative_to(source)), file_digest(target), runnable))
     names = sorted(str(path.relative_to(source)) for path in ignored if path.name not in _NEVER)
     return Snapshot(source, copy, digest(sorted(listing)), tuple(names))
@@ -84,11 +85,11 @@ def related(one: Path, other: Path) -> bool:
 
 def _walk(folder: Path, skip: set[Path], above: tuple[Path, ...]) -> Iterator[Path]:
     for path in folder.iterdir():
-        if path.name in _NEVER or path in skip or not os.access(path, os.R_OK):
+        if path.name in _NEVER or path in skip or not os.access(path, os.R_OK, effective_ids=True):
             continue
         if path.is_file():
             yield path
-        elif path.is_dir() and os.access(path, os.X_OK):
+        elif path.is_dir() and os.access(path, os.X_OK, effective_ids=True):
             real = path.resolve()
             loops = any(parent.is_relative_to(real) for parent in above)
             if not loops and not any((path / mark).exists() for mark in _MARKS_OF_NOT_SOURCE):

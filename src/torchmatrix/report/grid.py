@@ -1,5 +1,6 @@
 """Arranging results in rows and columns, whatever the output format."""
 
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -26,6 +27,7 @@ class Grid:
 
 def arrange(results: Sequence[Result]) -> Grid:
     """Workloads across; with only one, the glibcs or another axis across instead."""
+    results = _with_known_builds(results)
     named = axes.ordered({axis for result in results for axis in result.asked} | set(_ALWAYS))
     # A param that not every workload has tells columns apart, not rows.
     partial = [
@@ -67,6 +69,25 @@ def arrange(results: Sequence[Result]) -> Grid:
         for part in _consistent(row, shown, column)
     ]
     return Grid([title(axis) for axis in shown], columns, laid_out, constants)
+
+
+def _with_known_builds(results: Sequence[Result]) -> list[Result]:
+    """Where torch did not install or import, its CUDA and cuDNN are known from where it did."""
+
+    def build(result: Result) -> tuple[str | None, ...]:
+        return result.stack["torch"], *(result.asked.get(axis) for axis in axes.LIBRARIES)
+
+    known: dict[tuple[str | None, ...], dict[str, str]] = {}
+    for result in results:
+        if result.loaded["torch"] and result.status is not Status.ERROR:
+            libraries = {a: v for a, v in result.stack.items() if a in _LIBRARY_AXES}
+            known.setdefault(build(result), libraries)
+    return [
+        result
+        if result.loaded["torch"] or build(result) not in known
+        else dataclasses.replace(result, stack={**known[build(result)], **result.stack})
+        for result in results
+    ]
 
 
 def title(axis: str) -> str:

@@ -105,6 +105,8 @@ class Stage:
             "PYTHONDONTWRITEBYTECODE": "1",
             "PYTHONTZPATH": f"{self.python}/share/zoneinfo",
             "OMP_NUM_THREADS": str(threads),
+            # Threads that spin while they wait slow a busy machine tenfold, into false timeouts.
+            "OMP_WAIT_POLICY": "PASSIVE",
             "CUDA_VISIBLE_DEVICES": ",".join(gpus),
             "TORCHMATRIX_WITNESS": f"{self.root}/out",
             **self._cell.env,

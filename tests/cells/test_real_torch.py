@@ -1,0 +1,100 @@
+"""Real torch wheels in real cells. The releases are those of the default matrix."""
+
+import shutil
+
+import pytest
+from driver import ROOT, log_of
+
+# Each fault is a way in which a stack could be broken, planted from outside the workload.
+FAULTS = {
+    "smoke": {
+        "wrap(F, 'conv2d', lambda out: out * 1.001)": "convolution: output is off",
+        "torch.optim.SGD.step = lambda self: None": "three SGD steps is off",
+    },
+    "fp16_gather": {
+        "real = F.conv2d\nF.conv2d = lambda x, w, **k: real(x, w.flip(3) if w.data_ptr() % 16 else w, **k)": (  # noqa: E501
+            "bytes off alignment: output is off"
+        ),
+    },
+    "amp_ddp": {
+        "torch.nn.parallel.DistributedDataParallel.forward = lambda self, x: self.module(x)": (
+            "averaged gradient is off"
+        ),
+        "torch.autocast.__enter__ = torch.autocast.__exit__ = lambda *_: None": "computed in torch.float32",  # noqa: E501
+    },
+    "rnn_memory": {
+        "wrap(torch.nn.LSTM, 'forward', lambda out: (out[0] * float('nan'),))": "LSTM output is off",
+        "wrap(torch.nn.LSTM, 'forward', lambda out: (2 * out[0] - out[0].detach(),))": "gradient is off",
+    },
+    "uneven_batch": {
+        "class Resplit(torch.autograd.Function):\n"
+        "    forward = staticmethod(lambda ctx, *parts, cat=torch.cat: cat(parts))\n"
+        "    backward = staticmethod(lambda ctx, rows: rows.chunk(8))\n"
+        "real = torch.cat\n"
+        "torch.cat = lambda t, *a: Resplit.apply(*t) if t[0].requires_grad else real(t, *a)": (
+            "got [121500, 26] but expected shape compatible with [135000, 26]"
+        ),
+        "wrap(torch, 'cat', lambda out: out.roll(27000, 0) if out.requires_grad else out)": "output is off",  # noqa: E501
+    },
+    "nccl_broadcast": {
+        "real = D.broadcast\nD.broadcast = lambda t, *a, **k: real(t.clone(), *a, **k)": "rank 1 is off",
+    },
+}
+PLANTER = """
+import runpy, sys, torch, torch.distributed as D, torch.nn.functional as F
+def wrap(owner, name, change):
+    real = getattr(owner, name)
+    setattr(owner, name, lambda *a, **k: change(real(*a, **k)))
+{fault}
+runpy.run_path("{workload}.py", run_name="__main__")
+"""
+
+
+@pytest.mark.parametrize(
+    ("workload", "fault", "root"),
+    [
+        pytest.param(workload, fault, root, id=f"{workload}-{number}")
+        for workload, faults in FAULTS.items()
+        for number, (fault, root) in enumerate(faults.items())
+    ],
+)
+def test_each_workloads_checks_can_fail(tm, workload, fault, root):
+    shutil.copytree(ROOT / "matrix/workloads", tm.folder, dirs_exist_ok=True)
+    tm.write("planted.py", PLANTER.format(fault=fault, workload=workload))
+    result = tm.result("planted.py", "-atorch=1.12.1", code=1)
+    assert root in result["root"]
+    assert "TIER cpu" in log_of(result)
+
+
+def test_torchrun_and_dataloader_workers(tm, runtime):
+    tm.write(
+        "my.py",
+        """
+        import torch, torch.distributed as dist
+        if __name__ == "__main__":
+            dist.init_process_group("gloo")
+            total = sum(torch.utils.data.DataLoader(torch.arange(8.0), num_workers=2))
+            dist.all_reduce(total)
+            torch.optim.Adam([total.requires_grad_()])
+            assert total.item() == 56
+            dist.barrier()
+            dist.destroy_process_group()
+        """,
+    )
+    command = "torchrun --standalone --nproc-per-node 2 my.py"
+    result = tm.result("--run", command, "-atorch=2.16.0", runtime, "--timeout=3m")
+    assert result["loaded"] | {"python": None} == {
+        "torch": "2.16.0",
+        "python": None,
+        "glibc": "2.28",
+        "cuda": "13.2",
+        "cudnn": "9.28.1",
+        "nccl": "2.32.3",
+    }
+
+
+def test_old_torch_meets_the_real_glibc(tm, runtime):
+    command = ("--run", "python -c 'import torch'")
+    old, new = tm.results(*command, "-atorch=1.12.1", "-aglibc=2.17,2.41", runtime, code=1)
+    assert (old["status"], old["loaded"]["cudnn"]) == ("pass", "7.6.5")
+    assert (new["status"], new["kind"]) == ("fail", "executable-stack")

@@ -1,0 +1,62 @@
+import contextlib
+import functools
+import os
+
+import pytest
+from driver import Driver
+from hypothesis import settings
+from loopback_index import LoopbackIndex
+
+from torchmatrix.errors import EngineError
+from torchmatrix.runtimes import engine
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+# The tests share the user's layer cache. On a nearly full disk the default budget is nothing,
+# and every test would download its Python again.
+os.environ.setdefault("TORCHMATRIX_CACHE_BUDGET", "25G")
+
+
+@functools.cache
+def _engine_problem():
+    try:
+        engine.connect().close()
+    except EngineError as error:
+        return error.message
+    return None
+
+
+@pytest.fixture
+def docker():
+    """A client. Without an engine the test is skipped, but in CI it fails."""
+    if problem := _engine_problem():
+        if os.environ.get("CI", "").lower() not in ("", "0", "false"):
+            pytest.fail(f"CI needs Docker: {problem}")
+        pytest.skip(f"needs Docker: {problem}")
+    with contextlib.closing(engine.connect()) as client:
+        yield client
+
+
+@pytest.fixture(params=["docker", "process"])
+def runtime(request):
+    """The flag that chooses each runtime in turn."""
+    if request.param == "docker":
+        request.getfixturevalue("docker")
+    return f"--runtime={request.param}"
+
+
+@pytest.fixture
+def tm(tmp_path):
+    folder = tmp_path / "my projéct"
+    folder.mkdir()
+    driver = Driver(folder)
+    driver.env["CUDA_VISIBLE_DEVICES"] = ""
+    return driver
+
+
+@pytest.fixture
+def index(tm):
+    """An empty index on loopback, which `tm` then uses."""
+    with contextlib.closing(LoopbackIndex()) as served:
+        tm.env["TORCHMATRIX_INDEX"] = served.url
+        yield served

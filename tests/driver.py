@@ -1,0 +1,90 @@
+"""Using torchmatrix as a user does: the real command, in a folder of its own."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import psutil
+
+ROOT = Path(__file__).resolve().parents[1]
+BARE = ("-a", "torch=none")
+
+
+class Driver:
+    def __init__(self, folder):
+        self.folder = folder
+        self.env = {}
+        self.prefix = []
+
+    def write(self, name, text):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text), encoding="utf-8")
+        return path
+
+    def start(self, *arguments):
+        return subprocess.Popen(
+            [*self.prefix, sys.executable, "-P", "-m", "torchmatrix", *map(str, arguments)],
+            cwd=self.folder,
+            env={**os.environ, **self.env},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+
+    def __call__(self, *arguments, code=0):
+        with self.start(*arguments) as process:
+            out, err = process.communicate()
+        assert process.returncode == code, out[-3000:] + err
+        assert "Traceback" not in err, err
+        return subprocess.CompletedProcess(arguments, code, out, err)
+
+    def json(self, command, *arguments, code=0):
+        return json.loads(self(command, "--json", *arguments, code=code).stdout)
+
+    def results(self, *arguments, code=0):
+        return self.json("run", *arguments, code=code)["results"]
+
+    def result(self, *arguments, code=0):
+        (only,) = self.results(*arguments, code=code)
+        return only
+
+    def cells(self, *arguments):
+        return self.json("plan", "--run", "true", *arguments)["cells"]
+
+    def refusal(self, *arguments, code=2):
+        """The one message of a command that must not go ahead."""
+        finished = self(*arguments, code=code)
+        assert finished.stdout == ""
+        assert finished.stderr.count("error:") == 1, finished.stderr
+        return finished.stderr
+
+
+def log_of(result):
+    return Path(result["log"]).read_text(encoding="utf-8")
+
+
+def statuses(results):
+    return [result["status"] for result in results]
+
+
+def locked(cell):
+    return {package["name"]: package["version"] for package in cell["lock"]["packages"]}
+
+
+def processes_with(word):
+    """Live processes with this exact argument, those in containers included."""
+    listed = psutil.process_iter(["cmdline"])
+    return [process for process in listed if word in (process.info["cmdline"] or ())]
+
+
+def wait_until(condition, seconds=180):
+    end = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < end, "it never happened"
+        time.sleep(0.05)

@@ -1,0 +1,135 @@
+"""A real simple-API index on loopback, serving small packages that are made on the spot."""
+
+import base64
+import hashlib
+import http.server
+import io
+import json
+import secrets
+import tarfile
+import threading
+import zipfile
+
+
+def wheel_bytes(name, version, files, requires=(), tag="py3-none-any", scripts=None):
+    info = f"{name.replace('-', '_')}-{version}.dist-info"
+    metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+    files = {
+        **files,
+        f"{info}/METADATA": metadata + "".join(f"Requires-Dist: {r}\n" for r in requires),
+        f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n",
+    }
+    if scripts:
+        files[f"{info}/entry_points.txt"] = f"[console_scripts]\n{scripts}\n"
+    record = ""
+    for path, text in files.items():
+        digest = base64.urlsafe_b64encode(hashlib.sha256(text.encode()).digest()).rstrip(b"=")
+        record += f"{path},sha256={digest.decode()},{len(text.encode())}\n"
+    files[f"{info}/RECORD"] = f"{record}{info}/RECORD,,\n"
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for path, text in files.items():
+            archive.writestr(zipfile.ZipInfo(path), text)
+    return buffer.getvalue()
+
+
+class LoopbackIndex:
+    """With `dates` off it serves the HTML form, which has no upload times."""
+
+    def __init__(self):
+        self.projects = {}
+        self.files = {}
+        self.dates = True
+        self.password = None
+        index = self
+
+        class Handler(http.server.BaseHTTPRequestHandler):
+            def do_GET(self):
+                self.wfile.write(self.do_HEAD())
+
+            def do_HEAD(self):
+                status, kind, body = index.answer(self.path, self.headers.get("Authorization"))
+                self.send_response(status)
+                self.send_header("Content-Type", kind)
+                self.send_header("Content-Length", str(len(body)))
+                self.end_headers()
+                return body
+
+            def log_message(self, *_):
+                pass
+
+        self.server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        # Ports are reused, and what is cached about an index goes by its URL.
+        self.url = f"http://127.0.0.1:{self.server.server_port}/{secrets.token_hex(4)}/simple/"
+        threading.Thread(target=self.server.serve_forever, args=(0.02,), daemon=True).start()
+
+    def close(self):
+        self.server.shutdown()
+        self.server.server_close()
+
+    def answer(self, path, authorization):
+        secret = base64.b64encode(f"user:{self.password}".encode()).decode()
+        if self.password and authorization != f"Basic {secret}":
+            return 401, "text/plain", b""
+        name = path.rstrip("/").rpartition("/")[2]
+        if name in self.files:
+            return 200, "application/octet-stream", self.files[name]
+        if name not in self.projects:
+            return 404, "text/plain", b""
+        files = self.projects[name]
+        if self.dates:
+            page = {"meta": {"api-version": "1.1"}, "name": name, "files": files, "versions": []}
+            return 200, "application/vnd.pypi.simple.v1+json", json.dumps(page).encode()
+        links = (
+            f'<a href="{f["url"]}#sha256={f["hashes"]["sha256"]}">{f["filename"]}</a>'
+            for f in files
+        )
+        return 200, "text/html", "\n".join(links).encode()
+
+    def publish(self, name, filename, content, date, yanked=False):
+        self.files[filename] = content
+        self.projects.setdefault(name, []).append(
+            {
+                "filename": filename,
+                "url": f"../../files/{filename}",
+                "hashes": {"sha256": hashlib.sha256(content).hexdigest()},
+                "size": len(content),
+                "upload-time": f"{date}T12:00:00Z",
+                "yanked": yanked,
+            }
+        )
+
+    def add(
+        self,
+        name,
+        version,
+        date="2020-01-01",
+        *,
+        code="",
+        files=None,
+        build="",
+        yanked=False,
+        **options,
+    ):
+        """A wheel with one package, whose `__init__` has its version and then `code`."""
+        module = name.replace("-", "_")
+        files = {f"{module}/__init__.py": f"__version__ = {version!r}\n{code}", **(files or {})}
+        parts = [module, version, build, options.get("tag", "py3-none-any")]
+        content = wheel_bytes(name, version, files, **options)
+        self.publish(name, "-".join(filter(None, parts)) + ".whl", content, date, yanked)
+
+    def add_source(self, name, version, files, date="2020-01-01"):
+        buffer = io.BytesIO()
+        with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
+            for path, text in files.items():
+                member = tarfile.TarInfo(f"{name}-{version}/{path}")
+                member.size = len(text.encode())
+                archive.addfile(member, io.BytesIO(text.encode()))
+        self.publish(name, f"{name}-{version}.tar.gz", buffer.getvalue(), date)
+
+    def add_torch(self, version, date="2021-01-01", **options):
+        """A stand-in for torch, with the two packages that every cell with torch gets."""
+        for companion in ("numpy", "setuptools"):
+            if companion not in self.projects:
+                self.add(companion, "1.0.0", "2019-01-01")
+        self.add("torch", version, date, **options)
