@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -142,13 +143,13 @@ def test_nox_lists_the_cells_with_nothing_but_nox_and_no_network():
     program = (
         "import sys, nox.__main__\n"
         f"sys.modules.update(dict.fromkeys({blocked}))\n"
-        "sys.argv = ['nox', '-l', '--json']\n"
+        "sys.argv = ['nox', '-l']\n"
         "nox.__main__.main()"
     )
     listed = subprocess.run(
-        [sys.executable, "-c", program], cwd=ROOT, capture_output=True, check=True
+        [sys.executable, "-c", program], cwd=ROOT, capture_output=True, check=True, text=True
     )
-    names = [session["session"] for session in json.loads(listed.stdout)]
+    names = re.findall(r"^[*-] (.+?) ->", listed.stdout, re.MULTILINE)
     assert {"matrix", "report", "tests", "lint", "cell(torch=1.12.1, glibc=2.17)"} <= set(names)
     assert "cell(torch=2.6.0, glibc=2.28, cudnn=9.5)" in names
     assert sum(name.startswith("cell(") for name in names) == 10

@@ -23,8 +23,8 @@ FAULTS = {
         "torch.autocast.__enter__ = torch.autocast.__exit__ = lambda *_: None": "computed in torch.float32",  # noqa: E501
     },
     "rnn_memory": {
-        "wrap(torch.nn.LSTM, 'forward', lambda out: (out[0] * float('nan'),))": "LSTM output is off",
-        "wrap(torch.nn.LSTM, 'forward', lambda out: (2 * out[0] - out[0].detach(),))": "gradient is off",
+        "wrap(torch.nn.LSTM, 'forward', lambda o: (o[0] * float('nan'),))": "LSTM output is off",
+        "wrap(torch.nn.LSTM, 'forward', lambda o: (2 * o[0] - o[0].detach(),))": "gradient is off",
     },
     "uneven_batch": {
         "class Resplit(torch.autograd.Function):\n"
@@ -37,7 +37,9 @@ FAULTS = {
         "wrap(torch, 'cat', lambda out: out.roll(27000, 0) if out.requires_grad else out)": "output is off",  # noqa: E501
     },
     "nccl_broadcast": {
-        "real = D.broadcast\nD.broadcast = lambda t, *a, **k: real(t.clone(), *a, **k)": "rank 1 is off",
+        "real = D.broadcast\nD.broadcast = lambda t, *a, **k: real(t.clone(), *a, **k)": (
+            "rank 1 is off"
+        ),
     },
 }
 PLANTER = """

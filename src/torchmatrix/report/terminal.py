@@ -8,7 +8,7 @@ import tabulate
 from torchmatrix.report import summary
 from torchmatrix.report.grid import Footnotes, Grid, arrange
 from torchmatrix.results import Result, Run, Status
-from torchmatrix.text import one_line
+from torchmatrix.text import one_line, printable
 
 WIDTH = 100
 _WIDEST_LABEL = 22
@@ -46,7 +46,8 @@ def render(run: Run, width: int = WIDTH, colour: bool = False) -> str:
 def paragraph(lines: Sequence[str], width: int = WIDTH) -> str:
     """Each line wrapped, with a hanging indent."""
     options = {"subsequent_indent": "    ", "break_on_hyphens": False}
-    return "\n".join(textwrap.fill(line, width, **options) for line in lines)  # type: ignore[arg-type]
+    filled = (textwrap.fill(printable(line), width, **options) for line in lines)  # type: ignore[arg-type]
+    return "\n".join(filled)
 
 
 def table(rows: Sequence[Sequence[str]], titles: Sequence[str] = ()) -> str:
