@@ -88,3 +88,7 @@ def wait_until(condition, seconds=180):
     while not condition():
         assert time.monotonic() < end, "it never happened"
         time.sleep(0.05)
+
+
+def culprits(answer):
+    return [(culprit["axis"], culprit["good"], culprit["bad"]) for culprit in answer["culprits"]]

@@ -14,12 +14,18 @@ from torchmatrix.text import one_line, without_credentials
 
 POLL_SECONDS = 0.2
 cancelled = threading.Event()
+_thread = threading.local()
 
 
 def check_cancelled() -> None:
     """Unwind this thread if the run has been interrupted."""
-    if cancelled.is_set():
+    if cancelled.is_set() or getattr(_thread, "abandoned", cancelled).is_set():
         raise Cancelled
+
+
+def abandon_on(event: threading.Event) -> None:
+    """From now on this event interrupts this one thread."""
+    _thread.abandoned = event
 
 
 @dataclass(frozen=True)

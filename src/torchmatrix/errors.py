@@ -54,6 +54,12 @@ class DiskFullError(HarnessError):
         )
 
 
+class LayerDamaged(HarnessError):
+    """A trial changed a layer, so no trial on it can be trusted."""
+
+    kind = "layer-damaged"
+
+
 class StoreError(HarnessError):
     """The result store cannot be read or written."""
 

@@ -6,7 +6,7 @@ import json
 import os
 import secrets
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -55,14 +55,16 @@ class Request:
 
 @dataclass(frozen=True)
 class Plan:
-    """A resolved request. `folder` is scratch space that lasts as long as the plan."""
+    """A request and the means to resolve it. `folder` is scratch space that lasts as long."""
 
     request: Request
     matrix: Matrix
-    jobs: list[Job]
+    sources: Sources
+    planner: Planner
     builder: Builder
     folder: Path
     leave_out: tuple[Path, ...]
+    jobs: Sequence[Job] = ()
 
     @property
     def recipes(self) -> list[Recipe]:
@@ -74,7 +76,16 @@ class Plan:
 
 @contextlib.contextmanager
 def planned(request: Request, progress: Progress) -> Iterator[Plan]:
-    """Check and resolve a request. Wrong usage is found before the network or engine is needed."""
+    """Check a request, and resolve all its jobs."""
+    with opened(request, progress) as plan:
+        with progress.working("resolving"):
+            jobs = plan.planner.plan(plan.matrix, request.cell)
+        yield dataclasses.replace(plan, jobs=jobs)
+
+
+@contextlib.contextmanager
+def opened(request: Request, progress: Progress) -> Iterator[Plan]:
+    """A plan with no jobs yet. Wrong usage is found before the network or engine is needed."""
     commands.cancelled.clear()
     check_platform()
     check_runtime_name(request.runtime)
@@ -84,22 +95,22 @@ def planned(request: Request, progress: Progress) -> Iterator[Plan]:
     sources = Sources.open(settings)
     builder = Builder(sources, read_image_glibc, progress)
     sweep(settings.cache)
-    leave_out = (request.results.resolve(), settings.cache)
+    results = request.results.resolve()
+    # Writing a report there must not void the trials of a workload whose folder holds it.
+    reports = (path for suffix in ("md", "html") for path in results.glob(f"*.{suffix}"))
+    leave_out = (results / "local", *reports, settings.cache)
     with workspace(settings.cache) as folder:
         projects = Projects(sources, folder / "projects", leave_out)
         planner = Planner(sources, Stacks(sources, projects, builder.interpreter, replay))
-        with progress.working("resolving"):
-            jobs = planner.plan(matrix, request.cell)
-        yield Plan(request, matrix, jobs, builder, folder, leave_out)
+        yield Plan(request, matrix, sources, planner, builder, folder, leave_out)
 
 
-def execute(plan: Plan, store: Store, progress: Progress) -> Run:
-    """Run a plan. Each result is in the store from the moment that it is known."""
+def start(plan: Plan, store: Store, progress: Progress) -> tuple[Run, Runner]:
+    """The record of a new run on this host, not stored yet, and what runs its trials."""
     request, host = plan.request, detect_host()
     runtime = choose_runtime(request.runtime, plan.builder, progress)
     tasks = Tasks(host, runtime.name, plan.folder / "snapshots", plan.leave_out, progress)
     runner = Runner(host, runtime, plan.builder, store, tasks, request.options)
-    known, pending = runner.triage(plan.jobs)
     run = Run(
         secrets.token_hex(4),
         now(),
@@ -108,18 +119,20 @@ def execute(plan: Plan, store: Store, progress: Progress) -> Run:
         request.options.device,
         len(plan.jobs),
     )
+    return run, runner
+
+
+def execute(plan: Plan, store: Store, progress: Progress) -> Run:
+    """Run a plan. Each result is in the store from the moment that it is known."""
+    run, runner = start(plan, store, progress)
+    known, pending = runner.triage(plan.jobs)
     store.add_run(run)
     progress.expect(len(plan.jobs))
 
     def deliver(findings: Mapping[int, Finding], quietly: bool = False) -> None:
         results = {}
         for position, finding in findings.items():
-            job = plan.jobs[position]
-            results[position] = dataclasses.replace(
-                summarize(job, finding.trials, plan.matrix.expect, reused=finding.reused),
-                id=f"{run.id}.{position + 1}",
-                command=_repeating(plan, job, runtime.name),
-            )
+            results[position] = result_of(plan, run, position, plan.jobs[position], finding)
         store.add_results(run.id, results)
         for result in results.values():
             progress.finished("" if quietly else _announcement(result))
@@ -129,14 +142,24 @@ def execute(plan: Plan, store: Store, progress: Progress) -> Run:
     return store.run(run.id)
 
 
+def result_of(plan: Plan, run: Run, position: int, job: Job, finding: Finding) -> Result:
+    """As it is stored, with its id and the command that repeats it."""
+    command = repeating(plan, job, run.runtime)
+    return dataclasses.replace(
+        summarize(job, finding.trials, plan.matrix.expect, reused=finding.reused),
+        id=f"{run.id}.{position + 1}",
+        command=f"cd {shlex.quote(os.fspath(Path.cwd()))} && {command}",
+    )
+
+
 def _announcement(result: Result) -> str:
     cell = {axis: result.stack[axis] for axis in ("torch", *result.asked) if axis in result.stack}
     took = "" if result.seconds is None else f" ({result.seconds:.1f} s)"
     return f"{result.status:5} {result.workload} on {axes.label(cell)}{took}"
 
 
-def _repeating(plan: Plan, job: Job, runtime: str) -> str:
-    """The shell command that runs this one job again, on the same files."""
+def repeating(plan: Plan, job: Job, runtime: str, *, locked: bool = True) -> str:
+    """The shell command that runs this one job again. Without its lock it works anywhere."""
     request, source = plan.request, plan.matrix.source
     if source and source.is_relative_to(resources.PACKAGE):
         source = None
@@ -151,9 +174,13 @@ def _repeating(plan: Plan, job: Job, runtime: str) -> str:
             if spelled in (axes.HOST, axes.BUNDLED) and axes.is_version_axis(axis)
             else job.stack[axis]
         )
+        if spelled.startswith("==") and axis.startswith(("torch", "pkg.")) and not locked:
+            value = f"=={value}"
         words += ["-a", axes.assignment(axis, value)]
-    if recipe:
+    if recipe and locked:
         words += ["--lock", recipe.lock.id]
+    elif recipe and "python" not in job.asked:
+        words += ["-a", f"python={recipe.lock.python_minor}"]
     words += ["--runtime", runtime, "--fresh"]
     if request.options.device != "auto":
         words += ["--device", request.options.device]
@@ -161,9 +188,7 @@ def _repeating(plan: Plan, job: Job, runtime: str) -> str:
         words += ["--index", without_credentials(request.index)]
     if request.results != DEFAULT_RESULTS:
         words += ["--results", str(request.results)]
-    return (
-        f"cd {shlex.quote(os.fspath(Path.cwd()))} && torchmatrix run {shlex.join([*words, *last])}"
-    )
+    return f"torchmatrix run {shlex.join([*words, *last])}"
 
 
 def _read_lock(name: str, results: Path) -> Lock:

@@ -10,6 +10,9 @@ class Progress:
     def note(self, text: str) -> None:
         """Something that the user should know."""
 
+    def status(self, text: str) -> None:
+        """The latest step of work whose length is not known."""
+
     def expect(self, results: int) -> None:
         """This many more results are coming."""
 

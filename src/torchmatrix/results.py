@@ -44,7 +44,8 @@ def now() -> str:
 class Trial:
     """One run of a workload, judged; or the reason why there was none.
 
-    A metric that was not a finite number is None. `log` is a file name in the store.
+    A metric that was not a finite number is None. `log` is a file name in the store. `crowded`
+    says that other work of ours ran beside it, so that its timings mean little.
     """
 
     status: Status
@@ -57,6 +58,7 @@ class Trial:
     metrics: Mapping[str, float | None] = field(default_factory=dict)
     seconds: float | None = None
     peak_memory: int | None = None
+    crowded: bool = False
     log: str | None = None
     date: str = field(default_factory=now)
 
@@ -80,7 +82,10 @@ class Result(Trial):
 
 @dataclass(frozen=True)
 class Run:
-    """One command's results. `planned` is more than their number if it was interrupted."""
+    """One command's results. `planned` is more than their number if it was interrupted.
+
+    `bisect` is the answer of a search that came to an end, as its JSON has it.
+    """
 
     id: str
     date: str
@@ -89,6 +94,7 @@ class Run:
     device: str
     planned: int
     results: tuple[Result, ...] = ()
+    bisect: Mapping[str, Any] | None = None
 
     @property
     def exit_code(self) -> int:

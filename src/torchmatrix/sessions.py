@@ -18,7 +18,7 @@ _PATIENCE = 60.0
 def register(
     definition: Path, python: Callable[[nox.Session], str] = lambda _: sys.executable
 ) -> None:
-    """Add `matrix`, `report` and one `cell` for each cell. `python` has torchmatrix installed."""
+    """Add `matrix`, `bisect`, `report` and each `cell`. `python` has torchmatrix installed."""
 
     def torchmatrix(session: nox.Session, *arguments: str) -> None:
         session.run(
@@ -29,12 +29,20 @@ def register(
             log=False,
         )
 
+    def named() -> list[str]:
+        """Where it would be found anyway, it is not named: with a script, none is then read."""
+        found = find_definition().resolve() == definition.resolve()
+        return [] if found else ["-c", str(definition)]
+
     @nox.session(python=False)
     def matrix(session: nox.Session) -> None:
         """Run the matrix and print the table. Flags of `torchmatrix run` go after --."""
-        # Where `run` would find it anyway, it is not named: with a script, none is then read.
-        found = find_definition().resolve() == definition.resolve()
-        torchmatrix(session, "run", *([] if found else ["-c", str(definition)]))
+        torchmatrix(session, "run", *named())
+
+    @nox.session(python=False, default=False)
+    def bisect(session: nox.Session) -> None:
+        """Find what broke a workload. Flags of `torchmatrix bisect` go after --."""
+        torchmatrix(session, "bisect", *named())
 
     @nox.session(python=False, default=False)
     def report(session: nox.Session) -> None:

@@ -93,8 +93,12 @@ def _walk(folder: Path, skip: set[Path], above: tuple[Path, ...]) -> Iterator[Pa
             real = path.resolve()
             loops = any(parent.is_relative_to(real) for parent in above)
             if not loops and not any((path / mark).exists() for mark in _MARKS_OF_NOT_SOURCE):
-                yield path
-                yield from _walk(path, skip, (*above, real))
+                inside = _walk(path, skip, (*above, real))
+                first = next(inside, None)
+                # A folder that holds only results comes and goes without changing the snapshot.
+                if first or not (path / "local" / STORE_FILE).exists():
+                    yield from (path, first) if first else (path,)
+                    yield from inside
 
 
 def _git_ignored(folder: Path) -> list[Path]:

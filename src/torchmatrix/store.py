@@ -125,9 +125,13 @@ class Store:
         return dict(json.loads(rows[0][0])) if rows else None
 
     def add_run(self, run: Run) -> None:
-        """Record its start. Results follow one by one."""
+        """Record its start, or what has changed since. Results follow one by one."""
         facts = {name: value for name, value in vars(run).items() if name != "results"}
-        self._query("INSERT INTO runs (id, data) VALUES (?, ?)", run.id, json.dumps(facts))
+        self._query(
+            "INSERT INTO runs (id, data) VALUES (?, ?)"
+            " ON CONFLICT (id) DO UPDATE SET data = excluded.data",
+            *(run.id, json.dumps(facts)),
+        )
 
     def add_results(self, run_id: str, results: Mapping[int, Result]) -> None:
         """By their positions in the run."""
@@ -142,7 +146,13 @@ class Store:
             for position, result in results.items():
                 data = json.dumps({**vars(result), "lock": None})
                 key = keys[result.lock] if result.lock else None
-                self._query("INSERT INTO results VALUES (?, ?, ?, ?)", run_id, position, key, data)
+                self._query(
+                    "INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?)",
+                    run_id,
+                    position,
+                    key,
+                    data,
+                )
 
     def run(self, run_id: str | None = None) -> Run:
         """By its id or the start of it; the latest if none is given."""
@@ -154,7 +164,8 @@ class Store:
         )
         if len(matching) != 1:
             raise UsageError(
-                f"there is no one run {run_id!r}", suggest(str(run_id), matching or ids[:5])
+                f"there is {'more than one' if matching else 'no'} run {run_id!r}",
+                suggest(str(run_id), matching or ids[:5]),
             )
 
         @functools.cache
@@ -168,6 +179,17 @@ class Store:
         results = tuple(Result(**{**_fields(data), "lock": lock(key)}) for key, data in rows)
         facts = json.loads(self._query("SELECT data FROM runs WHERE id = ?", *matching)[0][0])
         return dataclasses.replace(Run(**facts), results=results)
+
+    def values_asked(self, workload: str) -> set[tuple[str, str]]:
+        """Each axis that any stored result of the workload named, with each value as resolved."""
+        rows = self._query("SELECT data FROM results WHERE instr(data, ?)", json.dumps(workload))
+        results = (json.loads(data) for (data,) in rows)
+        return {
+            (axis, result["stack"][axis])
+            for result in results
+            if result["workload"] == workload and result["runs"]
+            for axis in result["asked"].keys() & result["stack"].keys()
+        }
 
     def lock(self, lock_id: str) -> Lock:
         """A lock of some stored result."""

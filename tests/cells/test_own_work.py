@@ -1,7 +1,10 @@
 """The user's own scripts, commands, projects and data as workloads."""
 
+import os
+import subprocess
 import textwrap
 
+import pytest
 from driver import BARE, log_of, statuses
 
 from torchmatrix.snapshot import MAX_BYTES
@@ -164,3 +167,49 @@ def test_each_workload_has_its_own_params_and_requirements(tm, index):
         ("without", None, "missing-module"),
     ]
     assert "with n=1  with n=2  without" in tm("report").stdout
+
+
+VANDAL = """
+import dep, sys
+for path in (dep.__file__, dep.__path__[0] + "/../planted.py", *sys.argv[1:]):
+    try:
+        with open(path, "a") as file:
+            file.write("raise SystemExit('damaged')")
+    except OSError as error:
+        print(error.strerror)
+"""
+
+
+def test_layers_and_mounts_are_read_only(tm, index, runtime):
+    if subprocess.run(["unshare", "--user", "--map-root-user", "--mount", "true"]).returncode:
+        pytest.skip("needs a mount namespace")
+    index.add("dep", "1.0", code=f"# {index.url}\n")
+    tm.write("my.py", VANDAL)
+    data = tm.write("../data/a", "mine").resolve()
+    result = tm.result(*BARE, runtime, "--requires=dep", "--mount=../data", "my.py", data)
+    assert log_of(result) == "Read-only file system\n" * 3
+    assert data.read_text() == "mine"
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="needs root, to take namespaces away")
+def test_without_a_namespace_a_damaged_layer_is_an_error_and_is_made_again(tm, index):
+    index.add("dep", "1.0", code=f"# {index.url}\n")
+    tm.write("my.py", VANDAL)
+    arguments = (*BARE, "--runtime=process", "--requires=dep")
+    # Without these capabilities root can neither mount, nor map itself in a user namespace.
+    tm.prefix = ["setpriv", "--bounding-set=-sys_admin,-setfcap"]
+    damaged = tm.result(*arguments, "my.py", code=3)
+    assert (damaged["status"], damaged["kind"]) == ("error", "layer-damaged")
+    check = "import dep, importlib.util as u; assert not u.find_spec('planted')"
+    assert tm.result(*arguments, "--run", f'python -c "{check}"')["status"] == "pass"
+
+
+def test_the_users_own_files_in_the_results_folder_are_in_the_cell(tm):
+    tm.write("my.py", "assert open('results/golden.txt').read() == '42'")
+    tm.write("results/golden.txt", "42")
+    assert tm.result("my.py", *BARE)["status"] == "pass"
+    tm("report", "-o", "results/table.md")
+    assert "| pass cpu" in (tm.folder / "results/table.md").read_text()
+    assert tm.result("my.py", *BARE)["reused"]
+    (tm.folder / "results/golden.txt").unlink()
+    assert "It runs in a copy of" in tm.result("my.py", *BARE, code=1)["reason"]

@@ -152,6 +152,22 @@ def test_a_lock_is_replayed_whatever_has_been_released_since(tm, index):
     for name in (first["lock"]["id"], "../lock.json"):
         assert tm.result(*arguments, "--lock", name, "--fresh")["lock"] == first["lock"]
     assert "contradicts" in tm.refusal("run", *arguments, "--lock", "../lock.json", "-apython=3.8")
+    index.add("other", "1.0")
+    for requirement in ("dep>=2", "other"):
+        refusal = tm.refusal("run", *arguments, "--lock=../lock.json", "--requires", requirement)
+        assert f"{requirement} contradicts" in refusal
+
+
+def test_a_release_for_other_platforms_is_passed_over_or_incompatible(tm, index):
+    for name in ("nvidia-cudnn-cu12", "dep"):
+        index.add(name, "9.0.0.312")
+        index.add(name, "9.0.0.312.post1", tag="py3-none-win_amd64")
+        index.add(name, "9.1.0.70", tag="py3-none-win_amd64")
+    index.add_torch("2.0.0", requires=["nvidia-cudnn-cu12==9.0.0.312"])
+    for axis in ("cudnn", "pkg.dep"):
+        linux, windows = tm.cells("-a", f"{axis}=9.0,9.1")
+        assert linux["stack"][axis] == "9.0.0.312"
+        assert "has no wheel for x86-64 Linux" in windows["reason"]
 
 
 def test_plan_counts_what_is_missing_and_installs_nothing(tm, index):

@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from torchmatrix import commands
-from torchmatrix.cli import machine, stored, testing
+from torchmatrix.cli import bisecting, machine, stored, testing
 from torchmatrix.cli.starter import init
 from torchmatrix.errors import Cancelled, DiskFullError, TorchmatrixError
 from torchmatrix.text import printable
@@ -28,6 +28,7 @@ app = typer.Typer(
 for _command in (
     testing.run,
     testing.plan,
+    bisecting.bisect,
     stored.report,
     stored.show,
     machine.cache,

@@ -21,6 +21,9 @@ class Lines(Progress):
         with self._mutex:
             print(one_line(text, 1000), file=sys.stderr, flush=True)
 
+    def status(self, text: str) -> None:
+        self.note(text)
+
     def expect(self, results: int) -> None:
         self._total += results
 
@@ -65,6 +68,9 @@ class Bars(Progress):
 
     def note(self, text: str) -> None:
         self._bars.console.print(one_line(text, 1000), markup=False, highlight=False, emoji=False)
+
+    def status(self, text: str) -> None:
+        self._bars.update(self._results, description=one_line(text, 70), visible=True)
 
     def expect(self, results: int) -> None:
         self._total += results

@@ -29,16 +29,17 @@ def progress() -> Iterator[Progress]:
 
 def render_run(run: "Run", store: "Store", style: str, to_screen: bool = True) -> str:
     """A run in one of the report formats."""
-    from torchmatrix.report import document, markdown, terminal
+    from torchmatrix.report import bisect, document, markdown, terminal
 
     if style == "json":
         return document.dump(document.run_document(run, store.log_path))
     if style == "markdown":
-        return markdown.render(run)
-    if to_screen and sys.stdout.isatty():
-        width = max(shutil.get_terminal_size().columns, 60)
-        return terminal.render(run, width, colour=not os.environ.get("NO_COLOR"))
-    return terminal.render(run)
+        return markdown.render_blocks(bisect.blocks(run)) if run.bisect else markdown.render(run)
+    on_screen = to_screen and sys.stdout.isatty()
+    width = max(shutil.get_terminal_size().columns, 60) if on_screen else terminal.WIDTH
+    if run.bisect:
+        return terminal.render_blocks(bisect.blocks(run), width)
+    return terminal.render(run, width, colour=on_screen and not os.environ.get("NO_COLOR"))
 
 
 def write(text: str, path: Path | None = None) -> None:

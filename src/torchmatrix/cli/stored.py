@@ -26,14 +26,18 @@ class Format(enum.StrEnum):
 
 def report(
     run: Annotated[str | None, Argument(help="A run's id; the latest unless given.")] = None,
-    style: Annotated[Format, Option("--format", "-f")] = Format.TERMINAL,
+    style: Annotated[
+        Format | None, Option("--format", "-f", help="As -o's suffix says, or else terminal.")
+    ] = None,
     path: Annotated[Path | None, Option("--output", "-o", help="Write to this file.")] = None,
     results: o.Results = Path("results"),
     as_json: o.Json = False,
 ) -> None:
-    """Print the table of a stored run."""
+    """Print a stored run or bisect."""
     from torchmatrix.store import Store
 
+    suffixes = {".md": Format.MARKDOWN, ".json": Format.JSON}
+    style = style or suffixes.get(path.suffix.lower() if path else "", Format.TERMINAL)
     with contextlib.closing(Store(results, create=False)) as store:
         text = output.render_run(store.run(run), store, "json" if as_json else style, path is None)
     output.write(text, path)

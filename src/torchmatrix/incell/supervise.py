@@ -155,7 +155,8 @@ def watch(child: int, output: int, log: Log, alive: int, order: Dict[str, Any]) 
         "code": code,
         "stopped": stopped,
         "seconds": seconds,
-        "peak": peak,
+        # Sampling misses a short peak, which the kernel has for the largest single process.
+        "peak": max(peak, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024),
         "programs": sorted(programs),
     }
 

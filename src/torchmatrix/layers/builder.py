@@ -57,7 +57,7 @@ class Builder:
         self.cache = LayerCache(sources.settings.cache, sources.settings.budget)
         self._sources = sources
         self._read_image = read_image
-        self._progress = progress
+        self.progress = progress
 
     def missing(self, recipes: Iterable[Recipe]) -> list[Layer]:
         """The layers of these recipes that are not in the cache, each once."""
@@ -89,6 +89,17 @@ class Builder:
         base, python, union = map(self.cache.path, (parts.base, parts.python, parts.union))
         return CellLayers(base, python, union, recipe.lock.python_minor)
 
+    def prefetch(self, recipe: Recipe) -> None:
+        """Build them in this thread alone, so that it can be abandoned; only if there is room."""
+        with ExitStack() as lease:
+            layers = self._parts(recipe).all()
+            for layer in layers:
+                self.cache.hold(layer, lease)
+            if self.cache.make_room(sum(layer.size for layer in self.missing([recipe]))):
+                for layer in layers:
+                    commands.check_cancelled()
+                    self.cache.build(layer)
+
     @contextlib.contextmanager
     def toolchain(self) -> Iterator[Path]:
         """The folder of the compilers."""
@@ -110,7 +121,7 @@ class Builder:
             if layer.download and not self.cache.has(layer):
                 self.cache.make_room(layer.size)
                 self.cache.check_disk(layer.size)
-                with self._progress.working(
+                with self.progress.working(
                     f"fetching {layer.label} ({rough_size(layer.download)})"
                 ):
                     self._build(layer)
@@ -140,7 +151,7 @@ class Builder:
         names = {layer.name for layer in missing}
         threads = min(_MOST_DOWNLOADS, len(os.sched_getaffinity(0)) + 1)
         with (
-            self._progress.working(label, download) as advance,
+            self.progress.working(label, download) as advance,
             ThreadPoolExecutor(threads) as pool,
         ):
 

@@ -17,6 +17,7 @@ from torchmatrix.workspace import locked, workspace
 
 _KEPT_FREE = 0.2
 _META = "layer.json"
+_DAMAGED = "damaged"
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,23 @@ class LayerCache:
 
     def has(self, layer: Layer) -> bool:
         """Whether it is built."""
-        return (self._layers / layer.name / _META).exists() and self.path(layer).is_dir()
+        return self.is_intact(self.path(layer))
+
+    def is_intact(self, root: Path) -> bool:
+        """Whether the layer with these files is built, and has not been discarded."""
+        return (
+            (root.parent / _META).exists()
+            and not (root.parent / _DAMAGED).exists()
+            and root.is_dir()
+        )
+
+    def discard(self, name: str) -> None:
+        """Have a damaged layer made again, and all that share files with it."""
+        entries = self.entries()
+        shared = {name, *(need for entry in entries if entry.name == name for need in entry.needs)}
+        for entry in entries:
+            if shared & {entry.name, *entry.needs}:
+                (self._layers / entry.name / _DAMAGED).touch()
 
     def hold(self, layer: Layer, lease: ExitStack) -> None:
         """Keep it from eviction, built or not, until `lease` closes."""

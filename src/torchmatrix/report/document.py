@@ -16,9 +16,10 @@ def dump(document: object) -> str:
 
 
 def run_document(run: Run, log_path: LogPath) -> dict[str, Any]:
-    """What `run --json` and `report --format json` print."""
+    """What `run --json`, `bisect --json` and `report --format json` print."""
     results = [result_document(result, run, log_path) for result in run.results]
-    return {"format": FORMAT, **vars(run), "results": results}
+    facts = {name: value for name, value in vars(run).items() if name != "bisect"}
+    return {"format": FORMAT, **facts, **(run.bisect or {}), "results": results}
 
 
 def result_document(result: Result, run: Run, log_path: LogPath) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from torchmatrix import resources
 from torchmatrix.results import Result, Status
 from torchmatrix.spec import axes
 from torchmatrix.text import one_line
@@ -176,7 +177,8 @@ def _explanation(result: Result) -> str:
     often = (
         f"failed {result.failures} of {result.runs} runs, " if result.status is Status.FLAKY else ""
     )
-    obvious = result.kind in ("assertion", "exception") and "git ignores" not in str(result.reason)
+    usual = resources.data("failures")["kinds"].get(result.kind)
+    obvious = result.kind in ("assertion", "exception") and result.reason in (usual, None)
     return f"{known}{often}{result.kind}: {result.root}" + (
         "" if obvious else f" -- {result.reason}"
     )

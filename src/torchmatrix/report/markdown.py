@@ -1,19 +1,43 @@
 """A run as GitHub-flavoured Markdown."""
 
 import re
+from collections.abc import Iterable
 
 import tabulate
 
 from torchmatrix.report import summary
+from torchmatrix.report.blocks import Block, Code, Headline, Link, Table, Text
 from torchmatrix.report.grid import Footnotes, arrange
 from torchmatrix.results import Result, Run
-from torchmatrix.text import one_line
+from torchmatrix.text import one_line, printable
 
 
 def escape(text: str) -> str:
     """Text that stays text: no markup, no HTML, no link and no end of a table cell."""
     plain = one_line(text, 2000).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     return re.sub(r"[\\`*_\[\]|~$@]|:(?=//)|(?<=www)\.", r"\\\g<0>", plain)
+
+
+def render_blocks(blocks: Iterable[Block]) -> str:
+    """Ready to paste into an issue."""
+
+    def text(block: Block) -> str:
+        match block:
+            case Headline(line):
+                return f"### {escape(line)}"
+            case Text(lines):
+                return "\n\n".join(map(escape, lines))
+            case Table(titles, rows):
+                head, *cells = ([escape(cell) for cell in row] for row in (titles, *rows))
+                return tabulate.tabulate(cells, head, "github", disable_numparse=True)
+            case Code(title, lines):
+                code = printable("\n".join(lines))
+                fence = "`" * (1 + max([2, *map(len, re.findall("`+", code))]))
+                return f"{escape(title)}\n\n{fence}\n{code}\n{fence}"
+            case Link(title, url):
+                return f"{escape(title)}: <{url}>"
+
+    return "\n\n".join(map(text, blocks)) + "\n"
 
 
 def render(run: Run) -> str:

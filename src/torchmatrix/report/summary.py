@@ -61,6 +61,10 @@ def closing(run: Run) -> list[str]:
             else "Every result that ran is"
         )
         lines.append(f"{which} reused from earlier trials, the oldest of {since}; --fresh reruns.")
+        if run.runtime == "process":
+            lines.append(
+                "A change to a file outside the workload's folder counts only with --input."
+            )
     if len(results) < run.planned:
         lines.append(
             f"Unfinished: {run.planned - len(results)} of {run.planned} results are missing."

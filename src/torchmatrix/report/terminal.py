@@ -1,11 +1,12 @@
 """A run as text for a terminal."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import tabulate
 
 from torchmatrix.report import summary
+from torchmatrix.report.blocks import Block, Code, Headline, Link, Table, Text
 from torchmatrix.report.grid import Footnotes, Grid, arrange
 from torchmatrix.results import Result, Run, Status
 from torchmatrix.text import one_line, printable
@@ -41,6 +42,26 @@ def render(run: Run, width: int = WIDTH, colour: bool = False) -> str:
         ]
         blocks.append(paragraph(lines, width).replace("\xa0", " "))
     return "\n\n".join([*blocks, paragraph(summary.closing(run), width)]) + "\n"
+
+
+def render_blocks(blocks: Iterable[Block], width: int = WIDTH) -> str:
+    """Commands and links are never wrapped, so that they can be copied."""
+
+    def text(block: Block) -> str:
+        match block:
+            case Headline(line):
+                return paragraph([line], width)
+            case Text(lines):
+                return paragraph(lines, width)
+            case Table(titles, rows):
+                cells = [[one_line(cell, 60) for cell in row] for row in rows]
+                return table(cells, list(map(one_line, titles)))
+            case Code(title, lines):
+                return "\n".join([paragraph([title], width), *(f"  {printable(x)}" for x in lines)])
+            case Link(title, url):
+                return one_line(f"{title}: {url}")
+
+    return "\n\n".join(map(text, blocks)) + "\n"
 
 
 def paragraph(lines: Sequence[str], width: int = WIDTH) -> str:

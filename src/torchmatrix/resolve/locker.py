@@ -34,6 +34,7 @@ class Wanted:
     values: Mapping[str, str]
     requires: Requires
     as_of: str | None
+    python_near: int | None = None
 
     @property
     def packages(self) -> dict[str, str]:
@@ -81,6 +82,8 @@ class Locker:
                     others = "" if asked or pythons == known else ", which the other pins rule out"
                     raise Incompatible(refusal.kind, refusal.reason + others) from None
             pythons = fitting
+        if near := wanted.python_near:
+            return sorted(pythons, key=lambda python: (abs(python.minor - near), python))
         preferred = Version(resources.data("layers")["python"]["preferred"]).minor
         # A torch release supports its newest Python only in part: 2.0 cannot compile on 3.11.
         newest = max(p for p in known if wheels.fits(pins["torch"], p)) if "torch" in pins else None
@@ -140,8 +143,9 @@ class Locker:
                     reason = f"without torch there is no {title} to swap"
                 raise Incompatible("not-swappable", reason)
             releases = self._sources.index.releases(bundled.name)
-            unusable = [v for v, release in releases.items() if release.yanked]
-            found = versions.select(pattern, [v for v in releases if v.major], unusable)
+            found = versions.select_releases(
+                pattern, {v: r for v, r in releases.items() if v.major}
+            )
             if not found:
                 reason = f"torch {torch} uses {bundled.name}, which has no release {pattern}"
                 raise Incompatible("not-swappable", reason)

@@ -76,7 +76,8 @@ class Planner:
         self, key: _GroupKey, glibcs: set[str | None], matrix: Matrix
     ) -> dict[str | None, Outcome]:
         commands.check_cancelled()
-        return self._stacks.resolve(Wanted(dict(key[0]), key[1], matrix.as_of), glibcs)
+        wanted = Wanted(dict(key[0]), key[1], matrix.as_of, matrix.python_near)
+        return self._stacks.resolve(wanted, glibcs)
 
     def _drafts(
         self, matrix: Matrix, cells: list[Cell], pool: ThreadPoolExecutor

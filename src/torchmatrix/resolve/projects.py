@@ -27,7 +27,7 @@ from torchmatrix.workspace import workspace
 
 @dataclass(frozen=True)
 class Project:
-    """`copy` is a frozen source folder or wheel."""
+    """`copy` is a frozen source folder or wheel, less the files that git has `ignored`."""
 
     locked: Locked
     source: Path
@@ -35,6 +35,7 @@ class Project:
     requires: tuple[str, ...]
     requires_python: str | None
     extras: tuple[str, ...]
+    ignored: tuple[str, ...] = ()
 
     def requirements(self, extras: tuple[str, ...], python: Version) -> list[Requirement]:
         """What it needs on this Python with these extras, markers already applied."""
@@ -85,12 +86,14 @@ class Projects:
 
     def _read(self, path: Path) -> Project:
         copy = self._folder / digest(path) / path.name
+        ignored: tuple[str, ...] = ()
         if path.is_file():
             copy.parent.mkdir(parents=True)
             key = file_digest(Path(shutil.copy(path, copy)))
         else:
             try:
-                key = snapshot.take_snapshot(path, copy, leave_out=self._leave_out).digest
+                frozen = snapshot.take_snapshot(path, copy, leave_out=self._leave_out)
+                key, ignored = frozen.digest, frozen.ignored
             except snapshot.TooBig:
                 raise UsageError(
                     f"requires: {path} is too big to copy",
@@ -109,6 +112,7 @@ class Projects:
             tuple(facts.get("requires_dist") or ()),
             facts.get("requires_python"),
             tuple(map(canonicalize_name, facts.get("provides_extra") or ())),
+            ignored,
         )
 
     def _built_metadata(self, project: Project) -> Mapping[str, Any]:

@@ -1,7 +1,10 @@
 """Resolving the cells that differ only in glibc, so that they share a Python and a lock."""
 
-from collections.abc import Mapping
+import dataclasses
+from collections.abc import Iterable, Sequence
 
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from torchmatrix import resources
@@ -9,7 +12,7 @@ from torchmatrix.errors import BuildFailed, Incompatible, UsageError
 from torchmatrix.resolve import wheels
 from torchmatrix.resolve.lock import Lock
 from torchmatrix.resolve.locker import Locker, Wanted
-from torchmatrix.resolve.projects import Projects
+from torchmatrix.resolve.projects import Project, Projects
 from torchmatrix.resolve.recipe import Recipe
 from torchmatrix.resolve.solver import Interpreter, Solver
 from torchmatrix.sources import Sources, uv
@@ -78,19 +81,36 @@ class Stacks:
             lock = lock or self._locker.lock(wanted, uv.platform_level(glibc.version))
             projects = tuple(self._projects.get(local) for local in wanted.requires.projects)
             if self.replay:
-                _check_replay(lock, glibc, {p.locked.name: p.locked.sha256 for p in projects})
+                _check_replay(lock, glibc, wanted.requires.packages, projects)
+                lock = _with_projects(lock, projects)
             return Recipe(glibc, interpreter_files(self._sources, lock.python), lock, projects)
         except (Incompatible, BuildFailed) as refusal:
             return refusal
 
 
-def _check_replay(lock: Lock, glibc: Glibc, projects: Mapping[str, str]) -> None:
-    locked = {p.name: p.sha256 for p in lock.packages if p.kind == "project"}
-    for name in locked.keys() | projects.keys():
-        if locked.get(name) != projects.get(name):
+def _with_projects(lock: Lock, projects: Sequence[Project]) -> Lock:
+    """The user's own code is taken as it is now, which gives the lock another id if it changed."""
+    current = {project.locked.name: project.locked for project in projects}
+    return dataclasses.replace(lock, packages=tuple(current.get(p.name, p) for p in lock.packages))
+
+
+def _check_replay(
+    lock: Lock, glibc: Glibc, requirements: Iterable[str], projects: Sequence[Project]
+) -> None:
+    locked = {package.name for package in lock.packages if package.kind == "project"}
+    for name in locked ^ {project.locked.name for project in projects}:
+        raise UsageError(
+            f"the local project {name} is in only one of --requires and lock {lock.id}",
+            "give the same projects, or leave out --lock",
+        )
+    python = {"python_version": lock.python_minor, "python_full_version": lock.python}
+    for requirement in map(Requirement, requirements):
+        version = lock.version_of(canonicalize_name(requirement.name))
+        applies = not requirement.marker or requirement.marker.evaluate(python)
+        if applies and not (version and requirement.specifier.contains(version, prereleases=True)):
             raise UsageError(
-                f"the local project {name} is not the one in lock {lock.id}",
-                "give it unchanged with --requires, or leave out --lock",
+                f"{requirement} contradicts lock {lock.id}, which has {version or axes.NONE}",
+                "leave out one of them",
             )
     level = uv.platform_level(glibc.version)
     for package in lock.packages:

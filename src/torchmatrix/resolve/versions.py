@@ -1,13 +1,14 @@
 """From a value as it was spelled to the versions that it stands for."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from packaging.version import Version
 
 from torchmatrix import resources
 from torchmatrix.errors import UsageError
 from torchmatrix.sources import Sources
+from torchmatrix.sources.index import Release
 from torchmatrix.spec import axes
 from torchmatrix.spec.rules import version_matches
 
@@ -31,6 +32,13 @@ def select(
     if axes.is_specifier(pattern):
         return list({(version.major, version.minor): version for version in matching}.values())
     return matching[-1:]
+
+
+def select_releases(pattern: str, releases: Mapping[Version, Release]) -> list[Version]:
+    """As `select`. A release with no wheel for this platform is taken only if no other matches."""
+    yanked = [version for version, release in releases.items() if release.yanked]
+    elsewhere = [version for version, release in releases.items() if release.elsewhere]
+    return select(pattern, releases, yanked + elsewhere) or select(pattern, releases, yanked)
 
 
 def nearest(pattern: str, versions: Iterable[Version]) -> str:
@@ -75,7 +83,7 @@ def expand(sources: Sources, axis: str, spelled: str) -> list[str]:
     name = axis.removeprefix("pkg.")
     for fresh in (False, True):
         releases = sources.index.releases(name, fresh=fresh)
-        if found := select(value, releases, [v for v, r in releases.items() if r.yanked]):
+        if found := select_releases(value, releases):
             return [str(version) for version in found]
     if not releases:
         raise no_such_package(name)

@@ -78,6 +78,7 @@ def check_python(name: str, release: Release, python: Version, known: Iterable[V
 
 def check_glibc(name: str, release: Release, python: Version, level: int) -> None:
     """Raise Incompatible, naming the glibc that it needs, unless this one will do."""
+    check_python(name, release, python, ())
     if not fits(release, python, level):
         floor = next(n for n in range(level, _ANY_LEVEL + 1) if fits(release, python, n))
         raise Incompatible("glibc-too-old", f"{name} {release.version} needs glibc 2.{floor}")

@@ -30,7 +30,7 @@ def choose_runtime(name: str, builder: Builder, progress: Progress) -> Runtime:
     try:
         runtime = DockerRuntime(builder)
     except EngineError as error:
-        progress.note(f"runtime: process, which isolates nothing, since {error.message}")
+        progress.note(f"runtime: process, with no container around it, since {error.message}")
         return ProcessRuntime(builder)
     progress.note("runtime: docker")
     return runtime

@@ -1,11 +1,13 @@
-"""The runtime that needs no engine and no root, and isolates nothing."""
+"""The runtime that needs no engine and no root, and isolates next to nothing."""
 
+import os
 import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
 
 from torchmatrix import commands, resources
+from torchmatrix.errors import LayerDamaged
 from torchmatrix.layers.base import LIBRARIES, LOCALES
 from torchmatrix.layers.builder import Builder, CellLayers
 from torchmatrix.layers.launcher import launcher_layer
@@ -20,6 +22,7 @@ class ProcessRuntime:
 
     def __init__(self, builder: Builder) -> None:
         self._builder = builder
+        self._warned = False
 
     def refusal(self, conditions: Conditions) -> str | None:
         return "the process runtime cannot size /dev/shm" if conditions.shm else None
@@ -38,9 +41,34 @@ class ProcessRuntime:
         )
 
     def execute(self, launch: Launch) -> Ended:
-        script = resources.INCELL / "supervise.py"
+        started = (launch.folder / "order.json").stat().st_mtime_ns
+        ended = self._supervise(launch)
+        if (launch.folder / "unprotected").exists():
+            self._check_layers(launch.cell.layers, started)
+        return ended
+
+    def _check_layers(self, layers: CellLayers, started: int) -> None:
+        """What could not be prevented must at least not reach another trial."""
+        if not self._warned:
+            self._warned = True
+            self._builder.progress.note(
+                "this host allows no mount namespace, so a workload can write into its mounts"
+            )
+        roots = (layers.base, layers.python, layers.packages)
+        if changed := [root for root in roots if _changed_since(root, started)]:
+            for root in changed:
+                self._builder.cache.discard(root.parent.name)
+            raise LayerDamaged(
+                "the workload wrote into its layers, which will be made again",
+                "install what it needs with --requires",
+            )
+
+    def _supervise(self, launch: Launch) -> Ended:
+        layers = launch.cell.layers.python.parents[1]
+        mounts = [path for path in launch.binds.values() if not path.is_relative_to(layers)]
+        script = resources.INCELL / "protect.py"
         with subprocess.Popen(
-            [sys.executable, "-I", "-S", "-B", script, launch.folder],
+            [sys.executable, "-I", "-S", "-B", script, launch.folder, layers, *mounts],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -56,3 +84,15 @@ class ProcessRuntime:
             finally:
                 # Not a kill: the supervisor has to live long enough to end the tree below it.
                 supervisor.terminate()
+
+
+def _changed_since(folder: Path | str, moment: int) -> bool:
+    """Adding or removing a file changes its folder's time. Some wheels date files in the future."""
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            status = entry.stat(follow_symlinks=False)
+            if moment <= status.st_mtime_ns <= status.st_ctime_ns:
+                return True
+            if entry.is_dir(follow_symlinks=False) and _changed_since(entry.path, moment):
+                return True
+    return False

@@ -26,6 +26,11 @@ class Release:
     yanked: bool
     date: datetime.date | None
 
+    @property
+    def elsewhere(self) -> bool:
+        """Its wheels are all for other platforms."""
+        return self.has_wheels and not self.wheels
+
 
 class Index:
     """Pages are kept for ten minutes."""

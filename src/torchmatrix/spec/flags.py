@@ -88,8 +88,8 @@ def build_matrix(flags: Flags) -> Matrix:
     )
     used = {name for workload in workloads for name in workload.placeholders}
     defined = {name for workload in matrix.workloads for name in workload.placeholders}
-    _check_params(list(given), used)
-    _check_params([axis for cell in (matrix.axes, *include) for axis in cell], used | defined)
+    check_params(list(given), used)
+    check_params([axis for cell in (matrix.axes, *include) for axis in cell], used | defined)
     return dataclasses.replace(
         matrix,
         axes={**matrix.axes, **given},
@@ -99,7 +99,8 @@ def build_matrix(flags: Flags) -> Matrix:
     )
 
 
-def _check_params(names: list[str], used: set[str]) -> None:
+def check_params(names: list[str], used: set[str]) -> None:
+    """Refuse a param axis that is not among those used, since it would change nothing."""
     for axis in names:
         name = axis.removeprefix("param.")
         if name != axis and name not in used:

@@ -25,7 +25,10 @@ class Cell:
 
 @dataclass(frozen=True)
 class Matrix:
-    """The product of the axes, less `exclude`, plus `include`."""
+    """The product of the axes, less `exclude`, plus `include`.
+
+    Cells that name no Python get the nearest to 3.`python_near` that they can, if that is set.
+    """
 
     axes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     workloads: tuple[Workload, ...] = ()
@@ -34,6 +37,7 @@ class Matrix:
     expect: tuple[Rule, ...] = ()
     as_of: str | None = None
     source: Path | None = None
+    python_near: int | None = None
 
     def cells(self) -> list[Cell]:
         """Every cell that its spelling alone does not exclude. This needs no index."""

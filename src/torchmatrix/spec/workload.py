@@ -12,7 +12,7 @@ from torchmatrix.spec.requires import Requires
 
 _PLACEHOLDER = re.compile(rf"(?<!\$)\{{({axes.VARIABLE.pattern})\}}")
 _QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""", re.DOTALL)
-_SHELL_SYNTAX = re.compile(r"[|&;<>`\n]|\$[({A-Za-z_]|^[A-Za-z_]\w*=")
+_SHELL_SYNTAX = re.compile(r"[|&;<>`\n]+|\$[({A-Za-z_]|^[A-Za-z_]\w*=")
 # A mount appears at its own path, where it must not hide what the cell is made of.
 _CELL_FOLDERS = (
     "/bin /cell /dev /etc /lib /lib64 /proc /sbin /sys /tmp /usr/bin /usr/lib /usr/lib64"

@@ -106,11 +106,23 @@ def _failed(trial: Trial, diagnosis: Diagnosis, task: Task) -> Trial:
         (n for n in ignored if re.search(rf"['/]{re.escape(n)}['/]", diagnosis.root)), None
     ):
         reason = f"git ignores {lacking}, so it is not in the cell; add it with --input or --mount."
+    elif diagnosis.root.startswith("FileNotFoundError"):
+        folder = task.job.workload.folder.name
+        reason = f"It runs in a copy of {folder}/; give files from elsewhere with --mount."
+    elif module := _ignored_module(diagnosis.root, task):
+        reason = f"git ignores {module}, so the project was installed without it."
     # The layers' paths differ between runtimes and hosts, and say nothing about the failure.
     root = re.sub(r"(?<![\w.])/[^\s'\"(]*/(?=site-packages/)", "", diagnosis.root)
     return dataclasses.replace(
         trial, status=Status.FAIL, kind=diagnosis.kind, root=root, reason=reason
     )
+
+
+def _ignored_module(root: str, task: Task) -> str | None:
+    found = re.search(r"No module named '([\w.]+)'", root)
+    ignored = (name for project in task.recipe.projects for name in project.ignored)
+    path = found[1].replace(".", "/") if found else None
+    return next((n for n in ignored if path and n.removesuffix(".py").endswith(path)), None)
 
 
 def _reported(outcome: Outcome) -> tuple[dict[str, float | None], str | None, str]:

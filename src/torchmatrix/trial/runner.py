@@ -75,16 +75,16 @@ class Runner:
         self._mutex = threading.Lock()
         self._jobs = options.jobs or host.default_jobs
         self._gpus = () if options.device == "cpu" else tuple(gpu.uuid for gpu in host.gpus)
-        self._gate = Gate(self._jobs, host.memory, self._gpus)
+        self.gate = Gate(self._jobs, host.memory, self._gpus)
         bench = Bench(runtime, builder.cache.folder, host.threads)
-        self._tester = Tester(bench, builder, self._gate, store, options.fresh)
+        self.tester = Tester(bench, builder, self.gate, store, options.fresh)
 
     def triage(self, jobs: Sequence[Job]) -> tuple[dict[int, Finding], list[Pending]]:
         """What is known without running anything, and what is left to run."""
         known: dict[int, Finding] = {}
         pending: dict[str, Pending] = {}
         for position, job in enumerate(jobs):
-            task = self._task(job)
+            task = self.task(job)
             if isinstance(task, Trial):
                 known[position] = Finding([task])
                 continue
@@ -97,11 +97,12 @@ class Runner:
             entry.positions.append(position)
         return known, list(pending.values())
 
-    def _task(self, job: Job) -> Task | Trial:
+    def task(self, job: Job) -> Task | Trial:
+        """The job made concrete, or why it cannot run."""
         if not isinstance(job.outcome, Recipe):
             return self._unbuilt(job.outcome)
         workload, conditions = job.workload, conditions_of(job)
-        needed = max(workload.gpus, self._options.device == "gpu")
+        needed = max(workload.gpus, int(self._options.device == "gpu"))
         if needed > len(self._gpus):
             why = (
                 "--device is cpu"
@@ -152,7 +153,7 @@ class Runner:
                     while self._is_ahead(list(held.values()), recipe):
                         wait_for_one()
                     with ExitStack() as lease:
-                        cell = self._prepare(recipe, lease, wait_for_one)
+                        cell = self.prepare(recipe, lease, wait_for_one)
                         if isinstance(cell, Trial):
                             deliver({p: Finding([cell]) for e in entries for p in e.positions})
                             continue
@@ -170,11 +171,12 @@ class Runner:
         """Whether enough is already prepared to keep every slot busy."""
         return len({*held, recipe.lock.id}) > self._jobs + 1 or len(held) > 2 * self._jobs + 2
 
-    def _prepare(
+    def prepare(
         self, recipe: Recipe, lease: ExitStack, wait_for_room: Callable[[], bool]
     ) -> ReadyCell | Trial:
+        """A cell that is ready until `lease` closes, or why there is none."""
         try:
-            layers = self._builder.lease(recipe, lease, wait_for_room, self._gate.background)
+            layers = self._builder.lease(recipe, lease, wait_for_room, self.gate.background)
             return self._runtime.prepare(layers, lease)
         except (Incompatible, BuildFailed) as problem:
             return self._unbuilt(problem)
@@ -193,7 +195,7 @@ class Runner:
 
         def one_trial(entry: Pending) -> None:
             commands.check_cancelled()
-            trial = self._tester.trial(entry.task, cell)
+            trial = self.tester.trial(entry.task, cell)
             with self._mutex:
                 entry.trials.append(trial)
                 complete = len(entry.trials) == entry.wanted

@@ -5,7 +5,7 @@ import errno
 from contextlib import ExitStack
 
 from torchmatrix import snapshot
-from torchmatrix.errors import DiskFullError, HarnessError
+from torchmatrix.errors import DiskFullError, HarnessError, LayerDamaged
 from torchmatrix.layers.builder import Builder
 from torchmatrix.memo import Memo
 from torchmatrix.results import Status, Trial
@@ -50,23 +50,32 @@ class Tester:
         for _ in range(_ATTEMPTS):
             try:
                 trial = self._attempt(task, cell, alone)
+                self._check_layers(cell)
                 break
             except (HarnessError, OSError) as error:
                 trial = error_trial(error)
+                if isinstance(error, LayerDamaged):
+                    break
         unchanged = snapshot.signature(task.job.workload.inputs) == task.inputs
         self._store.add_trial(
             task.key if task.reusable and trial.status.ran and unchanged else None, trial
         )
         return trial
 
+    def _check_layers(self, cell: ReadyCell) -> None:
+        roots = (cell.layers.base, cell.layers.python, cell.layers.packages)
+        if not all(map(self._builder.cache.is_intact, roots)):
+            raise LayerDamaged("another trial wrote into this cell's layers", "run it again")
+
     def _attempt(self, task: Task, cell: ReadyCell, alone: bool) -> Trial:
+        self._check_layers(cell)
         probe = self._probes.get(task.cell_key, lambda: self._probe(task, cell))
         if probe.verdict and probe.verdict.status is not Status.FAIL:
             return probe.verdict
-        trial, crowded = self._run(task, cell, probe, alone)
-        if crowded and trial.status is Status.FAIL and self._may_be_crowding(trial):
+        trial = self._run(task, cell, probe, alone)
+        if trial.crowded and trial.status is Status.FAIL and self._may_be_crowding(trial):
             what = _CROWDING.get(str(trial.kind), "was killed")
-            trial, _ = self._run(task, cell, probe, alone=True)
+            trial = self._run(task, cell, probe, alone=True)
             if trial.status is Status.PASS:
                 reason = f"it {what} beside other work, and passed when run again alone"
                 trial = dataclasses.replace(trial, reason=reason)
@@ -94,8 +103,7 @@ class Tester:
             self._store.add_probe(task.cell_key, probe.report)
         return probe
 
-    def _run(self, task: Task, cell: ReadyCell, probe: Probe, alone: bool) -> tuple[Trial, bool]:
-        """The trial, and whether anything else ran beside it."""
+    def _run(self, task: Task, cell: ReadyCell, probe: Probe, alone: bool) -> Trial:
         workload = task.job.workload
         compiling = workload.compiler or task.key in self._compiling
         with ExitStack() as stack:
@@ -106,6 +114,6 @@ class Tester:
             if compiling or not outcome.wanted_compiler:
                 trial = judge(task, probe, outcome)
                 log = trial.log or self._store.keep_log(outcome.log)
-                return dataclasses.replace(trial, log=log), slot.crowded
+                return dataclasses.replace(trial, log=log, crowded=slot.crowded)
         self._compiling.add(task.key)
         return self._run(task, cell, probe, alone)

@@ -1,0 +1,70 @@
+"""The cells that a search keeps ready, and what another would cost."""
+
+import functools
+from contextlib import ExitStack
+
+from torchmatrix.layers.builder import Builder
+from torchmatrix.resolve.recipe import Recipe
+from torchmatrix.results import Trial
+from torchmatrix.runtimes.interface import ReadyCell
+from torchmatrix.search import Stack
+from torchmatrix.spec import axes
+from torchmatrix.trial.runner import Runner
+from torchmatrix.units import MIB
+
+# The nearest good, the nearest bad, and the one between.
+_KEPT = 3
+# These only have to rank one probe against another.
+_TORCH_SECONDS, _PART_SECONDS, _START_SECONDS = 25.0, 5.0, 2.0
+_BYTES_A_SECOND = 100 * MIB
+
+
+class Cells:
+    """The last few are safe from eviction, unless the next needs their room."""
+
+    def __init__(self, runner: Runner, builder: Builder) -> None:
+        self._runner = runner
+        self._builder = builder
+        self._held: dict[str, tuple[ReadyCell, ExitStack]] = {}
+        self._installed: set[tuple[str, str]] = set()
+
+    def ready(self, stack: Stack, recipe: Recipe) -> ReadyCell | Trial:
+        """The cell, or why there is none."""
+        if recipe.key not in self._held:
+            with ExitStack() as lease:
+                cell = self._runner.prepare(recipe, lease, self._release_oldest)
+                if isinstance(cell, Trial):
+                    return cell
+                self._held[recipe.key] = cell, lease.pop_all()
+        self._held[recipe.key] = self._held.pop(recipe.key)
+        self._installed.update(stack.items())
+        while len(self._held) > _KEPT:
+            self._release_oldest()
+        return self._held[recipe.key][0]
+
+    def seconds(self, stack: Stack, recipe: Recipe | None) -> float:
+        """To get it ready. For a stack that is not resolved yet, a guess from its new values."""
+        if recipe and recipe.key in self._held:
+            return 0.0
+        if recipe:
+            download = sum(layer.download for layer in self._builder.missing([recipe]))
+            return download / _BYTES_A_SECOND
+        new = {a for a, _ in stack.items() - self._installed if axes.is_version_axis(a)}
+        if "torch" in new and f"torch {stack['torch']}" not in self._cached:
+            return _START_SECONDS + _TORCH_SECONDS
+        return _START_SECONDS + _PART_SECONDS if new else 0.0
+
+    def close(self) -> None:
+        """Let go of them all."""
+        while self._release_oldest():
+            pass
+
+    @functools.cached_property
+    def _cached(self) -> set[str]:
+        return {entry.label for entry in self._builder.cache.entries()}
+
+    def _release_oldest(self) -> bool:
+        oldest = next(iter(self._held), None)
+        if oldest:
+            self._held.pop(oldest)[1].close()
+        return oldest is not None

@@ -1,0 +1,55 @@
+"""One bisect from start to end, stored as a run."""
+
+import contextlib
+import dataclasses
+from collections.abc import Sequence
+
+from torchmatrix import pipeline
+from torchmatrix.bisect.document import Writer
+from torchmatrix.bisect.lab import StoreLab
+from torchmatrix.bisect.narration import Narration
+from torchmatrix.bisect.setup import Setup
+from torchmatrix.progress import Progress
+from torchmatrix.results import NO_GPU, Run
+from torchmatrix.search import Answer, Verdict, search
+from torchmatrix.store import Store
+
+_END_AT_FAULT = {Verdict.NEVER_FAILS: "bad", Verdict.ALWAYS_FAILS: "good"}
+
+
+def run_bisect(
+    plan: pipeline.Plan, setups: Sequence[Setup], store: Store, progress: Progress
+) -> Run:
+    """The next setup is used only if holding Python constant may have changed what an end does."""
+    record, runner = pipeline.start(plan, store, progress)
+    narration = Narration(progress)
+    for setup in setups:
+        question = setup.question
+        question = dataclasses.replace(question, max_runs=question.max_runs - narration.runs)
+        with contextlib.closing(StoreLab(setup, record, runner, store, narration)) as lab:
+            answer = search(lab, question)
+        record = lab.record
+        if not _may_be_python(answer, setup):
+            break
+        progress.note(
+            f"{answer.verdict} on Python 3.{setup.resolver.python_near}; "
+            "trying again with the Python that `run` gives each release"
+        )
+    if answer.verdict is Verdict.INCONCLUSIVE and narration.range:
+        answer = dataclasses.replace(answer, reason=f"{answer.reason} So far: {narration.range}.")
+    store.add_run(dataclasses.replace(record, bisect=Writer(setup, lab, answer).document()))
+    return store.run(record.id)
+
+
+def exit_code(run: Run) -> int:
+    """0 for a culprit found, 3 where our side left the answer incomplete, and else 1."""
+    document = run.bisect or {}
+    if document["verdict"] == Verdict.FOUND:
+        return 0
+    lacking = run.device == "gpu" and any(result.kind == NO_GPU for result in run.results)
+    return 3 if document["incomplete"] or lacking else 1
+
+
+def _may_be_python(answer: Answer, setup: Setup) -> bool:
+    lacks_package = answer.failure and answer.failure.kind in ("missing-module", "missing-command")
+    return _END_AT_FAULT.get(answer.verdict) in setup.displaced and not lacks_package

@@ -1,0 +1,70 @@
+"""Whether two failures are the same one, in the words of different versions.
+
+In doubt they are not: a search then steps around a version, where it might have blamed it.
+"""
+
+import re
+
+from torchmatrix import resources
+from torchmatrix.diagnose.classify import Diagnosis
+
+_CLASS = re.compile(r"(?:\w+\.)*([A-Z]\w*)(?::\s*|$)")
+_INCIDENTAL = re.compile(
+    r"(?<![\w.])(?:[a-z]+://|\.{0,2}/)[^\s'\"`,)]+"  # a URL or a path
+    r"|\b[\w.-]+(?:/[\w.-]+)+\.\w+"  # a relative path
+    r"|\b0x[0-9a-f]+|\b(?=[a-f]*\d)[0-9a-f]{8,}\b"  # an address or a hash
+    r"|(?<![a-z_\d])\d[\w.+-]*|\b(?:nan|inf)\b",
+    re.IGNORECASE,
+)
+_WORD = re.compile(r"[A-Za-z_]\w*")
+_QUOTED = re.compile(r"""(?<!\w)['"`](?:\w+\.)*([A-Za-z_]\w*)['"`]""")
+_FILLER = frozenset(
+    "a an and are as at be been but by for from has have in is it of on or that the this to was "  # noqa: SIM905
+    "were with".split()
+)
+_LEAST_SHARED = 3
+
+
+def same_failure(one: Diagnosis, other: Diagnosis) -> bool:
+    """The same kind, and root lines that differ only in addresses, paths, numbers or wording."""
+    rules = resources.data("failures")["sameness"]
+    if one.kind != other.kind:
+        return False
+    if one.kind in rules["by_kind"] or one.root == other.root:
+        return True
+    subjects = [_subject(d.root, rules["subjects"]) for d in (one, other)]
+    if all(subjects):
+        return subjects[0] == subjects[1]
+    (raised, text), (other_raised, other_text) = _split(one.root), _split(other.root)
+    words, other_words = _words(text), _words(other_text)
+    shared, fewer = len(words & other_words), min(len(words), len(other_words))
+    if words == other_words:
+        return raised == other_raised or shared >= _LEAST_SHARED
+    if raised != other_raised or not shared:
+        return False
+    # Each names something that the other does not: they are about different things.
+    if _names(text) - other_words and _names(other_text) - words:
+        return False
+    if shared == fewer:
+        return shared > 1
+    # An assertion's words are the user's own, and no release rewords them.
+    return one.kind != "assertion" and shared >= max(_LEAST_SHARED, 0.6 * fewer)
+
+
+def _subject(root: str, patterns: list[str]) -> str | None:
+    return next((found[1] for p in patterns if (found := re.search(p, root))), None)
+
+
+def _split(root: str) -> tuple[str, str]:
+    found = _CLASS.match(root)
+    return (found[1] if found else ""), _INCIDENTAL.sub(" ", root[found.end() if found else 0 :])
+
+
+def _words(text: str) -> set[str]:
+    return {word.lower() for word in _WORD.findall(text)} - _FILLER
+
+
+def _names(text: str) -> set[str]:
+    """Words that are quoted or look like code."""
+    code = (word for word in _WORD.findall(text) if re.search(r"_|\d|.[A-Z]", word))
+    return {name.lower() for name in (*_QUOTED.findall(text), *code)}

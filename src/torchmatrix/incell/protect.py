@@ -1,0 +1,66 @@
+"""Run the supervisor with some of the host's paths read-only, in a mount namespace of its own.
+
+Usage: protect.py TRIAL_FOLDER PATH... Where the kernel allows no such namespace, it leaves the
+file `unprotected` in the trial's folder, and goes on without.
+"""
+
+import ctypes
+import os
+import runpy
+import sys
+from typing import List
+
+CLONE_NEWNS, CLONE_NEWUSER = 0x20000, 0x10000000
+MS_RDONLY, MS_REMOUNT, MS_BIND, MS_REC, MS_SLAVE = 0x1, 0x20, 0x1000, 0x4000, 0x80000
+# A remount inside a user namespace has to repeat these.
+LOCKED = os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC
+libc = ctypes.CDLL(None, use_errno=True)
+
+
+def check(code: int) -> None:
+    if code:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def mount(path: str, flags: int) -> None:
+    check(libc.mount(os.fsencode(path), os.fsencode(path), None, ctypes.c_ulong(flags), None))
+
+
+def protect(folder: str, paths: List[str]) -> None:
+    uid, gid = os.getuid(), os.getgid()
+    if libc.unshare(CLONE_NEWNS):
+        check(libc.unshare(CLONE_NEWUSER | CLONE_NEWNS))
+        maps = (("setgroups", "deny"), ("uid_map", "%d %d 1" % (uid, uid)))
+        for name, text in (*maps, ("gid_map", "%d %d 1" % (gid, gid))):
+            with open("/proc/self/" + name, "w") as stream:
+                stream.write(text)
+    mount("/", MS_REC | MS_SLAVE)
+    # As a mount of its own, the trial's folder stays writable even below one of the paths.
+    mount(folder, MS_BIND)
+    for path in sorted(paths, reverse=True):
+        mount(path, MS_BIND | MS_REC)
+        mount(path, MS_REMOUNT | MS_BIND | MS_RDONLY | (os.statvfs(path).f_flag & LOCKED))
+
+
+def works(folder: str, paths: List[str]) -> bool:
+    """Tried in a child, since there is no way back out of a namespace that is half set up."""
+    child = os.fork()
+    if not child:
+        try:
+            protect(folder, paths)
+            os._exit(0)
+        finally:
+            os._exit(1)
+    return os.waitpid(child, 0)[1] == 0
+
+
+def main(folder: str, paths: List[str]) -> None:
+    if works(folder, paths):
+        protect(folder, paths)
+    else:
+        open(os.path.join(folder, "unprotected"), "w").close()
+    runpy.run_path(os.path.join(os.path.dirname(__file__), "supervise.py"), run_name="__main__")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], sys.argv[2:])

@@ -1,0 +1,165 @@
+"""The answer of a bisect in words, from its stored document."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from torchmatrix.report import summary
+from torchmatrix.report.blocks import Block, Code, Headline, Link, Table, Text
+from torchmatrix.report.grid import UNKNOWN, title
+from torchmatrix.results import Run
+from torchmatrix.spec import axes
+from torchmatrix.units import count, rough_size
+
+Document = Mapping[str, Any]
+_HEADLINES = {
+    "never-fails": "Never fails: there is nothing to bisect",
+    "always-fails": "Always fails: there is no good side",
+    "inconclusive": "Inconclusive: nothing is blamed",
+}
+_MOST_NAMED = 12
+_MOST_COLUMNS = 5
+
+
+def blocks(run: Run) -> Iterator[Block]:
+    """The verdict first, then each culprit's evidence, then every stack that was tried."""
+    document = run.bisect or {}
+    culprits = document["culprits"]
+    if culprits:
+        joint = ", together with " if document["together"] and len(culprits) == 2 else "; "
+        yield Headline(f"{document['verdict'].title()}: {joint.join(map(_finding, culprits))}")
+    else:
+        yield Headline(_HEADLINES[document["verdict"]])
+    yield Text(list(_facts(document)))
+    if document["root"] and not culprits:
+        yield Code(f"The failure ({document['kind']}):", [document["root"]])
+    for culprit in culprits:
+        yield from _culprit(culprit, several=len(culprits) > 1)
+    if pin := document["pin"]:
+        where = axes.label({a: v for a, v in pin["stack"].items() if a not in pin["values"]})
+        beside = f" with {where}" if len(pin["stack"]) > len(pin["values"]) else ""
+        yield Code(f"Tested pin, good in {count(pin['runs'], 'run')}{beside}:", pin["lines"])
+    yield from _probes(document)
+    ran = [result for result in run.results if result.status.ran]
+    on_gpu = sum(result.device == "gpu" for result in ran)
+    reused = f", {document['reused']} of them reused" if document["reused"] else ""
+    yield Text(
+        [
+            *summary.heading(run),
+            *summary.policy(result.lock for result in run.results),
+            f"{count(document['runs'], 'run')} on {count(document['stacks'], 'stack')}{reused}; "
+            f"{on_gpu or 'none'} of the stacks ran on a GPU.",
+        ]
+    )
+
+
+def _name(axis: str) -> str:
+    return axis if axis.startswith(("python", "env.", "param.")) else title(axis)
+
+
+def _names(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + more
+
+
+def _finding(culprit: Document) -> str:
+    name, good, bad = _name(culprit["axis"]), culprit["good"], culprit["bad"]
+    if culprit["untested"]:
+        between = count(len(culprit["untested"]), "value")
+        return f"{name} between {good} (good) and {bad} (bad), with {between} untested"
+    if culprit["direction"] == "fixed":
+        return f"{name} {good} has the fix (the last bad is {bad})"
+    if culprit["direction"] == "broken":
+        return f"{name} {bad} is the first bad (the last good is {good})"
+    return f"{name} {bad} is bad (the nearest good is {good})"
+
+
+def _facts(document: Document) -> Iterator[str]:
+    yield f"Workload {document['workload']}."
+    for side in ("good", "bad"):
+        yield f"{side.title()} end: {axes.label(document[side])}."
+    if document["reason"]:
+        yield document["reason"]
+    if document["culprits"]:
+        rate = document["rate"]
+        often = f"; bad stacks failed {rate['failures']} of {count(rate['runs'], 'run')}"
+        flaky = ", so it is flaky" if rate["failures"] < rate["runs"] else ""
+        percent = math.floor(document["confidence"] * 1000 + 1e-6) / 10
+        yield f"Confidence {percent:g}%{often + flaky if rate['runs'] else ''}."
+    if metric := document["metric"]:
+        good, margin, noise = (_number(metric[key], metric) for key in ("good", "margin", "noise"))
+        way = {1: "above", -1: "below", 0: "from"}[metric["direction"]]
+        yield f"Bad means {metric['name']} more than {margin} {way} {good}; the noise is {noise}."
+    if document["cleared"]:
+        yield f"Cleared: {_names(list(map(_name, document['cleared'])))}."
+    if document["not_separated"]:
+        stuck = _names(list(map(_name, document["not_separated"])))
+        yield f"Moved with it, could not be swapped, and so not cleared: {stuck}."
+    if document["untested"]:
+        yield f"Not tested: {_names(document['untested'])}."
+
+
+def _culprit(culprit: Document, several: bool) -> Iterator[Block]:
+    name = _name(culprit["axis"])
+    lines = [f"About {name} {culprit['bad']}:"] if several else []
+    if culprit["carrier"]:
+        lines.append(f"{name} came along with {_name(culprit['carrier'])}.")
+    if culprit["partners"]:
+        lines.append(f"It fails only together with {', '.join(map(_name, culprit['partners']))}.")
+    yield Code(" ".join([*lines, f"The failure ({culprit['kind']}):"]), [culprit["root"]])
+    if changed := culprit["changed"]:
+        rows = [[_name(change["axis"]), change["good"], change["bad"]] for change in changed]
+        yield Table(["also changed", *(f"at {culprit[side]}" for side in ("good", "bad"))], rows)
+    else:
+        yield Text(["Nothing else changed between the two."])
+    if culprit["compare"]:
+        yield Link("Upstream changes", culprit["compare"])
+    yield Code(
+        "To repeat it, good and then bad:", [culprit["good_command"], culprit["bad_command"]]
+    )
+
+
+def _number(value: float | None, metric: Document) -> str:
+    if value is None:
+        return "not finite"
+    if metric["name"] == "memory":
+        return rough_size(value)
+    return f"{value:.2f} s" if metric["name"] == "seconds" else f"{value:.9g}"
+
+
+def _probes(document: Document) -> Iterator[Block]:
+    probes, metric = document["probes"], document["metric"]
+    named = axes.ordered({axis for probe in probes for axis in probe["asked"]})
+    varying = [a for a in named if len({probe["stack"].get(a) for probe in probes}) > 1]
+    first = {*document["bad"], *(culprit["axis"] for culprit in document["culprits"])}
+    columns = [axis for axis in varying if axis in first][:_MOST_COLUMNS] or named[:1]
+    notes: dict[str, int] = {}
+
+    def verdict(probe: Document) -> str:
+        if probe["state"] != "untested":
+            return str(probe["state"])
+        return f"untested [{notes.setdefault(probe['reason'], len(notes) + 1)}]"
+
+    def swapped(probe: Document) -> str:
+        others = [a for a in varying if a in probe["asked"] and a not in columns]
+        if len(others) > 1:
+            return f"{len(others)} others"
+        return "".join(f"{_name(axis)} {probe['stack'].get(axis)}" for axis in others)
+
+    def seen(probe: Document) -> str:
+        if metric and probe["state"] != "untested":
+            return f"{_number(probe['value'], metric)} in {probe['runs']}"
+        return f"{probe['failures']} of {probe['runs']}" if probe["runs"] else UNKNOWN
+
+    table = {
+        **{_name(a): [probe["stack"].get(a, UNKNOWN) for probe in probes] for a in columns},
+        "swapped in": list(map(swapped, probes)),
+        "median of runs" if metric else "failed": list(map(seen, probes)),
+        "verdict": list(map(verdict, probes)),
+        "show": [probe["result"] for probe in probes],
+    }
+    table = {heading: cells for heading, cells in table.items() if any(cells)}
+    if table:
+        yield Table(list(table), list(zip(*table.values(), strict=True)))
+    if notes:
+        yield Text([f"[{number}] {text}" for text, number in notes.items()])

@@ -1,0 +1,48 @@
+"""Every trial of a search, recalled or new, and the budget for more."""
+
+import statistics
+
+from torchmatrix.results import Status, Trial
+from torchmatrix.search.lab import Lab, Stack
+from torchmatrix.search.question import Stopped
+
+_ERRORS_IN_A_ROW = 6
+_USUAL_SECONDS = 2.0
+
+
+class Ledger:
+    """It judges nothing, so that the same trials can be asked about several failures."""
+
+    def __init__(self, lab: Lab, max_runs: int) -> None:
+        self.lab = lab
+        self.trials: dict[Stack, list[Trial]] = {}
+        self._max_runs = max_runs
+        self._runs = self._errors = 0
+
+    def of(self, stack: Stack) -> list[Trial]:
+        """Its trials so far."""
+        if stack not in self.trials:
+            self.trials[stack] = list(self.lab.recall(stack))
+        return self.trials[stack]
+
+    def installable(self, stack: Stack) -> bool:
+        """As far as is known without a run."""
+        return all(trial.status is not Status.INCOMPATIBLE for trial in self.of(stack))
+
+    def run(self, stack: Stack, *, alone: bool) -> None:
+        """Add one trial, or stop the search."""
+        if self._runs >= self._max_runs:
+            raise Stopped("It reached --max-runs; the same command goes on from here.")
+        known = self.of(stack)
+        known.append(trial := self.lab.run(stack, alone=alone))
+        self._runs += 1
+        outage = trial.status is Status.ERROR and trial.kind != "mismatch"
+        self._errors = self._errors + 1 if outage else 0
+        if self._errors >= _ERRORS_IN_A_ROW:
+            raise Stopped(f"{self._errors} runs in a row ended in an error: {trial.reason}")
+
+    def run_seconds(self) -> float:
+        """What one more passing run is likely to cost."""
+        passes = (t for ts in self.trials.values() for t in ts if t.status is Status.PASS)
+        seconds = [trial.seconds for trial in passes if trial.seconds]
+        return statistics.median(seconds) if seconds else _USUAL_SECONDS
