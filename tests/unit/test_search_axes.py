@@ -1,0 +1,125 @@
+"""Several axes at once, and what an axis brings along, in a simulated lab."""
+
+import random
+
+from hypothesis import given
+from hypothesis import strategies as st
+from simulated import FAIL, PASS, SimulatedLab
+
+from torchmatrix.results import Status, Trial
+from torchmatrix.search import Change, Question, Stack, search
+
+VALUES = [str(n) for n in range(8)]
+AXES = "abcde"
+REFUSED = Trial(Status.INCOMPATIBLE, "conflict", reason="they do not go together")
+FIRST_BAD = st.dictionaries(st.sampled_from(AXES), st.integers(1, 7), min_size=1, max_size=3)
+
+
+class Numbers(SimulatedLab):
+    """`brings` gives the axes that a stack has without naming them."""
+
+    def __init__(self, fails, installs=lambda _: True, brings=lambda _: {}, fixed=()):
+        self.brings, self.installs, self.fixed = brings, installs, fixed
+        axes = dict.fromkeys([*AXES, "pkg.p", "pkg.q"], VALUES)
+        super().__init__(axes, lambda stack: FAIL if fails(self.whole(stack)) else PASS)
+
+    def whole(self, stack):
+        named = {axis: int(value) for axis, value in stack.items()}
+        return self.brings(named) | named
+
+    def recall(self, stack):
+        return super().recall(stack) if self.installs(self.whole(stack)) else [REFUSED]
+
+    def changes(self, good, bad):
+        good, bad = self.whole(good), self.whole(bad)
+        differing = (axis for axis in bad if good[axis] != bad[axis])
+        return [Change(a, str(good[a]), str(bad[a]), a not in self.fixed) for a in differing]
+
+
+def ask(lab, axes):
+    return search(lab, Question(Stack(dict.fromkeys(axes, "0")), Stack(dict.fromkeys(axes, "7"))))
+
+
+def blamed(answer):
+    assert answer.verdict == "found", answer.reason
+    assert all(int(culprit.bad) - int(culprit.good) == 1 for culprit in answer.culprits)
+    return {culprit.axis: int(culprit.bad) for culprit in answer.culprits}
+
+
+@given(FIRST_BAD, st.sampled_from([all, any]))
+def test_causes_that_are_joint_or_each_enough(first_bad, combine):
+    lab = Numbers(lambda s: combine(s[axis] >= first for axis, first in first_bad.items()))
+    answer = ask(lab, AXES)
+    assert blamed(answer) == first_bad
+    assert set(answer.cleared) == set(AXES) - first_bad.keys()
+    together = any(culprit.partners for culprit in answer.culprits)
+    assert together is (combine is all and len(first_bad) > 1)
+    assert lab.world(answer.pin.stack) == PASS
+    assert len(answer.pin.values) == (1 if combine is all else len(first_bad))
+
+
+@given(st.sampled_from("abc"), st.integers(1, 7), st.integers(2, 7), st.booleans())
+def test_mixtures_that_do_not_install_are_stepped_around(culprit, first, slack, both_ways):
+    def installs(s):
+        return s["a"] - s["b"] < slack and not (both_ways and s["b"] - s["a"] >= slack)
+
+    answer = ask(Numbers(lambda s: s[culprit] >= first, installs), "abc")
+    assert blamed(answer) == {culprit: first}
+    assert set(answer.cleared) == set("abc") - {culprit}
+
+
+def test_axes_that_only_move_together_are_not_separated():
+    answer = ask(Numbers(lambda s: s["b"] >= 5, lambda s: s["a"] == s["b"]), "abc")
+    assert (blamed(answer), answer.not_separated, answer.cleared) == ({"a": 5}, ("b",), ("c",))
+
+
+def test_a_flaky_failure_does_not_clear_its_own_axis():
+    chance = random.Random(7)
+    labs = (Numbers(lambda s: s["b"] >= 3 and chance.random() < 0.3) for _ in range(100))
+    answers = [ask(lab, "abc") for lab in labs]
+    right = [[(c.axis, c.bad) for c in a.culprits] == [("b", "3")] for a in answers]
+    assert sum(right) >= 95
+
+
+def test_an_axis_that_also_causes_it_now_and_then_is_not_cleared():
+    chance = random.Random(8)
+    labs = (Numbers(lambda s: max(s.values()) >= 4 and chance.random() < 0.3) for _ in range(100))
+    assert sum(bool(ask(lab, "ab").cleared) for lab in labs) <= 5
+
+
+def passengers(stack):
+    return {"pkg.p": 6 * (stack["a"] >= 4), "pkg.q": stack["a"]}
+
+
+@given(st.integers(1, 6))
+def test_a_passenger_is_blamed_and_bisected(first):
+    answer = ask(Numbers(lambda s: s["pkg.p"] >= first, brings=passengers), "a")
+    assert blamed(answer) == {"pkg.p": first}
+    assert (answer.culprits[0].carrier, set(answer.cleared)) == ("a", {"a", "pkg.q"})
+    assert answer.pin.stack == Stack({"a": "7", "pkg.p": str(first - 1)})
+
+
+def test_innocent_passengers_are_cleared_and_fixed_ones_named():
+    answer = ask(Numbers(lambda s: s["a"] >= 4, brings=passengers, fixed=["pkg.q"]), "a")
+    assert (blamed(answer), answer.cleared, answer.not_separated) == (
+        {"a": 4},
+        ("pkg.p",),
+        ("pkg.q",),
+    )
+
+
+def test_a_passenger_that_the_bad_release_insists_on_is_tried_on_the_good_one():
+    def installs(s):
+        return s["pkg.p"] >= passengers(s)["pkg.p"]
+
+    assert blamed(ask(Numbers(lambda s: s["pkg.p"] >= 2, installs, passengers), "a")) == {
+        "pkg.p": 2
+    }
+    innocent = ask(Numbers(lambda s: s["a"] >= 4, installs, passengers), "a")
+    assert (blamed(innocent), innocent.not_separated) == ({"a": 4}, ())
+
+
+def test_a_release_and_its_passenger_that_fail_only_together():
+    answer = ask(Numbers(lambda s: s["a"] >= 4 and s["pkg.p"] >= 3, brings=passengers), "a")
+    assert blamed(answer) == {"a": 4, "pkg.p": 3}
+    assert [culprit.partners for culprit in answer.culprits] == [("pkg.p",), ("a",)]

@@ -1,0 +1,176 @@
+"""The search along one axis, in a simulated lab."""
+
+import dataclasses
+import math
+import random
+import re
+
+import flaky_bisect
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from simulated import FAIL, PASS, SimulatedLab
+
+from torchmatrix.results import Status, Trial
+from torchmatrix.search import Question, Stack, search
+
+OTHER = Trial(Status.FAIL, "exception", "TypeError: something else")
+ERROR = Trial(Status.ERROR, "network", reason="the index is down")
+REFUSED = Trial(Status.INCOMPATIBLE, "glibc-too-old", reason="it needs glibc 2.28")
+CANNOT_TEST = Trial(Status.SKIPPED, "cannot-test", reason="exit code 125")
+LETTERS = {".": PASS, "X": FAIL, "o": OTHER, "e": ERROR, "i": REFUSED, "s": CANNOT_TEST}
+
+
+def lab_of(size, trial_at):
+    return SimulatedLab({"v": [str(n) for n in range(size)]}, lambda s: trial_at(int(s["v"])))
+
+
+def ask(lab, backwards=False, **options):
+    ends = [Stack({"v": lab.axes["v"][end]}) for end in (0, -1)]
+    return search(lab, Question(*(ends[::-1] if backwards else ends), **options))
+
+
+def drawn(picture, **options):
+    return ask(lab_of(len(picture), lambda n: LETTERS[picture[n]]), **options)
+
+
+def boundaries(answer):
+    return [(int(culprit.good), int(culprit.bad)) for culprit in answer.culprits]
+
+
+@pytest.mark.parametrize("size", [2, 3, 4, 5, 8, 9, 16, 17, 32, 33, 48, 64])
+def test_a_steady_failure_takes_no_more_stacks_than_halving(size):
+    for first in range(1, size):
+        lab = lab_of(size, lambda n, first=first: FAIL if n >= first else PASS)
+        answer = ask(lab)
+        assert (answer.verdict, boundaries(answer)) == ("found", [(first - 1, first)])
+        assert len(lab.ran) <= math.ceil(math.log2(size)) + 2
+        assert 0.95 <= answer.confidence < 1
+
+
+@given(st.text("...osi", max_size=11), st.text("XXXosi", max_size=11), st.booleans())
+def test_obstacles_are_stepped_around_in_both_directions(before, after, backwards):
+    picture = f".{before}{after}X"
+    good, bad = picture.rindex("."), picture.index("X")
+    hidden = list(range(good + 1, bad))
+    if backwards:
+        picture = picture[::-1]
+        good, bad, *hidden = (len(picture) - 1 - n for n in (good, bad, *hidden))
+    answer = drawn(picture, backwards=backwards)
+    assert boundaries(answer) == [(good, bad)]
+    assert list(map(int, answer.untested)) == hidden
+    assert answer.verdict == ("range" if hidden else "found")
+
+
+@pytest.mark.parametrize(
+    ("picture", "verdict", "words", "faulted"),
+    [
+        ("....", "never-fails", "all of 29 runs", False),
+        ("X...", "never-fails", "swapped", False),
+        ("X..X", "always-fails", "Both ends", False),
+        ("oXXX", "always-fails", "fails differently", False),
+        ("oo..XX", "found", "", False),
+        ("i.XX", "found", "", False),
+        ("sXXX", "inconclusive", "good end cannot be used", False),
+        ("...s", "inconclusive", "bad end cannot be used", False),
+        ("...e", "inconclusive", "the index is down", True),
+        ("..eX", "range", "", True),
+        (".eeeeeeX", "inconclusive", "in a row", True),
+        ("i..i", "always-fails", "Both ends", False),
+    ],
+)
+def test_verdicts(picture, verdict, words, faulted):
+    answer = drawn(picture)
+    assert (answer.verdict, answer.faulted) == (verdict, faulted)
+    assert words in answer.reason
+    assert bool(answer.culprits) is (verdict in ("found", "range"))
+
+
+@pytest.mark.parametrize(
+    ("rate", "confidence", "runs"), [(0.1, 0.95, 29), (0.5, 0.99, 7), (1, 0.9, 1)]
+)
+def test_never_fails_takes_the_runs_that_rule_out_the_rate(rate, confidence, runs):
+    answer = drawn("..", min_rate=rate, confidence=confidence)
+    assert len(answer.trials[Stack({"v": "1"})]) == runs
+    assert answer.confidence == pytest.approx(1 - (1 - rate) ** runs)
+
+
+def test_an_incompatible_bad_end_is_bisected_by_its_reason():
+    answer = drawn(".o.Xoiii")
+    assert (boundaries(answer), answer.failure.kind) == ([(4, 5)], "glibc-too-old")
+    assert answer.pin is None
+
+
+def test_match_decides_what_is_bad():
+    assert boundaries(drawn("..ooXX", match=re.compile("bug|else"))) == [(1, 2)]
+    assert "--match finds nothing" in drawn("..XX", match=re.compile("else")).reason
+
+
+def test_the_budget_ends_a_search_and_a_second_goes_on_from_there():
+    lab = lab_of(40, lambda n: FAIL if n >= 13 else PASS)
+    stopped = ask(lab, max_runs=8)
+    assert (stopped.verdict, stopped.culprits, lab.runs) == ("inconclusive", (), 8)
+    assert boundaries(ask(lab)) == [(12, 13)]
+    runs = lab.runs
+    assert boundaries(ask(lab)) == [(12, 13)]
+    assert lab.runs == runs
+
+
+def test_a_failure_that_shows_only_once_blames_nothing():
+    once = iter([FAIL])
+    answer = ask(lab_of(9, lambda n: next(once, PASS) if n == 8 else PASS))
+    assert (answer.verdict, "failed once" in answer.reason) == ("inconclusive", True)
+
+
+@pytest.mark.parametrize("rate", flaky_bisect.RATES)
+def test_flaky_searches_are_right_and_no_surer_than_they_should_be(rate):
+    score = flaky_bisect.score(rate, 200)
+    assert score.right >= 0.95
+    assert score.stacks <= 9
+    assert score.confidence - score.right < 0.025
+
+
+def test_a_flake_on_every_version_is_rarely_blamed_on_one():
+    chance = random.Random(1)
+    labs = (lab_of(20, lambda _: FAIL if chance.random() < 0.3 else PASS) for _ in range(200))
+    assert sum(bool(ask(lab).culprits) for lab in labs) <= 10
+
+
+@given(st.text(".X", min_size=2, max_size=14), st.booleans())
+def test_all_finds_every_transition(picture, backwards):
+    answer = drawn(picture, every_transition=True, backwards=backwards)
+    steps = [n for n in range(1, len(picture)) if picture[n] != picture[n - 1]]
+    assert sorted(map(max, boundaries(answer))) == steps
+    assert all(picture[good] + picture[bad] == ".X" for good, bad in boundaries(answer))
+    uniform = "always-fails" if "X" in picture else "never-fails"
+    assert answer.verdict == ("found" if steps else uniform)
+
+
+def test_all_follows_each_failure_and_says_what_was_not_tested():
+    answer = drawn(".X..s.o.", every_transition=True)
+    assert boundaries(answer) == [(0, 1), (2, 1), (5, 6), (7, 6)]
+    assert [culprit.failure.kind for culprit in answer.culprits][1:3] == ["assertion", "exception"]
+    assert list(answer.untested) == ["4"]
+    assert "7 of 8 values" in answer.reason
+
+
+def test_all_samples_a_very_long_axis_and_says_so():
+    answer = ask(lab_of(5000, lambda n: FAIL if 1234 <= n < 2345 else PASS), every_transition=True)
+    assert boundaries(answer) == [(1233, 1234), (2345, 2344)]
+    assert "of 5000 values" in answer.reason
+
+
+def test_a_cheap_stack_near_the_middle_is_preferred():
+    lab = lab_of(24, lambda n: FAIL if n >= 20 else PASS)
+    lab.setup_seconds = lambda stack: 0 if stack in lab.ran or stack["v"] == "14" else 25
+    ask(lab)
+    assert list(lab.ran)[2]["v"] == "14"
+
+
+def test_a_hang_is_searched_with_the_machine_to_itself():
+    hang = dataclasses.replace(FAIL, kind="hang")
+    lab = lab_of(4, lambda n: hang if n >= 2 else PASS)
+    real, flags = lab.run, []
+    lab.run = lambda stack, alone: flags.append(alone) or real(stack, alone=alone)
+    assert boundaries(ask(lab)) == [(1, 2)]
+    assert all(flags[1:])
