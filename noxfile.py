@@ -48,6 +48,13 @@ def acceptance(session: nox.Session) -> None:
 
 
 @nox.session(python=False, default=False)
+def simulate(session: nox.Session) -> None:
+    """Measure the search against simulated flaky failures."""
+    script = ROOT / "benchmarks" / "flaky_bisect.py"
+    session.run(environment(session), script, *session.posargs, external=True)
+
+
+@nox.session(python=False, default=False)
 def lint(session: nox.Session) -> None:
     """Check style with ruff and types with mypy."""
     develop(session, "ruff", "check")
