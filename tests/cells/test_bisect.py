@@ -69,7 +69,7 @@ def test_what_run_knows_is_not_run_again_and_an_interrupted_search_resumes(tm, i
         import lib
         """,
     )
-    tm("run", *BARE, PROCESS, "my.py", "-apkg.lib=1.2.0", "--repeat=8")
+    tm("run", *BARE, PROCESS, "my.py", "-apkg.lib=1.2.0", "--repeat=16")
     with tm.start("bisect", *LIB) as first:
         wait_until(Path(f"{gate}-reached").exists)
         first.send_signal(signal.SIGINT)
@@ -78,7 +78,7 @@ def test_what_run_knows_is_not_run_again_and_an_interrupted_search_resumes(tm, i
     before = counter.read_text().split()
     gate.touch()
     assert culprits(tm.json("bisect", *LIB)) == [("pkg.lib", "1.2.0", "1.3.0")]
-    assert before.count("1.2.0") == 8
+    assert before.count("1.2.0") == 16
     assert set(counter.read_text().split()[len(before) :]) == {"1.3.0"}
 
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable
 
 from torchmatrix.diagnose import Diagnosis, same_failure
+from torchmatrix.digest import digest
 from torchmatrix.results import Status, Trial
 from torchmatrix.search.lab import Lab
 
@@ -62,7 +63,8 @@ def _remembered(test: Test) -> Test:
 def _diagnosis(trial: Trial, lab: Lab) -> Diagnosis:
     root = trial.root or trial.reason or ""
     if re.fullmatch(r"[\w.]+:?", root):
-        # A bare AssertionError says nothing, but the line that raised it does.
+        # A bare AssertionError says nothing, but the line that raised it does. As a digest, that
+        # line has to agree exactly: source code is not reworded.
         before: collections.deque[str] = collections.deque(maxlen=1)
         raised_by = ""
         for line in lab.output(trial):
@@ -70,5 +72,5 @@ def _diagnosis(trial: Trial, lab: Lab) -> Diagnosis:
                 raised_by = "".join(before)
             elif line.strip(" ^~\n"):
                 before.append(line.strip())
-        root = f"{root}: {raised_by}"
+        root = f"{root}: line_{digest(raised_by)}"
     return Diagnosis(str(trial.kind), root)
