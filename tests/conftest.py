@@ -1,11 +1,12 @@
 import contextlib
 import functools
 import os
+import secrets
 
 import pytest
 from driver import Driver
 from hypothesis import settings
-from loopback_index import LoopbackIndex
+from loopback_index import LoopbackIndex, LoopbackTorchIndex
 
 from torchmatrix.errors import EngineError
 from torchmatrix.runtimes import engine
@@ -51,7 +52,26 @@ def tm(tmp_path):
     folder.mkdir()
     driver = Driver(folder)
     driver.env["CUDA_VISIBLE_DEVICES"] = ""
+    driver.env["TORCHMATRIX_TORCH_GIT"] = str(tmp_path / "pytorch")
     return driver
+
+
+@pytest.fixture
+def torch_index(tm):
+    """An empty copy of PyTorch's index on loopback, which `tm` then uses."""
+    with contextlib.closing(LoopbackTorchIndex()) as served:
+        tm.env["TORCHMATRIX_TORCH_INDEX"] = served.url
+        yield served
+
+
+@pytest.fixture
+def tag(docker):
+    """Gives names for images, which are removed afterwards."""
+    repository = f"torchmatrix-test-{secrets.token_hex(4)}"
+    yield lambda name="": repository + (name and f":{name}")
+    for image in docker.images.list(repository):
+        for name in image.tags:
+            docker.images.remove(name)
 
 
 @pytest.fixture

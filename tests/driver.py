@@ -31,16 +31,17 @@ class Driver:
             [*self.prefix, sys.executable, "-P", "-m", "torchmatrix", *map(str, arguments)],
             cwd=self.folder,
             env={**os.environ, **self.env},
+            stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
             start_new_session=True,
         )
 
-    def __call__(self, *arguments, code=0):
+    def __call__(self, *arguments, code=0, feed=""):
         with self.start(*arguments) as process:
-            out, err = process.communicate()
-        assert process.returncode == code, out[-3000:] + err
+            out, err = process.communicate(feed)
+        assert process.returncode == code, _briefly(out) + err
         assert "Traceback" not in err, err
         return subprocess.CompletedProcess(arguments, code, out, err)
 
@@ -63,6 +64,15 @@ class Driver:
         assert finished.stdout == ""
         assert finished.stderr.count("error:") == 1, finished.stderr
         return finished.stderr
+
+
+def _briefly(output):
+    try:
+        results = json.loads(output)["results"]
+    except (ValueError, KeyError):
+        return output[-3000:]
+    keys = ("asked", "status", "kind", "root", "reason", "log")
+    return "".join(f"{[result[key] for key in keys]}\n" for result in results)
 
 
 def log_of(result):

@@ -5,9 +5,11 @@ import hashlib
 import http.server
 import io
 import json
+import re
 import secrets
 import tarfile
 import threading
+import urllib.parse
 import zipfile
 
 
@@ -23,8 +25,9 @@ def wheel_bytes(name, version, files, requires=(), tag="py3-none-any", scripts=N
         files[f"{info}/entry_points.txt"] = f"[console_scripts]\n{scripts}\n"
     record = ""
     for path, text in files.items():
-        digest = base64.urlsafe_b64encode(hashlib.sha256(text.encode()).digest()).rstrip(b"=")
-        record += f"{path},sha256={digest.decode()},{len(text.encode())}\n"
+        content = text if isinstance(text, bytes) else text.encode()
+        digest = base64.urlsafe_b64encode(hashlib.sha256(content).digest()).rstrip(b"=")
+        record += f"{path},sha256={digest.decode()},{len(content)}\n"
     files[f"{info}/RECORD"] = f"{record}{info}/RECORD,,\n"
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
@@ -41,6 +44,8 @@ class LoopbackIndex:
         self.files = {}
         self.dates = True
         self.password = None
+        self.ranges = True
+        self.asked = []
         index = self
 
         class Handler(http.server.BaseHTTPRequestHandler):
@@ -49,7 +54,16 @@ class LoopbackIndex:
 
             def do_HEAD(self):
                 status, kind, body = index.answer(self.path, self.headers.get("Authorization"))
-                self.send_response(status)
+                part = re.fullmatch(r"bytes=(\d*)-(\d*)", self.headers.get("Range", ""))
+                ranged = part and index.ranges and status == 200
+                self.send_response(206 if ranged else status)
+                if ranged:
+                    size = len(body)
+                    first = int(part[1]) if part[1] else max(0, size - int(part[2]))
+                    body = body[first : int(part[2]) + 1 if part[1] and part[2] else size]
+                    self.send_header(
+                        "Content-Range", f"bytes {first}-{first + len(body) - 1}/{size}"
+                    )
                 self.send_header("Content-Type", kind)
                 self.send_header("Content-Length", str(len(body)))
                 self.end_headers()
@@ -68,6 +82,7 @@ class LoopbackIndex:
         self.server.server_close()
 
     def answer(self, path, authorization):
+        self.asked.append(path)
         secret = base64.b64encode(f"user:{self.password}".encode()).decode()
         if self.password and authorization != f"Basic {secret}":
             return 401, "text/plain", b""
@@ -127,9 +142,51 @@ class LoopbackIndex:
                 archive.addfile(member, io.BytesIO(text.encode()))
         self.publish(name, f"{name}-{version}.tar.gz", buffer.getvalue(), date)
 
-    def add_torch(self, version, date="2021-01-01", **options):
+    def add_torch(self, version, date="2021-01-01", *, cuda="12.4", commit="0" * 40, **options):
         """A stand-in for torch, with the two packages that every cell with torch gets."""
         for companion in ("numpy", "setuptools"):
             if companion not in self.projects:
                 self.add(companion, "1.0.0", "2019-01-01")
-        self.add("torch", version, date, **options)
+        self.add("torch", version, date, **torch_options(version, cuda, commit, **options))
+
+
+def torch_options(version, cuda, commit, code="", files=None, **options):
+    """With the version.py that a real one has."""
+    facts = f"__version__ = {version!r}\ncuda: str = {cuda!r}\ngit_version = {commit!r}\n"
+    files = {"torch/version.py": facts, **(files or {})}
+    return {"code": f"from . import version\n{code}", "files": files, **options}
+
+
+class LoopbackTorchIndex(LoopbackIndex):
+    """The layout of PyTorch's own: static HTML for each variant, and 403 for a missing page.
+
+    Links are root-relative, `+` is escaped in them, and nightlies have no hash.
+    """
+
+    def __init__(self):
+        super().__init__()
+        self.url = self.url.replace("/simple/", "/whl/")
+        self.root = urllib.parse.urlsplit(self.url).path
+
+    def answer(self, path, authorization):
+        self.asked.append(path)
+        path = urllib.parse.unquote(path).removeprefix(self.root)
+        if path in self.files:
+            return 200, "application/octet-stream", self.files[path]
+        if path not in self.projects:
+            return 403, "text/xml", b"<Error>AccessDenied</Error>"
+        return 200, "text/html", "\n".join(self.projects[path]).encode()
+
+    def publish(self, name, filename, content, date, yanked=False):
+        folder = ("nightly/" if ".dev" in filename else "") + self.variant
+        self.files[f"{folder}/{filename}"] = content
+        link = f"{self.root}{folder}/{urllib.parse.quote(filename)}"
+        link += "" if ".dev" in filename else f"#sha256={hashlib.sha256(content).hexdigest()}"
+        anchor = f'<a href="{link}" data-upload-time="2026-04-01T00:00:00Z">{filename}</a>'
+        self.projects.setdefault(f"{folder}/{name}/", []).append(anchor)
+
+    def add_build(self, version, variant, *, cuda=None, commit="0" * 40, **options):
+        self.variant, version = variant, f"{version}+{variant}"
+        cuda = cuda or (None if variant == "cpu" else f"{variant[2:-1]}.{variant[-1]}")
+        options = torch_options(version, cuda, commit, **options)
+        self.add("torch", version, tag="cp311-cp311-linux_x86_64", **options)

@@ -1,5 +1,6 @@
 """What the workloads share: comparing with a reference, naming the tier, and starting ranks."""
 
+import importlib.util
 import multiprocessing
 import multiprocessing.connection
 import os
@@ -40,6 +41,11 @@ def exact_float32() -> None:
 def cannot_test(why: str) -> None:
     print(why)
     sys.exit(CANNOT_TEST)
+
+
+def need_apex() -> None:
+    if not importlib.util.find_spec("apex"):
+        cannot_test("there is no Apex in this cell")
 
 
 def synchronize() -> None:

@@ -13,7 +13,7 @@ from torchmatrix import commands
 from torchmatrix.errors import HarnessError, TorchmatrixError
 from torchmatrix.host import check_platform, detect_host
 from torchmatrix.layers.cache import LayerCache
-from torchmatrix.layers.launcher import find_patchelf
+from torchmatrix.layers.elf import find_patchelf
 from torchmatrix.resolve.versions import python_versions
 from torchmatrix.runtimes import engine
 from torchmatrix.settings import Settings
@@ -75,7 +75,8 @@ def _gpus() -> str:
     host = detect_host()
     if not host.gpus:
         raise HarnessError("none found, so workloads run their CPU paths only")
-    return f"{', '.join(gpu.name for gpu in host.gpus)}; driver {host.driver}"
+    unused = "".join(f"; not used: {name}" for name in {gpu.name for gpu in host.unused_gpus})
+    return f"{len(host.gpus)} x {host.gpus[0].name}, driver {host.driver}{unused}"
 
 
 def _docker() -> str:

@@ -75,13 +75,21 @@ class Incompatible(Exception):
         self.reason = reason
 
 
-class BuildFailed(Exception):
-    """A package's own build failed for a stack. That is an answer too."""
+class Untestable(Incompatible):
+    """A stack cannot be tested here, which says nothing against it."""
 
-    def __init__(self, package: str, log: str) -> None:
+
+class BuildFailed(Exception):
+    """A package's own build failed for a stack. That is an answer too.
+
+    `root` is given where the log's own errors would not say what is wrong.
+    """
+
+    def __init__(self, package: str, log: str, root: str | None = None) -> None:
         super().__init__(f"{package} does not build")
         self.package = package
         self.log = log
+        self.root = root
 
 
 class Cancelled(Exception):

@@ -3,28 +3,22 @@
 import os
 import platform
 import re
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from torchmatrix import commands
 from torchmatrix.errors import UsageError
+from torchmatrix.gpus import Gpu, discover
 
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 @dataclass(frozen=True)
-class Gpu:
-    """One GPU that this process may use."""
-
-    uuid: str
-    name: str
-
-
-@dataclass(frozen=True)
 class Host:
-    """`memory` is what is available now, within this process's cgroup."""
+    """`memory` is what is available now, within this process's cgroup.
+
+    `gpus` are all of one model, so that a result does not depend on which of them was free.
+    """
 
     name: str
     cpu: str
@@ -33,6 +27,7 @@ class Host:
     kernel: str
     gpus: tuple[Gpu, ...] = ()
     driver: str | None = None
+    unused_gpus: tuple[Gpu, ...] = ()
 
     @property
     def threads(self) -> int:
@@ -73,27 +68,14 @@ def detect_host() -> Host:
 
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     limits = [Path(path).read_text().strip() for path in _CGROUP_LIMITS if os.access(path, os.R_OK)]
-    gpus, driver = _gpus()
+    gpus, driver = discover()
     return Host(
         name=platform.node(),
         cpu=model[1].strip() if model else platform.machine(),
         cores=len(os.sched_getaffinity(0)),
         memory=min([psutil.virtual_memory().available, *map(int, filter(str.isdigit, limits))]),
         kernel=platform.release(),
-        gpus=gpus,
+        gpus=tuple(gpu for gpu in gpus if gpu.name == gpus[0].name),
+        unused_gpus=tuple(gpu for gpu in gpus if gpu.name != gpus[0].name),
         driver=driver,
     )
-
-
-def _gpus() -> tuple[tuple[Gpu, ...], str | None]:
-    if not shutil.which("nvidia-smi"):
-        return (), None
-    query = ["--query-gpu=index,uuid,driver_version,name", "--format=csv,noheader"]
-    lines = commands.run(["nvidia-smi", *query]).out.splitlines()
-    rows = [row for line in lines if len(row := line.split(", ", 3)) == 4]
-    driver = rows[0][2] if rows else None
-    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-        wanted = [name.strip() for name in visible.split(",")]
-        prefixes = tuple(name for name in wanted if name.startswith("GPU-"))
-        rows = [row for row in rows if row[0] in wanted or row[1].startswith(prefixes)]
-    return tuple(Gpu(row[1], row[3]) for row in rows), driver

@@ -2,27 +2,34 @@
 
 import contextlib
 import dataclasses
+import enum
 import json
 import os
 import secrets
 import shlex
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from torchmatrix import commands, resources
 from torchmatrix.errors import UsageError
-from torchmatrix.host import check_platform, detect_host
+from torchmatrix.host import Host, check_platform, detect_host
 from torchmatrix.layers.builder import Builder
+from torchmatrix.preflight import Predictor
 from torchmatrix.progress import Progress
+from torchmatrix.resolve.checkouts import Checkouts
+from torchmatrix.resolve.existing import OWN_OR_LATEST
 from torchmatrix.resolve.lock import Lock
 from torchmatrix.resolve.planner import Planner
 from torchmatrix.resolve.projects import Projects
 from torchmatrix.resolve.recipe import Job, Recipe
 from torchmatrix.resolve.stacks import Stacks
+from torchmatrix.resolve.supply import Supply
 from torchmatrix.results import Result, Run, now
 from torchmatrix.runtimes import AUTO, check_runtime_name, choose_runtime
 from torchmatrix.runtimes.engine import read_image_glibc
+from torchmatrix.runtimes.survey import Surveys
 from torchmatrix.settings import Settings
 from torchmatrix.sources import Sources
 from torchmatrix.spec import axes
@@ -51,6 +58,15 @@ class Request:
     refresh: bool = False
     cell: str | None = None
     lock: str | None = None
+    torch_index: str | None = None
+
+
+class Purpose(enum.Enum):
+    """A plan pulls no image, and a cell can be baked on a host that could not run it."""
+
+    RUN = enum.auto()
+    PLAN = enum.auto()
+    BAKE = enum.auto()
 
 
 @dataclass(frozen=True)
@@ -64,7 +80,9 @@ class Plan:
     builder: Builder
     folder: Path
     leave_out: tuple[Path, ...]
+    host: Host
     jobs: Sequence[Job] = ()
+    coverage: str | None = None
 
     @property
     def recipes(self) -> list[Recipe]:
@@ -75,22 +93,32 @@ class Plan:
 
 
 @contextlib.contextmanager
-def planned(request: Request, progress: Progress) -> Iterator[Plan]:
+def planned(request: Request, progress: Progress, purpose: Purpose = Purpose.RUN) -> Iterator[Plan]:
     """Check a request, and resolve all its jobs."""
-    with opened(request, progress) as plan:
+    with opened(request, progress, purpose) as plan:
         with progress.working("resolving"):
-            jobs = plan.planner.plan(plan.matrix, request.cell)
-        yield dataclasses.replace(plan, jobs=jobs)
+            jobs, coverage = plan.planner.plan(plan.matrix, request.cell)
+            if purpose is not Purpose.BAKE:
+                jobs = Predictor(plan.sources, plan.planner.stacks, plan.matrix.targets).predicted(
+                    jobs
+                )
+        yield dataclasses.replace(plan, jobs=jobs, coverage=coverage)
 
 
 @contextlib.contextmanager
-def opened(request: Request, progress: Progress) -> Iterator[Plan]:
+def opened(request: Request, progress: Progress, purpose: Purpose = Purpose.RUN) -> Iterator[Plan]:
     """A plan with no jobs yet. Wrong usage is found before the network or engine is needed."""
     commands.cancelled.clear()
     check_platform()
     check_runtime_name(request.runtime)
     matrix = build_matrix(request.flags)
-    settings = Settings.load(request.index, request.refresh)
+    options = dataclasses.replace(request.options, device=request.options.device or matrix.device)
+    request = dataclasses.replace(request, options=options)
+    settings = Settings.load(request.index, request.refresh, request.torch_index)
+    host = detect_host()
+    supply = (
+        Supply(sys.maxsize) if purpose is Purpose.BAKE else Supply(len(host.gpus), options.device)
+    )
     replay = _read_lock(request.lock, request.results) if request.lock else None
     sources = Sources.open(settings)
     builder = Builder(sources, read_image_glibc, progress)
@@ -101,14 +129,21 @@ def opened(request: Request, progress: Progress) -> Iterator[Plan]:
     leave_out = (results / "local", *reports, settings.cache)
     with workspace(settings.cache) as folder:
         projects = Projects(sources, folder / "projects", leave_out)
-        planner = Planner(sources, Stacks(sources, projects, builder.interpreter, replay))
-        yield Plan(request, matrix, sources, planner, builder, folder, leave_out)
+        checkouts = Checkouts(sources, matrix.repositories)
+        surveys = Surveys(builder, pull=purpose is not Purpose.PLAN)
+        stacks = Stacks(sources, projects, builder.interpreter, checkouts, surveys, replay)
+        planner = Planner(sources, stacks, supply)
+        yield Plan(request, matrix, sources, planner, builder, folder, leave_out, host)
 
 
 def start(plan: Plan, store: Store, progress: Progress) -> tuple[Run, Runner]:
     """The record of a new run on this host, not stored yet, and what runs its trials."""
-    request, host = plan.request, detect_host()
-    runtime = choose_runtime(request.runtime, plan.builder, progress)
+    request, host = plan.request, plan.host
+    live = any(recipe.is_live for recipe in plan.recipes)
+    runtime = choose_runtime(request.runtime, plan.builder, progress, live)
+    if host.unused_gpus and request.options.device != "cpu":
+        others = ", ".join(sorted({gpu.name for gpu in host.unused_gpus}))
+        progress.note(f"using {host.gpus[0].name}, not {others}; choose with CUDA_VISIBLE_DEVICES")
     tasks = Tasks(host, runtime.name, plan.folder / "snapshots", plan.leave_out, progress)
     runner = Runner(host, runtime, plan.builder, store, tasks, request.options)
     run = Run(
@@ -118,6 +153,7 @@ def start(plan: Plan, store: Store, progress: Progress) -> tuple[Run, Runner]:
         runtime.name,
         request.options.device,
         len(plan.jobs),
+        coverage=plan.coverage,
     )
     return run, runner
 
@@ -167,28 +203,42 @@ def repeating(plan: Plan, job: Job, runtime: str, *, locked: bool = True) -> str
     if plan.matrix.source and not source:
         words.append("--only")
     recipe = job.outcome if isinstance(job.outcome, Recipe) else None
-    for axis in axes.ordered({"torch", "glibc", *job.asked}):
-        spelled = job.asked.get(axis, "").strip().lower()
-        value = (
-            spelled
-            if spelled in (axes.HOST, axes.BUNDLED) and axes.is_version_axis(axis)
-            else job.stack[axis]
-        )
-        if spelled.startswith("==") and axis.startswith(("torch", "pkg.")) and not locked:
+    for axis, value in _exact_values(job, recipe).items():
+        is_package = axis.startswith(("torch", "pkg."))
+        if job.asked.get(axis, "").strip().startswith("==") and is_package and not locked:
             value = f"=={value}"
         words += ["-a", axes.assignment(axis, value)]
-    if recipe and locked:
+    if recipe and not recipe.own and locked:
         words += ["--lock", recipe.lock.id]
-    elif recipe and "python" not in job.asked:
+    elif recipe and not recipe.own and "python" not in job.asked:
         words += ["-a", f"python={recipe.lock.python_minor}"]
     words += ["--runtime", runtime, "--fresh"]
-    if request.options.device != "auto":
+    if request.options.device != plan.matrix.device or request.options.device != "auto":
         words += ["--device", request.options.device]
     if request.index:
         words += ["--index", without_credentials(request.index)]
+    if request.torch_index:
+        words += ["--torch-index", without_credentials(request.torch_index)]
     if request.results != DEFAULT_RESULTS:
         words += ["--results", str(request.results)]
     return f"torchmatrix run {shlex.join([*words, *last])}"
+
+
+def _exact_values(job: Job, recipe: Recipe | None) -> dict[str, str]:
+    """As resolved, except what stands for something that is there: the host, an environment."""
+    named = {"torch", *job.asked, *(["cuda"] if "cuda" in job.wanted.values else [])}
+    named |= {"glibc"} if "glibc" in job.stack and not (recipe and recipe.ground) else set()
+    values = {axis: job.stack.get(axis) or job.asked[axis] for axis in axes.ordered(named)}
+    for axis, spelled in job.asked.items():
+        value = axes.normal_value(axis, spelled)
+        if axes.is_version_axis(axis) and (
+            value in (axes.HOST, axes.BUNDLED, axes.DEFAULT) or axes.is_path(value)
+        ):
+            values[axis] = value
+    if (recipe and recipe.own) or values["torch"] == OWN_OR_LATEST:
+        del values["torch"]
+        values |= {"torch": axes.OWN} if job.asked.get("torch") == axes.OWN else {}
+    return values
 
 
 def _read_lock(name: str, results: Path) -> Lock:

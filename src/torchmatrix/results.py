@@ -2,7 +2,7 @@
 
 import datetime
 import enum
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -78,13 +78,15 @@ class Result(Trial):
     lock: Lock | None = None
     glibc_origin: str | None = None
     command: str = ""
+    predictions: Sequence[Mapping[str, Any]] = ()
 
 
 @dataclass(frozen=True)
 class Run:
     """One command's results. `planned` is more than their number if it was interrupted.
 
-    `bisect` is the answer of a search that came to an end, as its JSON has it.
+    `bisect` is the answer of a search that came to an end, as its JSON has it. `coverage` says
+    how far the cells cover the matrix, if they are not all of it.
     """
 
     id: str
@@ -95,6 +97,7 @@ class Run:
     planned: int
     results: tuple[Result, ...] = ()
     bisect: Mapping[str, Any] | None = None
+    coverage: str | None = None
 
     @property
     def exit_code(self) -> int:

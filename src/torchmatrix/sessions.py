@@ -18,7 +18,7 @@ _PATIENCE = 60.0
 def register(
     definition: Path, python: Callable[[nox.Session], str] = lambda _: sys.executable
 ) -> None:
-    """Add `matrix`, `bisect`, `report` and each `cell`. `python` has torchmatrix installed."""
+    """Add a session for each main command and each cell. `python` has torchmatrix installed."""
 
     def torchmatrix(session: nox.Session, *arguments: str) -> None:
         session.run(
@@ -45,6 +45,11 @@ def register(
         torchmatrix(session, "bisect", *named())
 
     @nox.session(python=False, default=False)
+    def images(session: nox.Session) -> None:
+        """Bake cells into self-contained images. Flags of `torchmatrix image` go after --."""
+        torchmatrix(session, "image", *named())
+
+    @nox.session(python=False, default=False)
     def report(session: nox.Session) -> None:
         """Print the latest table again. Flags of `torchmatrix report` go after --."""
         torchmatrix(session, "report")
@@ -67,8 +72,10 @@ def register(
             stderr=None,
             log=False,
         )
-        cells = json.loads(str(planned))["cells"]
+        plan = json.loads(str(planned))
+        cells = plan["cells"]
+        idle = ("incompatible",) if plan["device"] == "gpu" else ("incompatible", "skipped")
         # Alone, such a cell would count as "nothing ran", and fail a CI that fans out over them.
-        if all(each["status"] == "incompatible" for each in cells):
+        if all(each["status"] in idle and "not pulled" not in each["reason"] for each in cells):
             session.skip(cells[0]["reason"] if cells else "excluded")
         torchmatrix(session, "run", *which)

@@ -27,18 +27,18 @@ class Settings:
     debian_mirror: str | None = None
     budget: int | None = None
     refresh: bool = False
+    torch_index: str | None = None
+    torch_git: str = "https://github.com/pytorch/pytorch"
 
     @classmethod
-    def load(cls, index: str | None = None, refresh: bool = False) -> "Settings":
+    def load(
+        cls, index: str | None = None, refresh: bool = False, torch_index: str | None = None
+    ) -> "Settings":
         """From the environment, with the flags that override it."""
         cache = os.environ.get("TORCHMATRIX_CACHE") or platformdirs.user_cache_dir("torchmatrix")
         budget = os.environ.get("TORCHMATRIX_CACHE_BUDGET")
         index = index or next(filter(None, _configured_indexes()))
-        if not index.startswith(("http://", "https://")):
-            raise UsageError(
-                f"the index {without_credentials(index)!r} is not an http or https URL",
-                "give the address of its simple API, which usually ends in /simple",
-            )
+        torch_index = torch_index or os.environ.get("TORCHMATRIX_TORCH_INDEX")
         folder = Path(cache).expanduser().resolve()
         if os.pathsep in str(folder):
             raise UsageError(
@@ -47,12 +47,24 @@ class Settings:
             )
         return cls(
             cache=folder,
-            index=index.rstrip("/") + "/",
+            index=_url(index, "its simple API, which usually ends in /simple"),
+            torch_index=torch_index
+            and _url(torch_index, "the folder that holds cpu/ and nightly/"),
+            torch_git=os.environ.get("TORCHMATRIX_TORCH_GIT") or cls.torch_git,
             conda_channel=os.environ.get("TORCHMATRIX_CONDA_CHANNEL") or cls.conda_channel,
             debian_mirror=os.environ.get("TORCHMATRIX_DEBIAN_MIRROR") or None,
             budget=parse_size(budget, "TORCHMATRIX_CACHE_BUDGET") if budget else None,
             refresh=refresh,
         )
+
+
+def _url(index: str, what: str) -> str:
+    if not index.startswith(("http://", "https://")):
+        raise UsageError(
+            f"the index {without_credentials(index)!r} is not an http or https URL",
+            f"give the address of {what}",
+        )
+    return index.rstrip("/") + "/"
 
 
 def certificates() -> str | None:

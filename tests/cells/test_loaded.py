@@ -1,10 +1,9 @@
 """A cell that is not what was asked for is an error, whatever the workload's exit code."""
 
-import os
 import sys
 
 import pytest
-from driver import BARE, statuses
+from driver import BARE
 
 IMPORT = ("--run", "python -c 'import torch'")
 
@@ -56,40 +55,3 @@ def test_a_torch_that_cannot_be_imported_fails_even_a_workload_that_ignores_it(t
     index.add_torch("2.1.0", code="raise ImportError('libx.so: undefined symbol: f')")
     result = tm.result("--run", "true", code=1)
     assert (result["status"], result["kind"]) == ("fail", "undefined-symbol")
-
-
-@pytest.fixture
-def gpus(tm):
-    """nvidia-smi is a stand-in: these tests are of what is decided, not of any GPU."""
-    rows = "0, GPU-aaa, 550.1, Fake 100\\n1, GPU-bbb, 550.1, Fake 100\\n"
-    smi = tm.write("../bin/nvidia-smi", f"#!/bin/sh\nprintf '{rows}'")
-    smi.chmod(0o755)
-    tm.env |= {"PATH": f"{smi.parent}:{os.environ['PATH']}", "CUDA_VISIBLE_DEVICES": "1"}
-
-
-@pytest.mark.parametrize(
-    ("problem", "status", "code"),
-    [("Found no NVIDIA driver", "error", 3), ("no kernel image is available", "incompatible", 1)],
-)
-def test_a_gpu_that_torch_cannot_use_is_never_a_quiet_cpu_run(
-    tm, index, gpus, problem, status, code
-):
-    index.add_torch("2.1.0", code=f"def ones(*_, **__): raise RuntimeError({problem!r})")
-    assert statuses(tm.results(*IMPORT, "--runtime=process", code=code)) == [status]
-    assert statuses(tm.results(*IMPORT, "--runtime=process", "--device=cpu")) == ["pass"]
-
-
-def test_a_gpu_that_was_given_but_not_used_is_a_cpu_pass(tm, gpus):
-    command = "sh -c 'test $CUDA_VISIBLE_DEVICES = GPU-bbb'"
-    result = tm.result("--run", command, *BARE, "--runtime=process")
-    assert (result["status"], result["device"], result["host"]["gpus"]) == (
-        "pass",
-        "cpu",
-        ["Fake 100"],
-    )
-
-
-@pytest.mark.parametrize(("flag", "code"), [("--gpus=2", 1), ("--device=gpu", 3)])
-def test_too_few_gpus_is_a_skip(tm, flag, code):
-    result = tm.result("--run", "true", *BARE, flag, code=code)
-    assert (result["status"], result["kind"]) == ("skipped", "no-gpu")

@@ -49,7 +49,7 @@ class Cells:
         if recipe:
             download = sum(layer.download for layer in self._builder.missing([recipe]))
             return download / _BYTES_A_SECOND
-        new = {a for a, _ in stack.items() - self._installed if axes.is_version_axis(a)}
+        new = {a for a, _ in stack.items() - self._installed if axes.is_software(a)}
         if "torch" in new and f"torch {stack['torch']}" not in self._cached:
             return _START_SECONDS + _TORCH_SECONDS
         return _START_SECONDS + _PART_SECONDS if new else 0.0

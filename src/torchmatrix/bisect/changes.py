@@ -1,5 +1,6 @@
 """What differs between two stacks as they are installed, and which of it can be swapped."""
 
+import dataclasses
 import re
 from collections.abc import Iterator, Mapping
 
@@ -17,6 +18,18 @@ def installed_changes(good: Result, bad: Result) -> Iterator[Change]:
     """From their locks, and for libraries that are built into torch from what was loaded."""
     if not good.lock or not bad.lock:
         return
+    asked = [side.asked for side in (good, bad)]
+    existing = any(a.get("torch") == axes.OWN or axes.is_path(a.get("python")) for a in asked)
+    on_image = any(a.get("image", axes.NONE) != axes.NONE for a in asked)
+    for change in _changes(good, bad):
+        fixed = existing or (on_image and change.axis == "glibc")
+        yield dataclasses.replace(change, swappable=False) if fixed else change
+    if existing and good.stack["torch"] != bad.stack["torch"]:
+        yield Change("torch", good.stack["torch"], bad.stack["torch"], swappable=False)
+
+
+def _changes(good: Result, bad: Result) -> Iterator[Change]:
+    assert good.lock and bad.lock
     if good.lock.python_minor != bad.lock.python_minor:
         yield Change("python", good.lock.python_minor, bad.lock.python_minor)
     if good.stack["glibc"] != bad.stack["glibc"]:
@@ -26,7 +39,7 @@ def installed_changes(good: Result, bad: Result) -> Iterator[Change]:
         if before and after and before != after:
             names = {w.name if (w := lock.nvidia(axis)) else None for lock in (good.lock, bad.lock)}
             yield Change(axis, before, after, swappable=len(names) == 1 and None not in names)
-    with_torch = good.stack["torch"] != bad.stack["torch"]
+    with_torch = good.lock.version_of("torch") != bad.lock.version_of("torch")
     old, new = _packages(good.lock), _packages(bad.lock)
     for name in sorted(old.keys() | new.keys()):
         if old.get(name) != new.get(name):

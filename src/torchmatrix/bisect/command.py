@@ -21,7 +21,10 @@ def run_bisect(
     plan: pipeline.Plan, setups: Sequence[Setup], store: Store, progress: Progress
 ) -> Run:
     """The next setup is used only if holding Python constant may have changed what an end does."""
-    record, runner = pipeline.start(plan, store, progress)
+    first = setups[0]
+    ends = [first.resolver.job(end) for end in (first.question.good, first.question.bad)]
+    record, runner = pipeline.start(dataclasses.replace(plan, jobs=ends), store, progress)
+    record = dataclasses.replace(record, planned=0)
     narration = Narration(progress)
     for setup in setups:
         question = setup.question

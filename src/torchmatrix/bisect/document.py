@@ -8,15 +8,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
-from torchmatrix import pipeline, resources
+from torchmatrix import pipeline
 from torchmatrix.bisect.lab import StoreLab
 from torchmatrix.bisect.resolver import UNSET, is_package, shortened
 from torchmatrix.bisect.setup import Setup
+from torchmatrix.bisect.upstream import upstream
 from torchmatrix.errors import UsageError
 from torchmatrix.results import Status, Trial
 from torchmatrix.search import Answer, Culprit, Stack
+from torchmatrix.search.lab import named_changes
 from torchmatrix.search.metric import readings
 from torchmatrix.search.question import Pin
 from torchmatrix.search.rate import runs_to_rule_out
@@ -77,20 +79,19 @@ class Writer:
     def _culprit(self, culprit: Culprit) -> dict[str, Any]:
         good, bad = culprit.good_stack, culprit.bad_stack
         changed = (change for change in self.lab.changes(good, bad) if change.axis != culprit.axis)
-        direction = _direction(culprit)
-        old, new = (culprit.good, culprit.bad)[:: -1 if direction == "fixed" else 1]
-        link = resources.data("upstreams").get(culprit.axis) if direction else None
+        history = upstream(self.setup.resolver, culprit)
         return {
             "axis": culprit.axis,
             "good": culprit.good,
             "bad": culprit.bad,
             "untested": list(culprit.untested),
-            "direction": direction,
+            "direction": history.direction,
+            "subject": history.subject,
             "carrier": culprit.carrier,
             "partners": list(culprit.partners),
             **_failure(culprit.failure),
             "changed": [{"axis": c.axis, "good": c.good, "bad": c.bad} for c in changed],
-            "compare": link and link.format(old=old, new=new, new_minor=shortened(new, 2)),
+            "compare": history.compare,
             "good_command": self._command(good),
             "bad_command": self._command(bad),
         }
@@ -128,8 +129,19 @@ class Writer:
         """Along the axes, with the plain stacks before those that have something swapped in."""
         ends = self.setup.question.bad
 
+        lines = {
+            change.axis: self.lab.values(change, ends)
+            for change in named_changes(self.setup.question.good, ends)
+            if change.axis == "image" or axes.is_git_axis(change.axis)
+        }
+
+        def rank(axis: str, value: str) -> tuple[float, ...]:
+            return (
+                (lines[axis].index(value),) if value in lines.get(axis, ()) else _rank(axis, value)
+            )
+
         def key(stack: Stack) -> list[object]:
-            return [len(stack) > len(ends), *((_rank(a, stack[a]), stack[a]) for a in ends)]
+            return [len(stack) > len(ends), *((rank(a, stack[a]), stack[a]) for a in ends)]
 
         # A swap that does not install was never a candidate, and would only fill the table.
         tried = (
@@ -149,7 +161,7 @@ class Writer:
         return {
             "result": result.id,
             "asked": dict(stack),
-            "stack": {**result.stack, **stack},
+            "stack": {**result.stack, **{a: v for a, v in stack.items() if v != axes.OWN}},
             "state": state if state in ("good", "bad") else "untested",
             "reason": None if state in ("good", "bad") else state,
             "runs": len(values) or _runs(trials),
@@ -166,13 +178,6 @@ def _failure(trial: Trial | None) -> dict[str, str | None]:
     if trial is None:
         return {"kind": None, "root": None}
     return {"kind": trial.kind, "root": trial.root or trial.reason}
-
-
-def _direction(culprit: Culprit) -> str | None:
-    with contextlib.suppress(InvalidVersion):
-        if axes.is_version_axis(culprit.axis):
-            return "fixed" if Version(culprit.good) > Version(culprit.bad) else "broken"
-    return None
 
 
 def _rank(axis: str, value: str) -> tuple[float, ...]:

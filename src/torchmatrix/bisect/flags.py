@@ -38,6 +38,8 @@ def question_of(plan: Plan, flags: SearchFlags) -> tuple[Question, Mapping[str, 
     """The question with its ends as spelled, and the values that -a lists for an axis to search."""
     if plan.request.cell or plan.request.lock:
         raise UsageError("--cell and --lock do not go with bisect", "name the stacks with -a")
+    if plan.request.flags.cover or plan.request.flags.targets:
+        raise UsageError("--cover and --target do not go with bisect")
     if not 0.5 <= flags.confidence <= _SUREST:
         raise UsageError(f"--confidence must be from 0.5 to {_SUREST}", "write 95% as 0.95")
     if not 0.0001 <= flags.min_rate <= 1:
@@ -76,7 +78,7 @@ def _end(flag: str, texts: Sequence[str]) -> dict[str, str]:
         raise UsageError(f"bisect needs {flag}", _EXAMPLE)
     end: dict[str, str] = {}
     for text in texts:
-        if re.fullmatch(r"v?\d[\w.+]*|latest", text):
+        if re.fullmatch(r"v?\d[\w.+]*|latest|nightly[\d-]*", text):
             text = f"torch={text}"
         if re.match(r"(?!env\.)[^=]+=[^,<>]*(?<!\\),[\w.]+=", text):
             raise UsageError(f"{flag} {text}: one axis at a time", f"repeat {flag} for each")
@@ -100,7 +102,9 @@ def _other_axes(
         is_param = axis.startswith("param.")
         if is_param and axis.removeprefix("param.") not in workload.placeholders:
             continue
-        if searched and axis in flagged:
+        if searched and (
+            axis in flagged or (axis == "image" and {good[axis], bad[axis]} <= {*values})
+        ):
             listed[axis] = values
         elif len(values) == 1 and (axis in flagged or not axes.is_specifier(values[0])):
             held[axis] = values[0]

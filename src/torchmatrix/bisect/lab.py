@@ -16,6 +16,7 @@ from torchmatrix.resolve.recipe import Job, Recipe
 from torchmatrix.results import Result, Run, Status, Trial
 from torchmatrix.search import Change, Lab, Stack
 from torchmatrix.search.lab import named_changes
+from torchmatrix.spec import axes
 from torchmatrix.store import Store
 from torchmatrix.trial.runner import Finding, Runner
 from torchmatrix.trial.task import Task
@@ -85,7 +86,11 @@ class StoreLab(Lab):
     def changes(self, good: Stack, bad: Stack) -> list[Change]:
         sides = [self.results[stack] for stack in (good, bad) if stack in self.results]
         installed = installed_changes(*sides) if len(sides) == 2 else ()
-        unnamed = [c for c in installed if c.axis not in good or c.axis not in bad]
+        unnamed = [
+            c
+            for c in installed
+            if c.axis not in good or c.axis not in bad or bad[c.axis] == axes.OWN
+        ]
         return [*named_changes(good, bad), *unnamed]
 
     def setup_seconds(self, stack: Stack) -> float:

@@ -44,9 +44,14 @@ class Resolver:
         if self.oldest_glibc not in (None, asked.get("glibc")):
             values = {**values, "glibc": (asked["glibc"], str(self.oldest_glibc))}
         matrix = dataclasses.replace(
-            self.plan.matrix, axes=values, include=(), exclude=(), python_near=self.python_near
+            self.plan.matrix,
+            axes=values,
+            include=(),
+            exclude=(),
+            python_near=self.python_near,
+            pairwise=False,
         )
-        jobs = [job for job in self.plan.planner.plan(matrix) if job.asked == asked]
+        jobs = [job for job in self.plan.planner.plan(matrix)[0] if job.asked == asked]
         if len(jobs) > 1:
             ranges = {axis: value for axis, value in asked.items() if axes.is_specifier(value)}
             raise UsageError(f"{axes.label(ranges)} is more than one version", "name one")

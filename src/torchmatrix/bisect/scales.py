@@ -11,10 +11,12 @@ from packaging.version import InvalidVersion, Version
 
 from torchmatrix.bisect.resolver import Resolver, is_package, shortened
 from torchmatrix.errors import UsageError
-from torchmatrix.host import detect_host
 from torchmatrix.resolve import versions
+from torchmatrix.resolve.builds import Builds
 from torchmatrix.search import Change, Stack
+from torchmatrix.sources.git import SHORT
 from torchmatrix.sources.glibc import host_glibc
+from torchmatrix.sources.torch_index import nightly_date
 from torchmatrix.spec import axes
 from torchmatrix.units import MIB, exact_size, parse_size
 
@@ -72,7 +74,11 @@ class Scales:
         """From good to bad, both included. Values with no order have nothing between them."""
         axis, ends = change.axis, [change.good, change.bad]
         if axis in axes.SIZES:
-            return _between(ends, self._listed(axis) or _sizes(ends), _bytes)
+            return _between(
+                ends, self._listed(axis) or _sizes(ends, self.resolver.plan.host.memory), _bytes
+            )
+        if axes.is_git_axis(axis):
+            return self._commits(change)
         if axes.is_version_axis(axis):
             with contextlib.suppress(InvalidVersion):
                 known = self._listed(axis) or self._versions(change, stack)
@@ -86,6 +92,16 @@ class Scales:
                 return Steps(*ends)
         return ends
 
+    def _commits(self, change: Change) -> list[str]:
+        """In the order of history, which need not be that of the tags."""
+        if axes.NONE in (change.good, change.bad):
+            return [change.good, change.bad]
+        mirror = self.resolver.plan.planner.stacks.checkouts.mirror(change.axis)
+        line = mirror.line(mirror.commit(change.good), mirror.commit(change.bad))
+        listed = {mirror.commit(ref) for ref in self.listed.get(change.axis, ())}
+        between = [commit[:SHORT] for commit in line[1:-1] if not listed or commit in listed]
+        return [change.good, *between, change.bad]
+
     def _listed(self, axis: str) -> list[str]:
         sources = self.resolver.plan.sources
         spelled = self.listed.get(axis, ())
@@ -95,6 +111,9 @@ class Scales:
         sources, axis = self.resolver.plan.sources, change.axis
         if axis == "glibc":
             return list(map(str, sources.glibcs.versions()))
+        if axis == "cuda":
+            torch = Version(stack["torch"])
+            return Builds(sources).cudas(torch)
         if axis == "python":
             pythons = list(map(str, versions.python_versions(sources)))
             # The patches of one minor came out alongside the next, not before it.
@@ -110,7 +129,10 @@ class Scales:
             r.version for r in releases if not (r.yanked or r.elsewhere or r.version.is_prerelease)
         ]
         if is_package(axis):
-            return [version.public for version in usable]
+            nightly = axis == "torch" and any(map(nightly_date, (change.good, change.bad)))
+            return [
+                v.public for v in (*usable, *(sources.torch_index.nightlies() if nightly else ()))
+            ]
         return [shortened(str(version), 3) for version in usable]
 
 
@@ -128,9 +150,9 @@ def _bytes(value: str) -> float:
     return float("inf") if value == axes.NONE else parse_size(value, "size")
 
 
-def _sizes(ends: list[str]) -> list[str]:
+def _sizes(ends: list[str], memory: int) -> list[str]:
     """Round sizes at most 6% apart, up to the larger end or all the memory there is."""
-    top = max(map(_bytes, ends)) if axes.NONE not in ends else detect_host().memory
+    top = max(map(_bytes, ends)) if axes.NONE not in ends else memory
     sizes, size = [], MIB
     while size < top:
         sizes.append(exact_size(size))

@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from torchmatrix import commands
-from torchmatrix.cli import bisecting, machine, stored, testing
+from torchmatrix.cli import bisecting, cells, machine, stored, testing
 from torchmatrix.cli.starter import init
 from torchmatrix.errors import Cancelled, DiskFullError, TorchmatrixError
 from torchmatrix.text import printable
@@ -31,6 +31,8 @@ for _command in (
     bisecting.bisect,
     stored.report,
     stored.show,
+    cells.shell,
+    cells.image,
     machine.cache,
     machine.doctor,
     init,

@@ -15,6 +15,13 @@ class Device(enum.StrEnum):
     CPU = "cpu"
 
 
+class Coverage(enum.StrEnum):
+    """How much of the product of the axes is run."""
+
+    ALL = "all"
+    PAIRWISE = "pairwise"
+
+
 Script = Annotated[
     list[str] | None,
     Argument(metavar="[SCRIPT [-- ARGS]]", help="Your own script, as the only workload."),
@@ -35,6 +42,20 @@ Only = Annotated[
 ]
 CellLabel = Annotated[
     str | None, Option("--cell", metavar="LABEL", help="One cell, named as `nox -l` names it.")
+]
+Cover = Annotated[
+    Coverage | None, Option(help="With pairwise, only enough cells to have each pair of values.")
+]
+Git = Annotated[
+    list[str] | None,
+    Option("--git", metavar="NAME[.KEY]=V", help="The URL of a git axis, or another of its keys."),
+]
+Targets = Annotated[
+    list[str] | None,
+    Option("--target", metavar="NAME|gpu=M,driver=N,glibc=V", help="Predict for this machine."),
+]
+TorchIndex = Annotated[
+    str | None, Option(metavar="URL", help="A mirror of PyTorch's index of variants and nightlies.")
 ]
 AsOf = Annotated[
     str | None, Option("--as-of", metavar="DATE", help="Resolve as of this date, or 'today'.")
@@ -63,7 +84,7 @@ Gpus = Annotated[int | None, Option(min=0, metavar="N", help="GPUs that each tri
 Network = Annotated[bool, Option("--network", help="Give the workload the network.")]
 Compiler = Annotated[bool, Option("--compiler", help="Have compilers in the cell from the start.")]
 Fresh = Annotated[bool, Option("--fresh", help="Run even what the store already knows.")]
-DeviceChoice = Annotated[Device, Option(help="With gpu, nothing falls back to the CPU.")]
+DeviceChoice = Annotated[Device | None, Option(help="With gpu, nothing falls back to the CPU.")]
 RuntimeName = Annotated[str, Option(metavar="auto|docker|process", help="How cells are run.")]
 Jobs = Annotated[int | None, Option("--jobs", "-j", min=1, metavar="N", help="Trials at once.")]
 Results = Annotated[Path, Option(metavar="DIR", help="The folder of the result store.")]

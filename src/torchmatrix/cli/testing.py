@@ -24,6 +24,9 @@ def _request(
     axes: o.Axes = None,
     only: o.Only = False,
     cell: o.CellLabel = None,
+    cover: o.Cover = None,
+    git: o.Git = None,
+    targets: o.Targets = None,
     as_of: o.AsOf = None,
     lock: o.LockName = None,
     requires: o.Requires = None,
@@ -36,11 +39,12 @@ def _request(
     network: o.Network = False,
     compiler: o.Compiler = False,
     fresh: o.Fresh = False,
-    device: o.DeviceChoice = o.Device.AUTO,
+    device: o.DeviceChoice = None,
     runtime: o.RuntimeName = "auto",
     jobs: o.Jobs = None,
     results: o.Results = Path("results"),
     index: o.Index = None,
+    torch_index: o.TorchIndex = None,
     refresh: o.Refresh = False,
 ) -> "Request":
     from torchmatrix.pipeline import Request
@@ -64,10 +68,12 @@ def _request(
         gpus=gpus,
         network=network,
         compiler=compiler,
+        git=git or (),
+        targets=targets or (),
+        cover=cover and cover.value,
     )
-    return Request(
-        flags, Options(device.value, jobs, fresh), runtime, results, index, refresh, cell, lock
-    )
+    options = Options(device.value if device else "", jobs, fresh)
+    return Request(flags, options, runtime, results, index, refresh, cell, lock, torch_index)
 
 
 def takes_request(command: Callable[..., None]) -> Callable[..., None]:
@@ -103,12 +109,14 @@ def run(request: "Request", as_json: o.Json = False) -> None:
 
 @takes_request
 def plan(request: "Request", as_json: o.Json = False) -> None:
-    """List the cells that `run` would test, and what it would download. Installs nothing."""
+    """List the cells that `run` would test, their downloads and predictions. Installs nothing."""
     from torchmatrix import pipeline
     from torchmatrix.report import document
     from torchmatrix.report import plan as report
 
-    with output.progress() as progress, pipeline.planned(request, progress) as planned:
-        builder = planned.builder
-        facts = (planned.jobs, builder.missing(planned.recipes), builder.cache.budget())
-    output.write(document.dump(report.plan_document(*facts)) if as_json else report.render(*facts))
+    with (
+        output.progress() as progress,
+        pipeline.planned(request, progress, pipeline.Purpose.PLAN) as planned,
+    ):
+        facts = report.plan_document(planned)
+    output.write(document.dump(facts) if as_json else report.render(planned, facts))

@@ -1,11 +1,12 @@
 """Import torch, and ask the process and its libraries what they are.
 
-Usage: probe.py REPORT [PACKAGE...]. The report is written before the import too, so that a crash
-leaves what was known until then.
+Usage: probe.py REPORT TORCH [PACKAGE...]. The report is written before each import too, so that a
+crash leaves what was known until then.
 """
 
 import csv
 import ctypes
+import importlib
 import json
 import os
 import re
@@ -20,7 +21,7 @@ def installed(names: List[str]) -> Dict[str, Any]:
     """The version and top-level modules of each of these packages that is present."""
     site = sysconfig.get_path("purelib")
     found = {}
-    for entry in os.listdir(site):
+    for entry in os.listdir(site) if names else ():
         stem, _, version = entry[: -len(".dist-info")].rpartition("-")
         name = re.sub(r"[-_.]+", "-", stem).lower()
         if entry.endswith(".dist-info") and name in names:
@@ -60,16 +61,45 @@ def nccl_version(torch: Any) -> str:
 
 
 def gpu_problem(torch: Any) -> str:
-    """Empty if a kernel runs on the GPU."""
+    """Empty if a kernel runs, and torch sees every GPU that it was given."""
     try:
         (torch.ones(2, device="cuda") + 1).sum().item()
+        return too_few(torch.cuda.device_count())
     except Exception as error:
         return "%s: %s" % (type(error).__name__, error)
-    return ""
 
 
-def main(path: str, *names: str) -> None:
+def driver_problem() -> str:
+    """For a cell with no torch: empty if the driver sees every GPU that it was given."""
+    seen = ctypes.c_int()
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+        code = driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(seen))
+    except (OSError, AttributeError) as error:
+        return "OSError: %s" % error
+    return "the driver answers with error %d" % code if code else too_few(seen.value)
+
+
+def too_few(seen: int) -> str:
+    given = len(os.environ["CUDA_VISIBLE_DEVICES"].split(","))
+    return "" if seen == given else "it sees %d of %d GPUs" % (seen, given)
+
+
+def from_git() -> Dict[str, Any]:
+    """For each git axis, its top-level modules and those that have to import."""
+    folder = os.path.join(sysconfig.get_path("purelib"), "_torchmatrix_git")
+    found = {}
+    for name in sorted(os.listdir(folder)) if os.path.isdir(folder) else ():
+        with open(os.path.join(folder, name)) as stream:
+            found[name] = json.load(stream)
+    return found
+
+
+def main(path: str, torch_wanted: str, *names: str) -> None:
+    # This folder has modules of ours, which must not stand in for a package's.
+    del sys.path[0]
     report: Dict[str, Any] = {"packages": installed(list(names)), "imported": False}
+    report["git"] = from_git()
 
     def save() -> None:
         report.update(witness.observe())
@@ -78,8 +108,20 @@ def main(path: str, *names: str) -> None:
         os.rename(path + ".new", path)
 
     save()
-    if "torch" not in report["packages"]:
-        return
+    if torch_wanted != "none":
+        ask_torch(report, save)
+    elif os.environ.get("CUDA_VISIBLE_DEVICES"):
+        report["gpu_problem"] = driver_problem()
+    for listed in report["git"].values():
+        for module in listed["imports"]:
+            report["importing"] = module
+            save()
+            importlib.import_module(module)
+    report["importing"] = None
+    save()
+
+
+def ask_torch(report: Dict[str, Any], save: Callable[[], None]) -> None:
     import torch
 
     report["imported"] = True
@@ -93,7 +135,6 @@ def main(path: str, *names: str) -> None:
     for key, question in questions:
         save()
         report[key] = answer(question, torch)
-    save()
 
 
 def answer(question: Callable[[Any], str], torch: Any) -> Optional[str]:

@@ -166,16 +166,16 @@ def run(order: Dict[str, Any], log: Log, alive: int) -> Dict[str, Any]:
         return text.encode("utf-8", "surrogateescape")
 
     output, feed = os.pipe()
+    streams: Dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": feed, "stderr": feed}
+    apart = not order.get("interactive")
     try:
         # Kept until the end: a Popen that is collected would reap the child itself.
         child = subprocess.Popen(
             [raw(word) for word in order["argv"]],
             cwd=raw(order["cwd"]),
             env={raw(name): raw(value) for name, value in order["env"].items()},
-            stdin=subprocess.DEVNULL,
-            stdout=feed,
-            stderr=feed,
-            start_new_session=True,
+            start_new_session=apart,
+            **(streams if apart else {}),
         )
     except OSError as error:
         problem = "command not found" if isinstance(error, FileNotFoundError) else error.strerror

@@ -37,7 +37,9 @@ ImageReader = Callable[[str, Path], None]
 
 
 def base_layer(glibc: Glibc, sources: Sources, read_image: ImageReader) -> Layer:
-    """The layer of one glibc build."""
+    """The layer of one glibc build. It is empty for a cell that runs in the user's image."""
+    if glibc.whole_image:
+        return Layer("base-none", "no base", lambda _root, _work: None)
 
     def build(root: Path, work: Path) -> None:
         origin = _unpack(glibc, sources, read_image, work / "origin")

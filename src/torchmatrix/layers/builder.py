@@ -15,6 +15,7 @@ from torchmatrix.layers.cache import Layer, LayerCache
 from torchmatrix.layers.conda import python_layer, toolchain_layer
 from torchmatrix.layers.packages import PackageLayers
 from torchmatrix.progress import Progress
+from torchmatrix.resolve.existing import Ground
 from torchmatrix.resolve.recipe import Recipe
 from torchmatrix.resolve.stacks import interpreter_files
 from torchmatrix.sources import Sources
@@ -32,6 +33,7 @@ class CellLayers:
     python: Path
     packages: Path
     python_minor: str
+    ground: Ground | None = None
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ class Builder:
 
     def __init__(self, sources: Sources, read_image: ImageReader, progress: Progress) -> None:
         self.cache = LayerCache(sources.settings.cache, sources.settings.budget)
-        self._sources = sources
+        self.sources = sources
         self._read_image = read_image
         self.progress = progress
 
@@ -87,7 +89,23 @@ class Builder:
             with busy():
                 self._build_all(recipe, parts, missing)
         base, python, union = map(self.cache.path, (parts.base, parts.python, parts.union))
-        return CellLayers(base, python, union, recipe.lock.python_minor)
+        return CellLayers(base, python, union, recipe.lock.python_minor, recipe.ground)
+
+    def extended(self, recipe: Recipe, added: list[Layer], lease: ExitStack) -> CellLayers:
+        """The leased layers of a recipe, with the files of more packages laid over its own."""
+        parts, packages = self._parts(recipe), self.packages(recipe)
+        pairs = [(layer, packages.bytecode(layer)) for layer in added]
+        union = packages.union([layer for pair in (*pairs, *parts.wheels) for layer in pair])
+        for layer in (*(layer for pair in pairs for layer in pair), union):
+            lease.enter_context(self.borrow(layer))
+        base, python, root = map(self.cache.path, (parts.base, parts.python, union))
+        return CellLayers(base, python, root, recipe.lock.python_minor, recipe.ground)
+
+    def packages(self, recipe: Recipe) -> PackageLayers:
+        """The maker of a recipe's package layers. An image's own libstdc++ is what gets tested."""
+        its_own = recipe.ground and not recipe.own and recipe.ground.libstdcxx
+        python = python_layer(recipe.interpreter, self.sources.conda, lend_libstdcxx=not its_own)
+        return PackageLayers(self.sources, self.cache, recipe, python, self.toolchain)
 
     def prefetch(self, recipe: Recipe) -> None:
         """Build them in this thread alone, so that it can be abandoned; only if there is room."""
@@ -103,14 +121,14 @@ class Builder:
     @contextlib.contextmanager
     def toolchain(self) -> Iterator[Path]:
         """The folder of the compilers."""
-        with self.borrow(toolchain_layer(self._sources.conda)) as root:
+        with self.borrow(toolchain_layer(self.sources.conda)) as root:
             yield root
 
     @contextlib.contextmanager
     def interpreter(self, version: str) -> Iterator[Path]:
         """The executable of a Python version."""
-        files = interpreter_files(self._sources, version)
-        with self.borrow(python_layer(files, self._sources.conda)) as root:
+        files = interpreter_files(self.sources, version)
+        with self.borrow(python_layer(files, self.sources.conda)) as root:
             yield root / "bin/python"
 
     @contextlib.contextmanager
@@ -128,18 +146,17 @@ class Builder:
             yield self._build(layer)
 
     def _parts(self, recipe: Recipe) -> _Parts:
-        python = python_layer(recipe.interpreter, self._sources.conda)
-        packages = PackageLayers(self._sources.settings, self.cache, recipe, python, self.toolchain)
-        files = [packages.files(package) for package in recipe.lock.packages]
+        packages = self.packages(recipe)
+        files = [packages.files(package) for package in recipe.lock.packages if not recipe.own]
         wheels = [(layer, packages.bytecode(layer)) for layer in files]
         union = packages.union([layer for pair in wheels for layer in pair])
         return _Parts(
-            base_layer(recipe.glibc, self._sources, self._read_image), python, wheels, union
+            base_layer(recipe.glibc, self.sources, self._read_image), packages.python, wheels, union
         )
 
     def _build_all(self, recipe: Recipe, parts: _Parts, missing: list[Layer]) -> None:
         download = sum(layer.download for layer in missing)
-        torch = recipe.lock.version_of("torch")
+        torch = not recipe.own and recipe.lock.version_of("torch")
         label = f"torch {torch}" if torch else "a cell"
         label += f" with Python {recipe.lock.python} on glibc {recipe.glibc.version}"
         label = f"fetching {label} ({rough_size(download)})" if download else f"linking {label}"

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from torchmatrix import commands, resources
 from torchmatrix.digest import digest
-from torchmatrix.layers import paths
+from torchmatrix.errors import Incompatible, Untestable
+from torchmatrix.layers import elf, paths
 from torchmatrix.layers.cache import Layer
 from torchmatrix.sources.conda import Conda, CondaFile
 from torchmatrix.workspace import remove_tree
@@ -14,22 +15,39 @@ _UNPACKED_PER_BYTE = 5
 _UNUSED = ("share/doc", "share/info", "share/locale", "share/man", "man")
 
 
-def python_layer(files: list[CondaFile], conda: Conda) -> Layer:
-    """An interpreter, libstdc++, a shell, the usual tools and CA certificates."""
+def python_layer(files: list[CondaFile], conda: Conda, lend_libstdcxx: bool = True) -> Layer:
+    """An interpreter, a shell, the usual tools, CA certificates, and libstdc++ for the wheels."""
 
     def finish(root: Path) -> None:
         if not (root / "bin/sh").exists():
             (root / "bin/sh").symlink_to("bash")
+        if not lend_libstdcxx:
+            elf.keep_private(root, "libstdc++.so.6")
         compile_bytecode(root, next(root.glob("lib/python3.*/os.py")).parent)
 
     version = next(file["version"] for file in files if file["name"] == "python")
-    return _layer(f"python-{version}", f"Python {version}", files, conda, paths.PYTHON, finish)
+    stem = f"python-{version}" + ("" if lend_libstdcxx else "-guest")
+    return _layer(stem, f"Python {version}", files, conda, paths.PYTHON, finish)
 
 
 def toolchain_layer(conda: Conda) -> Layer:
     """C and C++ compilers whose output loads on every glibc."""
     files = conda.solve(resources.data("layers")["toolchain"]["packages"])
     return _layer("toolchain", "compilers", files, conda, paths.TOOLCHAIN, lambda _: None)
+
+
+def cuda_layer(conda: Conda, cuda: str, with_libraries: bool) -> Layer:
+    """The nvcc of exactly that CUDA: Apex refuses even another minor version."""
+    facts = resources.data("layers")["cuda"]
+    specs = [f"cuda-nvcc-tools={cuda}", f"cuda-version={cuda}", *facts["packages"]]
+    specs += facts["libraries"] if with_libraries else []
+    try:
+        files = conda.solve(
+            specs, facts["glibc"].get(cuda.partition(".")[0], facts["glibc"]["newer"])
+        )
+    except Incompatible:
+        raise Untestable("no-nvcc", f"conda-forge has no nvcc for CUDA {cuda}") from None
+    return _layer(f"nvcc-{cuda}", f"nvcc {cuda}", files, conda, paths.CUDA, lambda _: None)
 
 
 def compile_bytecode(python: Path, source: Path, target: Path | None = None) -> None:

@@ -1,17 +1,15 @@
 """A copy of an interpreter that loads a base layer's glibc, for running without a container."""
 
-import os
 import re
 import shutil
-import sysconfig
 from pathlib import Path
 
 from torchmatrix import commands, resources
 from torchmatrix.digest import digest
-from torchmatrix.errors import HarnessError
 from torchmatrix.layers.base import LIBRARIES, LOADER
 from torchmatrix.layers.builder import CellLayers
 from torchmatrix.layers.cache import Layer
+from torchmatrix.layers.elf import find_patchelf
 
 # A library with a RUNPATH of its own ignores the executable's search path and would find the
 # host's copies of these. Loaded up front, they are never searched for again.
@@ -54,13 +52,3 @@ def launcher_layer(layers: CellLayers) -> Layer:
     needs = (layers.base.parent.name, layers.python.parent.name)
     name = f"launcher-{digest(layers.base, layers.python)[:16]}"
     return Layer(name, f"Python {layers.python_minor} on another glibc", build, needs=needs)
-
-
-def find_patchelf() -> str:
-    """The one that was installed with this package, whether or not it is on the PATH."""
-    schemes = (sysconfig.get_default_scheme(), "posix_user")
-    folders = [sysconfig.get_path("scripts", scheme) for scheme in schemes]
-    found = shutil.which("patchelf", path=os.pathsep.join([*folders, os.environ.get("PATH", "")]))
-    if not found:
-        raise HarnessError("patchelf is missing", "pip install patchelf")
-    return found

@@ -20,21 +20,20 @@ from torchmatrix.layers.cache import Layer, LayerCache
 from torchmatrix.layers.conda import compile_bytecode
 from torchmatrix.resolve.lock import Locked
 from torchmatrix.resolve.recipe import Recipe
-from torchmatrix.settings import Settings
-from torchmatrix.sources import uv
+from torchmatrix.sources import Sources, uv
 from torchmatrix.units import MIB
 from torchmatrix.workspace import remove_tree
 
 SITE = "site-packages"
 _UNPACKED_PER_BYTE = 2
-_WITNESS = "_torchmatrix_witness"
+WITNESS = "_torchmatrix_witness"
 
 
 @dataclass(frozen=True)
 class PackageLayers:
     """The layers of one recipe's packages, given its Python layer."""
 
-    settings: Settings
+    sources: Sources
     cache: LayerCache
     recipe: Recipe
     python: Layer
@@ -43,7 +42,10 @@ class PackageLayers:
     def files(self, package: Locked) -> Layer:
         """A package as installed."""
         lock = self.recipe.lock
-        identity: list[object] = [package.file, package.sha256 or self.settings.index]
+        identity: list[object] = [
+            package.file,
+            package.sha256 or self.sources.index_of(package.origin).url,
+        ]
         if self._is_source(package):
             identity += [lock.python_minor, self._build_constraints()]
 
@@ -75,11 +77,13 @@ class PackageLayers:
             (root / SITE).mkdir()
             for part in parts:
                 _link_tree(self.cache.path(part), root)
-            shutil.copy(witness, root / SITE / f"{_WITNESS}.py")
-            (root / SITE / f"{_WITNESS}.pth").write_text(f"import {_WITNESS}\n")
+            for library in self.recipe.lock.grafts:
+                _graft(root / SITE, library)
+            shutil.copy(witness, root / SITE / f"{WITNESS}.py")
+            (root / SITE / f"{WITNESS}.pth").write_text(f"import {WITNESS}\n")
 
         names = tuple(part.name for part in parts)
-        name = f"packages-{digest(names, file_digest(witness))[:16]}"
+        name = f"packages-{digest(names, self.recipe.lock.grafts, file_digest(witness))[:16]}"
         return Layer(name, f"lock {self.recipe.lock.id}", build, size=4 * MIB, needs=names)
 
     @staticmethod
@@ -92,6 +96,8 @@ class PackageLayers:
         return [f"torch=={torch}"] if torch else []
 
     def _target(self, package: Locked, work: Path) -> list[str | Path]:
+        if package.kind == "installed":
+            return [package.file]
         if package.kind == "project":
             project = next(p for p in self.recipe.projects if p.locked.name == package.name)
             return [project.build_copy(work / "source")]
@@ -105,7 +111,7 @@ class PackageLayers:
         arguments = ["pip", "install", "--no-deps", "--link-mode=hardlink", f"--prefix={prefix}"]
         finished = uv.run_uv(
             [*arguments, *flags, *self._target(package, work)],
-            uv.uv_environment(self.settings, work / "uv") | dict(env),
+            uv.uv_environment(self.sources.settings, work / "uv") | dict(env),
             work,
         )
         if finished.code and uv.is_build_failure(finished.err):
@@ -116,7 +122,15 @@ class PackageLayers:
     def _unpack(self, package: Locked, prefix: Path, work: Path) -> None:
         lock = self.recipe.lock
         flags = [f"--python={sys.executable}", *uv.target_flags(lock.python, lock.platform)]
-        self._install(package, prefix, work, [*flags, "--no-build"], {})
+        index = {"UV_DEFAULT_INDEX": self.sources.index_of(package.origin).url}
+        self._install(package, prefix, work, [*flags, "--no-build"], index)
+
+    def unpack_file(self, wheel: Path, root: Path, work: Path) -> None:
+        """Install a wheel that was built in a cell as the files of a layer."""
+        self._unpack(
+            Locked(wheel.name, "", str(wheel), "", kind="installed"), work / "prefix", work
+        )
+        _normalize(work / "prefix", root)
 
     def _build(self, package: Locked, prefix: Path, work: Path) -> None:
         """With the cell's Python and, once the build asks for one, the cell's compiler."""
@@ -135,6 +149,9 @@ class PackageLayers:
                 "GIT_OPTIONAL_LOCKS": "0",
                 "PYTHONDONTWRITEBYTECODE": "1",
             }
+            if (torch := self.recipe.lock.package("torch")) and torch.origin:
+                env["UV_INDEX"] = self.sources.index_of(torch.origin).url
+                flags.append("--index-strategy=unsafe-first-match")
             self._install(package, prefix, folder, flags, env)
 
         asked = work / compilers.ASKED
@@ -164,14 +181,22 @@ def _normalize(prefix: Path, root: Path) -> None:
     paths.free_shebangs(root / "bin")
 
 
+def _graft(site: Path, library: str) -> None:
+    """Replace all the files of a library in torch's own folder: cuDNN's parts go together."""
+    for old in site.glob(f"torch/lib/lib{library}*.so*"):
+        old.unlink()
+    for new in site.glob(f"nvidia/{library}/lib/lib*.so*"):
+        (site / "torch/lib" / new.name).symlink_to(Path("../..", new.relative_to(site)))
+
+
 def _link_tree(source: Path, target: Path) -> None:
-    for parent, _, files in os.walk(source):
+    for parent, folders, files in os.walk(source):
         folder = f"{target}{parent.removeprefix(str(source))}"
         Path(folder).mkdir(exist_ok=True)
-        for name in files:
+        for name in (*files, *(name for name in folders if Path(parent, name).is_symlink())):
             try:
                 os.link(f"{parent}/{name}", f"{folder}/{name}", follow_symlinks=False)
             except FileExistsError:
                 continue
             except OSError:
-                shutil.copy2(f"{parent}/{name}", folder)
+                shutil.copy2(f"{parent}/{name}", folder, follow_symlinks=False)

@@ -4,8 +4,11 @@ import re
 from pathlib import Path
 
 PYTHON = "/cell/python"
+# Our Python beside an image's own, which in a baked image is at PYTHON.
+HELPER = "/cell/helper"
 PACKAGES = "/cell/packages"
 TOOLCHAIN = "/cell/toolchain"
+CUDA = "/cell/cuda"
 HARNESS = "/cell/harness"
 SOURCE = "/cell/source"
 TRIAL = "/cell/trial"

@@ -102,6 +102,9 @@ def _facts(document: Document) -> Iterator[str]:
 def _culprit(culprit: Document, several: bool) -> Iterator[Block]:
     name = _name(culprit["axis"])
     lines = [f"About {name} {culprit['bad']}:"] if several else []
+    if culprit["subject"]:
+        later = culprit["good" if culprit["direction"] == "fixed" else "bad"]
+        yield Code(f"Commit {later}:", [culprit["subject"]])
     if culprit["carrier"]:
         lines.append(f"{name} came along with {_name(culprit['carrier'])}.")
     if culprit["partners"]:

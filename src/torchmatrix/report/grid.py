@@ -1,6 +1,7 @@
 """Arranging results in rows and columns, whatever the output format."""
 
 import dataclasses
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -76,7 +77,9 @@ def _with_known_builds(results: Sequence[Result]) -> list[Result]:
     """Where torch did not install or import, its CUDA and cuDNN are known from where it did."""
 
     def build(result: Result) -> tuple[str | None, ...]:
-        return result.stack["torch"], *(result.asked.get(axis) for axis in axes.LIBRARIES)
+        deciding = (*_LIBRARY_AXES, "image")
+        own = result.asked.get("python") if axes.is_path(result.asked.get("python")) else None
+        return result.stack["torch"], own, *(result.asked.get(axis) for axis in deciding)
 
     known: dict[tuple[str | None, ...], dict[str, str]] = {}
     for result in results:
@@ -93,7 +96,7 @@ def _with_known_builds(results: Sequence[Result]) -> list[Result]:
 
 def title(axis: str) -> str:
     """The heading of an axis."""
-    return _TITLES.get(axis, axis.removeprefix("pkg.").removeprefix("env.").removeprefix("param."))
+    return _TITLES.get(axis, axis.partition(".")[2] or axis)
 
 
 def _varies(results: Sequence[Result], axis: str) -> bool:
@@ -104,7 +107,8 @@ def _identity(result: Result, axis: str) -> str | None:
     """What was not asked for follows from the rest, and is unknown where nothing was installed."""
     if axis in axes.LIBRARIES and result.asked.get(axis, "").strip().lower() == axes.BUNDLED:
         return None
-    return _value(result, axis) if axis in ("torch", "glibc") or axis in result.asked else None
+    named = axis in ("torch", "glibc") or axis in result.asked
+    return _value(result, axis) if named or axes.is_git_axis(axis) or axis == "image" else None
 
 
 def _consistent(
@@ -138,7 +142,12 @@ def _value(result: Result, axis: str) -> str:
     value = result.stack.get(axis)
     spelled = result.asked.get(axis, "")
     if value is None:
-        return axes.NONE if axis in ("apex", "memory") else UNKNOWN
+        return axes.NONE if axis in ("image", "memory") or axes.is_git_axis(axis) else UNKNOWN
+    if axes.is_git_axis(axis) and re.fullmatch(r"[0-9a-f]{12}", value):
+        by_name = spelled and not spelled.lower().startswith(value[:4])
+        return f"{spelled} ({value[:7]})" if by_name else value[:7]
+    if axis == "python" and axes.is_path(spelled):
+        return spelled if axes.is_path(value) else f"{value} {spelled}"
     if axis == "glibc" and (named := axes.distribution(spelled)):
         return f"{value} as in {named['title']}"
     if axis == "glibc" and spelled.strip().lower() == axes.HOST:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import tabulate
 
-from torchmatrix.report import summary
+from torchmatrix.report import predictions, summary
 from torchmatrix.report.blocks import Block, Code, Headline, Link, Table, Text
 from torchmatrix.report.grid import Footnotes, arrange
 from torchmatrix.results import Result, Run
@@ -61,4 +61,6 @@ def render(run: Run) -> str:
         blocks.append(tabulate.tabulate(rows, titles, "github", disable_numparse=True))
     if entries := notes.entries():
         blocks.append("\n".join(f"{number}. {escape(text)}" for number, text, _ in entries))
+    if predicted := list(predictions.blocks(run.results)):
+        blocks.append(render_blocks(predicted).rstrip())
     return "\n\n".join([*blocks, *map(escape, summary.closing(run))]) + "\n"

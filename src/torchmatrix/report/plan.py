@@ -1,24 +1,32 @@
 """What a run would do, for `plan`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from torchmatrix.errors import Incompatible
-from torchmatrix.layers.cache import Layer
-from torchmatrix.report import summary
+from torchmatrix.errors import BuildFailed, Incompatible, Untestable
+from torchmatrix.pipeline import Plan
+from torchmatrix.report import predictions, summary
 from torchmatrix.report.grid import UNKNOWN, title
-from torchmatrix.report.terminal import paragraph, table
-from torchmatrix.resolve.recipe import Job, Recipe
+from torchmatrix.report.terminal import paragraph, render_blocks, table
+from torchmatrix.resolve.recipe import Recipe
 from torchmatrix.results import FORMAT
 from torchmatrix.spec import axes
 from torchmatrix.text import one_line
 from torchmatrix.units import count, rough_size
 
+_STATUSES = {
+    Recipe: "planned",
+    Untestable: "skipped",
+    Incompatible: "incompatible",
+    BuildFailed: "fail",
+}
 
-def plan_document(jobs: Sequence[Job], missing: Sequence[Layer], budget: int) -> dict[str, Any]:
+
+def plan_document(plan: Plan) -> dict[str, Any]:
     """What `plan --json` prints. Sizes are of what the cache lacks; `disk` is an estimate."""
     cells: dict[object, dict[str, Any]] = {}
-    for job in jobs:
+    missing = plan.builder.missing(plan.recipes)
+    for job in plan.jobs:
         outcome = job.outcome
         lock = outcome.lock if isinstance(outcome, Recipe) else None
         key = (*job.asked.items(), *job.stack.items(), lock.id if lock else str(outcome))
@@ -27,14 +35,11 @@ def plan_document(jobs: Sequence[Job], missing: Sequence[Layer], budget: int) ->
                 "asked": job.asked,
                 "stack": job.stack,
                 "workloads": [],
-                "status": "planned"
-                if lock
-                else "incompatible"
-                if isinstance(outcome, Incompatible)
-                else "fail",
+                "status": _STATUSES[type(outcome)],
                 "reason": None if lock else str(outcome),
                 "as_of": lock and lock.as_of,
                 "lock": lock and lock.to_json(),
+                "predictions": list(job.predictions),
             }
         cells[key]["workloads"].append(job.workload.name)
     return {
@@ -42,14 +47,15 @@ def plan_document(jobs: Sequence[Job], missing: Sequence[Layer], budget: int) ->
         "cells": list(cells.values()),
         "download": sum(layer.download for layer in missing),
         "disk": sum(layer.size for layer in missing),
-        "budget": budget,
+        "budget": plan.builder.cache.budget(),
+        "device": plan.request.options.device,
+        "coverage": plan.coverage,
     }
 
 
-def render(jobs: Sequence[Job], missing: Sequence[Layer], budget: int) -> str:
+def render(plan: Plan, document: Mapping[str, Any]) -> str:
     """Cells, reasons, and what has to be fetched."""
-    document = plan_document(jobs, missing, budget)
-    cells = document["cells"]
+    jobs, cells, budget = plan.jobs, document["cells"], document["budget"]
     shown = axes.ordered(
         {"torch", "cuda", "cudnn", "python", "glibc"}.union(*(c["asked"] for c in cells))
     )
@@ -67,13 +73,17 @@ def render(jobs: Sequence[Job], missing: Sequence[Layer], budget: int) -> str:
     recipes = [job.outcome for job in jobs if isinstance(job.outcome, Recipe)]
     names = ", ".join(dict.fromkeys(one_line(job.workload.name) for job in jobs)) or "nothing"
     closing = [
+        *filter(None, [plan.coverage]),
         *summary.policy(recipe.lock for recipe in recipes),
         f"{count(len(cells), 'cell')}; {count(len(recipes), 'result')} to get, from {names}.",
         f"To download: {rough_size(document['download'])}. On disk: about "
         f"{rough_size(document['disk'])} more, with a cache budget of {rough_size(budget)}.",
     ]
     if unsized := {
-        p.name for r in recipes for p in r.lock.packages if not p.size and p.kind != "project"
+        p.name
+        for r in recipes
+        for p in r.lock.packages
+        if not p.size and p.kind in ("wheel", "sdist")
     }:
         closing.append(f"The index gives no size for {count(len(unsized), 'package')}.")
     notes = [f"[{number}] {reason}" for number, reason in enumerate(reasons, 1)]
@@ -81,5 +91,6 @@ def render(jobs: Sequence[Job], missing: Sequence[Layer], budget: int) -> str:
         table(rows, [*map(title, shown), "as of", "plan"]),
         paragraph(notes),
         paragraph(closing),
+        render_blocks(predictions.blocks(jobs)).strip(),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"

@@ -38,19 +38,27 @@ def heading(run: Run) -> list[str]:
 
 
 def policy(locks: Iterable[Lock | None]) -> list[str]:
-    """How dependencies were dated."""
+    """How dependencies were dated, and where nightlies come from."""
     known = [lock for lock in locks if lock]
     policies = dict.fromkeys(lock.policy for lock in known)
     late = sorted({name for lock in known for name in lock.late})
     exceptions = f"; newer, for a pin's sake: {', '.join(late)}" if late else ""
-    return [f"Dependencies as of {'; or '.join(policies)}{exceptions}."] if policies else []
+    lines = [f"Dependencies as of {'; or '.join(policies)}{exceptions}."] if policies else []
+    return lines + list(dict.fromkeys(_cut(lock) for lock in known if lock.nightly_commit))
+
+
+def _cut(lock: Lock) -> str:
+    name = f"Nightly {str(lock.version_of('torch')).partition('+')[0]}"
+    if lock.cut_from:
+        return f"{name} was cut from main at {lock.cut_from[:12]}."
+    return f"{name} is commit {str(lock.nightly_commit)[:12]} of the nightly branch."
 
 
 def closing(run: Run) -> list[str]:
     """The key to the marks, the policy and the counts. The last line is about GPUs."""
     results = run.results
     ran = [result for result in results if result.status.ran]
-    lines = policy(result.lock for result in results)
+    lines = [*filter(None, [run.coverage]), *policy(result.lock for result in results)]
     if any(result.tier == "reduced" and result.status is Status.PASS for result in results):
         lines.append("~ ran on fewer GPUs than the failure that it looks for needs.")
     if reused := [result for result in ran if result.reused]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import tabulate
 
-from torchmatrix.report import summary
+from torchmatrix.report import predictions, summary
 from torchmatrix.report.blocks import Block, Code, Headline, Link, Table, Text
 from torchmatrix.report.grid import Footnotes, Grid, arrange
 from torchmatrix.results import Result, Run, Status
@@ -41,6 +41,8 @@ def render(run: Run, width: int = WIDTH, colour: bool = False) -> str:
             f"[{n}] {text}" + (f" (show\xa0{r.id})" if r.log else "") for n, text, r in entries
         ]
         blocks.append(paragraph(lines, width).replace("\xa0", " "))
+    if predicted := list(predictions.blocks(run.results)):
+        blocks.append(render_blocks(predicted, width).rstrip())
     return "\n\n".join([*blocks, paragraph(summary.closing(run), width)]) + "\n"
 
 
@@ -79,7 +81,7 @@ def table(rows: Sequence[Sequence[str]], titles: Sequence[str] = ()) -> str:
 
 
 def _tables(grid: Grid, cells: list[list[str]], width: int) -> list[str]:
-    """As many columns side by side as fit; the rest in further tables with the same rows."""
+    """As many columns side by side as fit; the rest in further tables, less empty rows."""
     labels = [[textwrap.fill(text, _WIDEST_LABEL) for text in row] for row, _ in grid.rows]
     label_titles = [textwrap.fill(text, _WIDEST_LABEL) for text in grid.label_titles]
     titles = [one_line(text) for text in grid.column_titles]
@@ -98,7 +100,11 @@ def _tables(grid: Grid, cells: list[list[str]], width: int) -> list[str]:
         groups[-1].append(index)
     return [
         table(
-            [[*label, *(row[i] for i in group)] for label, row in zip(labels, cells, strict=True)],
+            [
+                [*label, *(row[i] for i in group)]
+                for label, row in zip(labels, cells, strict=True)
+                if any(row[i] for i in group)
+            ],
             [*label_titles, *(titles[i] for i in group)],
         )
         for group in groups

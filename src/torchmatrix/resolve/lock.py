@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -11,30 +11,43 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from torchmatrix.digest import digest
+from torchmatrix.spec import axes
 
 
 @dataclass(frozen=True)
 class Locked:
-    """One package. A `project` is the user's own, and its hash is of its snapshot."""
+    """One package. A `project` is the user's own, and its hash is of its snapshot.
+
+    `origin` is its folder on PyTorch's index, if it is from there.
+    """
 
     name: str
     version: str
     file: str
     sha256: str
     size: int = 0
-    kind: Literal["wheel", "sdist", "project"] = "wheel"
+    kind: Literal["wheel", "sdist", "project", "installed"] = "wheel"
+    origin: str = ""
 
 
 @dataclass(frozen=True)
 class Lock:
-    """`platform` is the N of manylinux_2_N. `late` names packages newer than `as_of`."""
+    """`platform` is the N of manylinux_2_N. `late` names packages newer than `as_of`.
+
+    `cuda` is set where it was asked for. `grafts` are the libraries whose files replace those in
+    torch's own wheel. A nightly has the commit that it was built at, and the one it was `cut_from`.
+    """
 
     python: str
     platform: int
     packages: tuple[Locked, ...]
-    as_of: str
+    as_of: str | None
     policy: str
     late: tuple[str, ...] = ()
+    cuda: str | None = None
+    grafts: tuple[str, ...] = ()
+    nightly_commit: str | None = None
+    cut_from: str | None = None
 
     @functools.cached_property
     def id(self) -> str:
@@ -50,6 +63,23 @@ class Lock:
         """The locked version of a package."""
         return next((p.version for p in self.packages if p.name == name), None)
 
+    def package(self, name: str) -> Locked | None:
+        """One of its packages."""
+        return next((p for p in self.packages if p.name == name), None)
+
+    def values(self, wanted: Iterable[str]) -> dict[str, str]:
+        """What it says of some axes. It says nothing of libraries that are built into torch."""
+        runtime = self.nvidia("cuda-runtime")
+        known = {
+            "python": self.python,
+            "cuda": self.cuda or (runtime and ".".join(runtime.version.split(".")[:2])),
+            **{axis: w.version if (w := self.nvidia(axis)) else None for axis in axes.LIBRARIES},
+        }
+        found = {
+            a: known[a] if a in known else self.version_of(a.removeprefix("pkg.")) for a in wanted
+        }
+        return {axis: value for axis, value in found.items() if isinstance(value, str)}
+
     def nvidia(self, library: str) -> Locked | None:
         """The wheel of 'cudnn', 'nccl' or 'cuda-runtime', whichever CUDA it is for."""
         pattern = re.compile(rf"nvidia-{library}(-cu\d+)?")
@@ -63,17 +93,30 @@ class Lock:
             Version(package.version)
             if not re.fullmatch(r"[0-9a-f]*", package.sha256) or not isinstance(package.size, int):
                 raise ValueError(f"bad entry for {package.name}")
+            if package.kind == "installed" or not re.fullmatch(
+                r"((nightly/)?\w+)?", package.origin
+            ):
+                raise ValueError(f"{package.name} cannot be installed from it")
+        if set(self.grafts) - axes.LIBRARIES.keys():
+            raise ValueError("bad grafts")
         return dataclasses.replace(self, platform=int(self.platform))
 
     def to_json(self) -> dict[str, Any]:
         """The stored and printed form."""
         packages = [dict(vars(package)) for package in self.packages]
         fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-        return {"id": self.id, **fields, "packages": packages, "late": list(self.late)}
+        return {
+            "id": self.id,
+            **fields,
+            "packages": packages,
+            "late": list(self.late),
+            "grafts": list(self.grafts),
+        }
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Lock":
         """The inverse of `to_json`."""
         packages = tuple(Locked(**package) for package in data["packages"])
-        late = tuple(data["late"])
-        return cls(data["python"], data["platform"], packages, data["as_of"], data["policy"], late)
+        lists = {key: tuple(data.get(key, ())) for key in ("late", "grafts")}
+        fields: dict[str, Any] = {**data, **lists, "packages": packages}
+        return cls(**{f.name: fields[f.name] for f in dataclasses.fields(cls) if f.name in fields})

@@ -2,7 +2,7 @@
 
 import dataclasses
 import datetime
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from packaging.requirements import Requirement
@@ -12,9 +12,11 @@ from packaging.version import Version
 from torchmatrix import resources
 from torchmatrix.errors import Incompatible
 from torchmatrix.resolve import versions, wheels
+from torchmatrix.resolve.builds import NO_BUILD, Build, Builds
 from torchmatrix.resolve.lock import Lock, Locked
 from torchmatrix.resolve.projects import Projects
 from torchmatrix.resolve.solver import Problem, Solver, today
+from torchmatrix.resolve.swaps import NOT_SWAPPABLE, swaps
 from torchmatrix.sources import Sources
 from torchmatrix.sources.index import Release
 from torchmatrix.spec import axes
@@ -29,12 +31,16 @@ COMPANIONS = ("numpy", "setuptools")
 
 @dataclass(frozen=True)
 class Wanted:
-    """The part of a cell that decides its packages. Values are as `versions.expand` gives them."""
+    """The part of a cell that decides its packages. Values are as `versions.expand` gives them.
+
+    Without `fetch` the cell is not going to run, so its repositories and image are left alone.
+    """
 
     values: Mapping[str, str]
     requires: Requires
     as_of: str | None
     python_near: int | None = None
+    fetch: bool = True
 
     @property
     def packages(self) -> dict[str, str]:
@@ -49,11 +55,18 @@ class Locker:
         self._sources = sources
         self._solver = solver
         self._projects = projects
+        self._builds = Builds(sources)
 
     def lock(self, wanted: Wanted, level: int) -> Lock:
         """For manylinux_2_`level`, on the best Python that the packages allow."""
+        torch, cuda = wanted.values["torch"], wanted.values.get("cuda", axes.DEFAULT)
+        if torch == axes.NONE and cuda != axes.DEFAULT:
+            raise Incompatible(NO_BUILD, "without torch there is no CUDA build to choose")
+        build = None if torch == axes.NONE else self._builds.choose(Version(torch), cuda)
         pins = {
-            name: self._sources.index.releases(name)[Version(version)]
+            name: build.release
+            if build and name == "torch"
+            else self._sources.index.releases(name)[Version(version)]
             for name, version in wanted.packages.items()
             if version != axes.NONE
         }
@@ -62,9 +75,9 @@ class Locker:
             try:
                 for name, release in pins.items():
                     wheels.check_glibc(name, release, python, level)
-                return self._lock_on(wanted, pins, python, level)
+                return self._lock_on(wanted, pins, build, python, level)
             except Incompatible as refusal:
-                if refusal.kind == "not-swappable":
+                if refusal.kind in (NOT_SWAPPABLE, NO_BUILD):
                     raise
                 refusals.append(refusal)
         raise refusals[0]
@@ -90,7 +103,12 @@ class Locker:
         return sorted(pythons, key=lambda p: (p == newest, abs(p.minor - preferred), -p.minor))
 
     def _lock_on(
-        self, wanted: Wanted, pins: Mapping[str, Release], python: Version, level: int
+        self,
+        wanted: Wanted,
+        pins: Mapping[str, Release],
+        build: Build | None,
+        python: Version,
+        level: int,
     ) -> Lock:
         projects = [(self._projects.get(p), p.extras) for p in wanted.requires.projects]
         extra = [Requirement(text) for text in wanted.requires.packages]
@@ -104,53 +122,50 @@ class Locker:
             extra += project.requirements(extras, python)
         absent = [name for name, version in wanted.packages.items() if version == axes.NONE]
         absent += [project.locked.name for project, _ in projects]
+        # The index has packages of these names, but they are not the ones that are meant.
+        absent += {
+            "apex",
+            *(n for n, v in axes.members(wanted.values, "git").items() if v != axes.NONE),
+        } - {*absent, *pins}
         core = [f"{name}=={release.version}" for name, release in pins.items()]
         core += [name for name in COMPANIONS if "torch" in pins and name not in wanted.packages]
         requirements = tuple(sorted({*core, *map(str, extra)}))
         until, policy = self._policy(wanted.as_of, pins.get("torch"), requirements)
+        names = [canonicalize_name(Requirement(text).name) for text in requirements]
+        foreign, tied = self._builds.foreign(build, names, python, level) if build else ({}, [])
         problem = Problem(
             python=str(python),
             level=level,
             requirements=requirements,
             until=until,
-            pinned=tuple(sorted(pins)),
+            pinned=tuple(sorted({*pins, *tied})),
             excludes=tuple(sorted(absent)),
+            foreign=tuple((p.name, p.version, metadata) for p, metadata in foreign.items()),
         )
-        packages = self._solve(problem)
-        lock = Lock(str(python), level, tuple(packages), str(until or today()), policy)
-        if swaps := dict(self._swaps(wanted, lock)):
+
+        def solved() -> list[Locked]:
+            real = {package.name: package for package in foreign}
+            found = [p if p.file else real[p.name] for p in self._solve(problem)]
+            return [self._builds.matched(build, p, python, level) if build else p for p in found]
+
+        packages, cuda = solved(), build.cuda if build else None
+        lock = Lock(str(python), level, tuple(packages), str(until or today()), policy, cuda=cuda)
+        changes = list(swaps(self._sources, wanted.values, lock))
+        if overrides := {s.name: s.release.version for s in changes if not s.grafted}:
             problem = dataclasses.replace(
                 problem,
-                overrides=tuple(f"{name}=={version}" for name, version in swaps.items()),
-                pinned=problem.pinned + tuple(swaps),
+                overrides=tuple(f"{name}=={version}" for name, version in overrides.items()),
+                pinned=problem.pinned + tuple(overrides),
             )
-            packages = self._solve(problem)
+            packages = solved()
         late = tuple(p.name for p in packages if until and self._is_late(p, problem))
+        grafts = [swap for swap in changes if swap.grafted]
+        packages += [self._builds.locked(s.name, s.release, "", python, level) for s in grafts]
         packages += [project.locked for project, _ in projects]
-        return dataclasses.replace(lock, packages=tuple(packages), late=late)
-
-    def _swaps(self, wanted: Wanted, lock: Lock) -> Iterator[tuple[str, Version]]:
-        """uv silently ignores an override for a package that is not in the graph."""
-        for axis, title in axes.LIBRARIES.items():
-            pattern = wanted.values.get(axis, axes.BUNDLED)
-            if pattern == axes.BUNDLED:
-                continue
-            torch = wanted.values["torch"]
-            bundled = lock.nvidia(axis)
-            if not bundled:
-                reason = f"torch {torch} has {title} built in, so it cannot be swapped"
-                if torch == axes.NONE:
-                    reason = f"without torch there is no {title} to swap"
-                raise Incompatible("not-swappable", reason)
-            releases = self._sources.index.releases(bundled.name)
-            found = versions.select_releases(
-                pattern, {v: r for v, r in releases.items() if v.major}
-            )
-            if not found:
-                reason = f"torch {torch} uses {bundled.name}, which has no release {pattern}"
-                raise Incompatible("not-swappable", reason)
-            wheels.check_glibc(title, releases[found[-1]], Version(lock.python), lock.platform)
-            yield bundled.name, found[-1]
+        lock = dataclasses.replace(
+            lock, packages=tuple(packages), late=late, grafts=tuple(swap.axis for swap in grafts)
+        )
+        return self._builds.with_commits(lock)
 
     def _solve(self, problem: Problem) -> list[Locked]:
         """As of the date; failing that, with only what the newer requirements force moved on."""

@@ -1,88 +1,133 @@
 """From a Matrix to its jobs. Nothing is installed here."""
 
-import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from torchmatrix import commands
-from torchmatrix.errors import UsageError, suggest
-from torchmatrix.resolve import versions
-from torchmatrix.resolve.lock import Lock
+from torchmatrix.errors import Incompatible, Untestable, UsageError, suggest
+from torchmatrix.resolve import cover, versions
+from torchmatrix.resolve.drafts import Draft, drafts_of, spelled_out
+from torchmatrix.resolve.existing import OWN_OR_LATEST
 from torchmatrix.resolve.locker import Wanted
 from torchmatrix.resolve.recipe import Job, Recipe
 from torchmatrix.resolve.stacks import Outcome, Stacks
+from torchmatrix.resolve.supply import Supply
+from torchmatrix.results import NO_GPU
 from torchmatrix.sources import Sources
 from torchmatrix.spec import axes
 from torchmatrix.spec.matrix import Cell, Matrix, check_size
 from torchmatrix.spec.requires import Requires
 from torchmatrix.spec.rules import version_matches
 from torchmatrix.spec.workload import Workload
+from torchmatrix.units import count
 
 _THREADS = 8
-_GroupKey = tuple[tuple[tuple[str, str], ...], Requires]
-
-
-@dataclass(frozen=True)
-class _Draft:
-    """A job whose axes have one value each, and whose packages are not locked yet."""
-
-    cell: Cell
-    asked: Mapping[str, str]
-    values: Mapping[str, str]
-    workload: Workload
-
-    @property
-    def group(self) -> _GroupKey:
-        software = [
-            (a, v) for a, v in self.values.items() if axes.is_version_axis(a) and a != "glibc"
-        ]
-        return tuple(sorted(software)), self.workload.requires
+# What decides a cell's packages, and whether what only a run needs may be fetched for it.
+_Group = tuple[tuple[tuple[str, str], ...], Requires, bool]
 
 
 class Planner:
     """Everything that is wrong with the request is raised before any stack is resolved."""
 
-    def __init__(self, sources: Sources, stacks: Stacks) -> None:
+    def __init__(self, sources: Sources, stacks: Stacks, supply: Supply) -> None:
         self._sources = sources
-        self._stacks = stacks
+        self.stacks = stacks
+        self.supply = supply
 
-    def plan(self, matrix: Matrix, only_cell: str | None = None) -> list[Job]:
-        """The jobs in the order of the definition, or those of the one cell with that label."""
+    def plan(self, matrix: Matrix, only_cell: str | None = None) -> tuple[list[Job], str | None]:
+        """The jobs in the definition's order, and in words how far they cover its product.
+
+        With `only_cell`, the jobs of the cell with that label.
+        """
         cells = matrix.cells()
         labels = [axes.label(cell.asked) for cell in cells]
         if only_cell is not None and only_cell not in labels:
             raise UsageError(f"there is no cell {only_cell!r}", suggest(only_cell, labels))
         with ThreadPoolExecutor(_THREADS) as pool:
             try:
-                drafts = list(self._drafts(matrix, cells, pool))
+                drafts = self._drafts(matrix, cells, pool)
                 chosen = [d for d in drafts if only_cell in (None, axes.label(d.cell.asked))]
-                groups: dict[_GroupKey, set[str | None]] = {d.group: set() for d in chosen}
+                coverage = None
+                if matrix.pairwise and only_cell is None:
+                    chosen, coverage = self._covering(matrix, chosen)
+                groups: dict[_Group, set[str | None]] = {self._group(d): set() for d in chosen}
                 for draft in drafts:
-                    groups.get(draft.group, set()).add(draft.values.get("glibc"))
+                    groups.get(self._group(draft), set()).add(draft.values.get("glibc"))
                 resolved = pool.map(lambda key: self._resolve(key, groups[key], matrix), groups)
                 outcomes = dict(zip(groups, resolved, strict=True))
             except BaseException:
                 pool.shutdown(wait=False, cancel_futures=True)
                 raise
-        jobs = [(d, self._job(d, outcomes[d.group][d.values.get("glibc")])) for d in chosen]
-        return [job for draft, job in jobs if not _excluded(matrix, draft, job.stack)]
+        jobs = [
+            self._job(d, matrix, outcomes[self._group(d)][d.values.get("glibc")]) for d in chosen
+        ]
+        kept = [j for d, j in zip(chosen, jobs, strict=True) if not d.excluded(matrix, j.stack)]
+        return kept, coverage
+
+    def _group(self, draft: Draft) -> _Group:
+        software = [(a, v) for a, v in draft.values.items() if axes.is_software(a) and a != "glibc"]
+        fetched = any(v != axes.NONE and not axes.is_version_axis(a) for a, v in software)
+        skipped = fetched and self.supply.shortage(draft.workload, draft.values)
+        return tuple(sorted(software)), draft.workload.requires, not skipped
 
     def _resolve(
-        self, key: _GroupKey, glibcs: set[str | None], matrix: Matrix
+        self, key: _Group, glibcs: set[str | None], matrix: Matrix
     ) -> dict[str | None, Outcome]:
         commands.check_cancelled()
-        wanted = Wanted(dict(key[0]), key[1], matrix.as_of, matrix.python_near)
-        return self._stacks.resolve(wanted, glibcs)
+        return self.stacks.resolve(_wanted(key, matrix), glibcs)
 
-    def _drafts(
-        self, matrix: Matrix, cells: list[Cell], pool: ThreadPoolExecutor
-    ) -> Iterator[_Draft]:
-        spelled = list(dict.fromkeys(item for cell in cells for item in _with_torch(cell).items()))
+    def _covering(self, matrix: Matrix, drafts: Sequence[Draft]) -> tuple[list[Draft], str]:
+        """Included cells are kept whatever they cover."""
+        by_point: dict[tuple[tuple[str, str], ...], list[Draft]] = {}
+        for draft in drafts:
+            if not draft.cell.included:
+                by_point.setdefault(tuple(draft.point.items()), []).append(draft)
+
+        def refusal(draft: Draft, point: cover.Point) -> str | None:
+            part = Draft(draft.cell, point, draft.asked, point, draft.workload)
+            outcome = self._resolve(self._group(part), {point.get("glibc")}, matrix)[
+                point.get("glibc")
+            ]
+            refused = isinstance(outcome, Incompatible) and not isinstance(outcome, Untestable)
+            if not refused and point is draft.point:
+                return (
+                    "excluded"
+                    if draft.excluded(matrix, self._job(draft, matrix, outcome).stack)
+                    else None
+                )
+            return str(outcome) if refused else None
+
+        def obstacle(point: cover.Point) -> cover.Point | None:
+            same = by_point[tuple(point.items())]
+            reasons = []
+            for draft in same:
+                if (reason := refusal(draft, draft.point)) is None:
+                    return None
+                reasons.append(reason)
+            core = dict(point)
+            # Without its value an axis takes a default, which for these is another build.
+            for axis in point if len(set(reasons)) == 1 else ():
+                rest = {name: value for name, value in core.items() if name != axis}
+                if axis not in ("torch", "cuda", "image") and refusal(same[0], rest) == reasons[0]:
+                    core = rest
+            return core
+
+        points = list(by_point)
+        found = cover.pairwise([dict(point) for point in points], obstacle)
+        chosen = {points[position] for position in found.chosen}
+        words = (
+            f"Pairwise: {len(chosen)} of {count(len(points), 'cell')} cover the "
+            f"{count(found.covered, 'pair')} of values that can be installed together"
+            + (f"; {found.impossible} cannot be." if found.impossible else ".")
+        )
+        return [d for d in drafts if d.cell.included or tuple(d.point.items()) in chosen], words
+
+    def _drafts(self, matrix: Matrix, cells: list[Cell], pool: ThreadPoolExecutor) -> list[Draft]:
+        spelled = list(dict.fromkeys(item for cell in cells for item in spelled_out(cell).items()))
         expanded = dict(
             zip(spelled, pool.map(lambda item: self._expand(*item), spelled), strict=True)
         )
@@ -91,29 +136,25 @@ class Planner:
             for axis, texts in matrix.axes.items()
         )
         self._check_requirements(matrix.workloads)
-        seen = set()
-        for cell in cells:
-            named = _with_torch(cell)
-            for chosen in itertools.product(*(expanded[item] for item in named.items())):
-                values = dict(zip(named, chosen, strict=True))
-                for draft in _variants(cell, values, matrix.workloads):
-                    key = (draft.workload.name, *draft.asked.items(), *draft.values.items())
-                    known = {a: v for a, v in draft.values.items() if a not in axes.LIBRARIES}
-                    if key not in seen and not _excluded(matrix, draft, known):
-                        seen.add(key)
-                        yield draft
+        drafts = list(drafts_of(matrix, cells, expanded))
+        if cells and not drafts and all(workload.needs for workload in matrix.workloads):
+            name, axis = matrix.workloads[0].name, matrix.workloads[0].needs[0]
+            raise UsageError(f"{name} needs {axis}, and no cell has it", f"give -a {axis}=...")
+        return drafts
 
     def _expand(self, axis: str, spelled: str) -> list[str]:
-        lock = self._stacks.replay
+        if spelled == OWN_OR_LATEST and axis == "torch":
+            return [spelled]
+        value, lock = axes.normal_value(axis, spelled), self.stacks.replay
+        if axes.is_git_axis(axis) and value != axes.NONE:
+            self.stacks.checkouts.repository(axis)
         if not lock or axis == "glibc" or not axes.is_version_axis(axis):
             return versions.expand(self._sources, axis, spelled)
-        value = axes.normal_value(axis, spelled)
-        locked = _locked_values(lock, [axis]).get(axis, axes.NONE)
-        if value == axes.BUNDLED:
+        locked = lock.values([axis]).get(axis, axes.NONE)
+        if value in (axes.BUNDLED, axes.DEFAULT):
             return [value]
-        if value in (axes.LATEST, locked) or (
-            axes.NONE not in (value, locked) and version_matches(value, Version(locked))
-        ):
+        numbers = all(text[:1].isdigit() or axes.is_specifier(text) for text in (value, locked))
+        if value in (axes.LATEST, locked) or (numbers and version_matches(value, Version(locked))):
             return [locked]
         raise UsageError(f"{axis}={spelled} contradicts lock {lock.id}, which has {locked}")
 
@@ -131,59 +172,25 @@ class Planner:
                 tip = versions.nearest(str(requirement.specifier), releases)
                 raise UsageError(f"no release on the index satisfies {text}", tip)
 
-    def _job(self, draft: _Draft, outcome: Outcome) -> Job:
-        stack = dict(draft.values)
+    def _job(self, draft: Draft, matrix: Matrix, outcome: Outcome) -> Job:
+        stack = self._stack(draft.values, outcome)
+        runnable = isinstance(outcome, Recipe | Untestable)
+        if runnable and stack.get("cuda") == axes.CPU and self.supply.needed(draft.workload, stack):
+            outcome = Incompatible("cpu-build", "it needs a GPU, and this torch is a CPU build")
+        elif runnable and (shortage := self.supply.shortage(draft.workload, stack)):
+            outcome = Untestable(NO_GPU, shortage)
+        return Job(draft.asked, stack, draft.workload, outcome, _wanted(self._group(draft), matrix))
+
+    def _stack(self, values: Mapping[str, str], outcome: Outcome) -> dict[str, str]:
+        stack = dict(values)
         if isinstance(outcome, Recipe):
-            stack |= _locked_values(outcome.lock, ["python", "cuda", *axes.LIBRARIES, "pkg.numpy"])
-            stack["glibc"] = str(outcome.glibc.version)
-        else:
-            stack["glibc"] = self._stacks.glibc_version(stack.get("glibc"))
-        if stack["torch"] != axes.NONE:
-            stack["torch"] = Version(stack["torch"]).public
-        for axis in axes.LIBRARIES:
-            if stack.get(axis) == axes.BUNDLED:
-                del stack[axis]
-        return Job(draft.asked, {a: stack[a] for a in axes.ordered(stack)}, draft.workload, outcome)
+            stack |= outcome.values()
+        elif stack.get("image", axes.NONE) == axes.NONE and not axes.is_path(stack.get("python")):
+            stack["glibc"] = self.stacks.glibc_version(stack.get("glibc"))
+        stack["torch"] = stack["torch"].partition("+")[0]
+        unnamed = {"cuda": axes.DEFAULT, **dict.fromkeys(axes.LIBRARIES, axes.BUNDLED)}
+        return {a: stack[a] for a in axes.ordered(stack) if stack[a] != unnamed.get(a)}
 
 
-def _with_torch(cell: Cell) -> dict[str, str]:
-    return {"torch": axes.LATEST, **cell.asked}
-
-
-def _variants(
-    cell: Cell, values: Mapping[str, str], workloads: Iterable[Workload]
-) -> Iterator[_Draft]:
-    """A param axis applies to the workloads that use it, in place of their own values."""
-    for workload in workloads:
-        unused = {
-            f"param.{name}" for name in axes.members(values, "param").keys() - workload.placeholders
-        }
-        own = {f"param.{n}": v for n, v in workload.params.items() if f"param.{n}" not in values}
-        for chosen in itertools.product(*own.values()):
-            params = dict(zip(own, chosen, strict=True))
-            asked, final = (
-                {axis: value for axis, value in given.items() if axis not in unused} | params
-                for given in (cell.asked, values)
-            )
-            yield _Draft(cell, asked, final, workload)
-
-
-def _excluded(matrix: Matrix, draft: _Draft, resolved: Mapping[str, str]) -> bool:
-    return not draft.cell.included and any(
-        rule.matches(draft.asked, resolved, draft.workload.name) for rule in matrix.exclude
-    )
-
-
-def _locked_values(lock: Lock, wanted: Iterable[str]) -> dict[str, str]:
-    """What a lock says of some axes. It says nothing of libraries that are built into torch."""
-    values = {}
-    for axis in wanted:
-        if axis == "python":
-            values[axis] = lock.python
-        elif axis == "cuda" and (runtime := lock.nvidia("cuda-runtime")):
-            values[axis] = ".".join(runtime.version.split(".")[:2])
-        elif axis in axes.LIBRARIES and (library := lock.nvidia(axis)):
-            values[axis] = library.version
-        elif version := lock.version_of(axis.removeprefix("pkg.")):
-            values[axis] = version
-    return values
+def _wanted(key: _Group, matrix: Matrix) -> Wanted:
+    return Wanted(dict(key[0]), key[1], matrix.as_of, matrix.python_near, fetch=key[2])

@@ -1,12 +1,16 @@
 """Recipes and jobs: what the planner hands to the stages after it."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from torchmatrix.digest import digest
 from torchmatrix.errors import BuildFailed, Incompatible
+from torchmatrix.resolve.checkouts import Checkout
+from torchmatrix.resolve.existing import Ground, OwnPython
 from torchmatrix.resolve.lock import Lock
+from torchmatrix.resolve.locker import Wanted
 from torchmatrix.resolve.projects import Project
 from torchmatrix.sources.conda import CondaFile
 from torchmatrix.sources.glibc import Glibc
@@ -16,17 +20,44 @@ from torchmatrix.spec.workload import Workload
 
 @dataclass(frozen=True)
 class Recipe:
-    """Everything that the three layers of a cell are made from."""
+    """Everything that the three layers of a cell are made from.
+
+    With a `ground`, an image or the host takes the place of the base, and maybe of the rest too.
+    """
 
     glibc: Glibc
     interpreter: list[CondaFile]
     lock: Lock
     projects: tuple[Project, ...] = ()
+    checkouts: tuple[Checkout, ...] = ()
+    ground: Ground | None = None
+
+    @property
+    def own(self) -> OwnPython | None:
+        """The existing environment that the cell tests, if it tests one."""
+        return self.ground.python if self.ground else None
+
+    @property
+    def is_live(self) -> bool:
+        """Whether it is an environment on this host, whose files can change unseen."""
+        return self.ground is not None and self.ground.image is None
+
+    def values(self) -> dict[str, str]:
+        """Its axes, as resolved."""
+        named = ["torch", "python", "cuda", *axes.LIBRARIES, "pkg.numpy"]
+        values = {"torch": axes.NONE, **self.lock.values(named), "glibc": str(self.glibc.version)}
+        if self.own and "apex" in self.own.packages:
+            values["apex"] = axes.OWN
+        return values | {checkout.repository.axis: checkout.short for checkout in self.checkouts}
 
     @functools.cached_property
     def key(self) -> str:
         """Equal for recipes that give the same cell."""
-        return digest(self.glibc.key, [file["sha256"] for file in self.interpreter], self.lock.id)
+        files = [file["sha256"] for file in self.interpreter]
+        checkouts = [checkout.key for checkout in self.checkouts]
+        return digest(
+            self.glibc.key, files, self.lock.id, checkouts, self.own and self.own.executable
+        )
 
 
 @dataclass(frozen=True)
@@ -37,6 +68,8 @@ class Job:
     stack: Mapping[str, str]
     workload: Workload
     outcome: Recipe | Incompatible | BuildFailed
+    wanted: Wanted
+    predictions: Sequence[Mapping[str, Any]] = ()
 
     @property
     def argv(self) -> list[str]:

@@ -6,6 +6,7 @@ import datetime
 import re
 import sys
 import tomllib
+import zipfile
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -29,7 +30,10 @@ Interpreter = Callable[[str], AbstractContextManager[Path]]
 
 @dataclass(frozen=True)
 class Problem:
-    """Packages in `pinned` take no notice of `until`: a release can gain wheels weeks later."""
+    """Packages in `pinned` take no notice of `until`: a release can gain wheels weeks later.
+
+    `foreign` has the name, version and metadata of packages that were chosen from another index.
+    """
 
     python: str
     level: int
@@ -39,6 +43,7 @@ class Problem:
     overrides: tuple[str, ...] = ()
     excludes: tuple[str, ...] = ()
     preferences: tuple[str, ...] = ()
+    foreign: tuple[tuple[str, str, str], ...] = ()
 
 
 class Solver:
@@ -112,7 +117,8 @@ class Solver:
                 if lines := getattr(problem, option):
                     (work / f"{option}.in").write_text("\n".join(lines))
                     arguments.append(f"--{option}={option}.in")
-            (work / "requirements.in").write_text("\n".join(problem.requirements))
+            shells = [_write_shell(work, *package) for package in problem.foreign]
+            (work / "requirements.in").write_text("\n".join([*problem.requirements, *shells]))
             env = uv.uv_environment(settings, settings.cache / "metadata" / "uv")
             if problem.preferences:
                 # uv keeps the versions of an existing output file wherever it can.
@@ -120,6 +126,8 @@ class Solver:
                 first = uv.run_uv([*arguments, "--output-file=out.txt"], env, work)
                 if first.code:
                     return first
+                pins = re.findall(r"(?m)^[\w.-]+==.*", (work / "out.txt").read_text())
+                (work / "out.txt").write_text("\n".join(pins))
                 arguments.append("--constraints=out.txt")
             return uv.run_uv([*arguments, "--format=pylock.toml"], env, work)
 
@@ -144,6 +152,16 @@ def today() -> datetime.date:
     return datetime.datetime.now(datetime.UTC).date()
 
 
+def _write_shell(folder: Path, name: str, version: str, metadata: str) -> str:
+    """A wheel with metadata alone. Given the real one, uv would download it all to hash it."""
+    stem = f"{name.replace('-', '_')}-{version}"
+    with zipfile.ZipFile(folder / f"{stem}-py3-none-any.whl", "w") as wheel:
+        wheel.writestr(f"{stem}.dist-info/METADATA", metadata)
+        wheel.writestr(f"{stem}.dist-info/WHEEL", "Wheel-Version: 1.0\nTag: py3-none-any\n")
+        wheel.writestr(f"{stem}.dist-info/RECORD", "")
+    return f"./{stem}-py3-none-any.whl"
+
+
 def _unbuilt(problems: str) -> tuple[str, str] | None:
     found = re.search(r"Failed to (?:download and )?build `([\w.-]+)==([^`]+)`", problems)
     return (found[1], found[2]) if found and "Failed to fetch" not in problems else None
@@ -159,6 +177,8 @@ def _locked(package: Mapping[str, Any], problem: Problem) -> Locked:
     def filename(file: Mapping[str, Any]) -> str:
         return str(file.get("name") or unquote(PurePosixPath(urlsplit(file["url"]).path).name))
 
+    if "archive" in package and any(package["name"] == name for name, *_ in problem.foreign):
+        return Locked(package["name"], package["version"], file="", sha256="")
     files = {filename(file): file for file in package.get("wheels", [])}
     wheel = wheels.best_wheel(files, Version(problem.python), problem.level)
     file = files[wheel] if wheel else package.get("sdist")

@@ -8,8 +8,10 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from torchmatrix import resources
-from torchmatrix.errors import BuildFailed, Incompatible, UsageError
-from torchmatrix.resolve import wheels
+from torchmatrix.errors import BuildFailed, Incompatible, Untestable, UsageError
+from torchmatrix.resolve import versions, wheels
+from torchmatrix.resolve.checkouts import Checkouts
+from torchmatrix.resolve.existing import OWN_OR_LATEST, Surveyor, check_own, own_lock
 from torchmatrix.resolve.lock import Lock
 from torchmatrix.resolve.locker import Locker, Wanted
 from torchmatrix.resolve.projects import Project, Projects
@@ -19,6 +21,7 @@ from torchmatrix.sources import Sources, uv
 from torchmatrix.sources.conda import CondaFile
 from torchmatrix.sources.glibc import Glibc, host_glibc
 from torchmatrix.spec import axes
+from torchmatrix.spec.requires import Requires
 
 Outcome = Recipe | Incompatible | BuildFailed
 
@@ -26,6 +29,12 @@ Outcome = Recipe | Incompatible | BuildFailed
 def interpreter_files(sources: Sources, python: str) -> list[CondaFile]:
     """The conda files of the Python layer for an exact version."""
     return sources.conda.solve([f"python=={python}", *resources.data("layers")["python"]["tools"]])
+
+
+def usual_python(sources: Sources) -> str:
+    """The one that runs our own scripts beside an existing environment."""
+    preferred = resources.data("layers")["python"]["preferred"]
+    return versions.expand(sources, "python", preferred)[0]
 
 
 class Stacks:
@@ -36,15 +45,24 @@ class Stacks:
         sources: Sources,
         projects: Projects,
         interpreter: Interpreter,
+        checkouts: Checkouts,
+        survey: Surveyor,
         replay: Lock | None = None,
     ) -> None:
         self._sources = sources
         self._projects = projects
-        self._locker = Locker(sources, Solver(sources, interpreter), projects)
+        self._survey = survey
+        self.checkouts = checkouts
+        self.locker = Locker(sources, Solver(sources, interpreter), projects)
         self.replay = replay
 
     def resolve(self, wanted: Wanted, glibcs: set[str | None]) -> dict[str | None, Outcome]:
         """An outcome for each value of the glibc axis, None being the default."""
+        image, python = wanted.values.get("image", axes.NONE), wanted.values.get("python")
+        if image != axes.NONE or axes.is_path(python):
+            return {value: self._on_ground(wanted, value) for value in glibcs}
+        if wanted.values["torch"] == axes.OWN:
+            raise UsageError("torch=own needs an image, or the path of a Python")
         outcomes: dict[str | None, Outcome] = {}
         shared = self.replay
         for value in sorted(glibcs, key=lambda value: self._glibc(value).version):
@@ -56,9 +74,15 @@ class Stacks:
             outcomes[value] = outcome
         return outcomes
 
+    def on_target(self, wanted: Wanted, glibc: Version | None) -> Outcome:
+        """On a glibc that need not have a source, or with none on any that will do."""
+        if glibc is None:
+            return self.resolve(wanted, {None})[None]
+        return self._on(wanted, Glibc(glibc, ""), self.replay)
+
     def glibc_version(self, value: str | None) -> str:
         """The version that a value of the glibc axis stands for."""
-        return str(self._glibc(value).version)
+        return value if value and value != axes.HOST else str(self._glibc(value).version)
 
     def _glibc(self, value: str | None) -> Glibc:
         if value == axes.HOST:
@@ -76,14 +100,63 @@ class Stacks:
                 return self._sources.glibcs.find(version)
         return None
 
-    def _on(self, wanted: Wanted, glibc: Glibc, lock: Lock | None) -> Outcome:
+    def _on_ground(self, wanted: Wanted, asked_glibc: str | None) -> Outcome:
+        """An image's own Python is used if it has torch and no other torch was asked for."""
+        values = wanted.values
+        image = None if values.get("image", axes.NONE) == axes.NONE else values["image"]
+        path = values["python"] if axes.is_path(values.get("python")) else None
         try:
-            lock = lock or self._locker.lock(wanted, uv.platform_level(glibc.version))
+            if not wanted.fetch:
+                raise Untestable("not-fetched", "its image is not fetched for it")
+            ground = self._survey(image, path)
+            if self.glibc_version(asked_glibc or ground.glibc) != ground.glibc:
+                reason = f"{image or path} has glibc {ground.glibc}, not {asked_glibc}"
+                raise Incompatible("conflict", reason)
+            glibc = (
+                Glibc(Version(ground.glibc), ground.image, whole_image=ground.image)
+                if ground.image
+                else host_glibc()
+            )
+            own = ground.python
+            found_torch = values["torch"] == OWN_OR_LATEST and own and own.torch
+            if path or found_torch or values["torch"] == axes.OWN:
+                if not own:
+                    raise Incompatible(
+                        "no-python", f"{image} has no {path or 'Python'} of 3.6 or later"
+                    )
+                lock = own_lock(ground, own)
+                check_own(lock, values, wanted.requires)
+                return Recipe(
+                    glibc,
+                    interpreter_files(self._sources, usual_python(self._sources)),
+                    lock,
+                    ground=ground,
+                )
+        except Incompatible as refusal:
+            return refusal
+        if values["torch"] == OWN_OR_LATEST:
+            (latest,) = versions.expand(self._sources, "torch", axes.LATEST)
+            wanted = dataclasses.replace(wanted, values={**values, "torch": latest})
+        outcome = self._on(wanted, glibc, self.replay)
+        return (
+            dataclasses.replace(outcome, ground=ground.as_base())
+            if isinstance(outcome, Recipe)
+            else outcome
+        )
+
+    def _on(self, wanted: Wanted, glibc: Glibc, lock: Lock | None) -> Outcome:
+        checkouts = self.checkouts.of(wanted.values) if wanted.fetch else ()
+        needed = Requires(tuple(text for checkout in checkouts for text in checkout.requires))
+        wanted = dataclasses.replace(wanted, requires=wanted.requires + needed)
+        try:
+            lock = lock or self.locker.lock(wanted, uv.platform_level(glibc.version))
             projects = tuple(self._projects.get(local) for local in wanted.requires.projects)
             if self.replay:
                 _check_replay(lock, glibc, wanted.requires.packages, projects)
                 lock = _with_projects(lock, projects)
-            return Recipe(glibc, interpreter_files(self._sources, lock.python), lock, projects)
+            return Recipe(
+                glibc, interpreter_files(self._sources, lock.python), lock, projects, checkouts
+            )
         except (Incompatible, BuildFailed) as refusal:
             return refusal
 

@@ -9,6 +9,7 @@ from torchmatrix import resources
 from torchmatrix.errors import UsageError
 from torchmatrix.sources import Sources
 from torchmatrix.sources.index import Release
+from torchmatrix.sources.torch_index import nightly_date
 from torchmatrix.spec import axes
 from torchmatrix.spec.rules import version_matches
 
@@ -64,14 +65,42 @@ def library_versions(sources: Sources, axis: str) -> set[Version]:
     return {version for page in pages for version in page if version.major}
 
 
+def cuda_versions(sources: Sources) -> list[Version]:
+    """Every CUDA that a release or nightly of torch was built for."""
+    variants = (sources.torch_index.variants(nightly) for nightly in (False, True))
+    return sorted({Version(cuda) for each in variants for cuda in each})
+
+
+def _nightly(sources: Sources, value: str) -> str:
+    """One that does not exist is still named, since that is an answer and not wrong usage."""
+    if not value.startswith(axes.NIGHTLY):
+        if axes.is_specifier(value.removeprefix("==")):
+            raise UsageError(f"torch={value}: a range cannot have nightlies", "list them")
+        return value.removeprefix("==")
+    if not (known := sources.torch_index.nightlies()):
+        raise UsageError("PyTorch's index has no nightlies", "check --torch-index")
+    day = int(value.partition("-")[2] or max(version.dev or 0 for version in known))
+    near = min(reversed(known), key=lambda version: abs((version.dev or 0) - day))
+    if not nightly_date(named := f"{near.base_version}.dev{day}"):
+        raise UsageError(f"torch={value}: that is not a date", "write it like nightly-2026-11-02")
+    return named
+
+
 def expand(sources: Sources, axis: str, spelled: str) -> list[str]:
     """The values that one spelled value stands for. One that does not exist is refused.
 
-    cuDNN and NCCL stay patterns, since the exact release depends on the torch beside them.
+    CUDA, cuDNN and NCCL stay patterns, since the exact release depends on the torch beside them.
     """
     value = axes.normal_value(axis, spelled)
-    if not axes.is_version_axis(axis) or value in (axes.NONE, axes.BUNDLED, axes.HOST):
+    words = (axes.NONE, axes.BUNDLED, axes.HOST, axes.OWN)
+    if not axes.is_version_axis(axis) or value in words or axes.is_path(value):
         return [value]
+    if axis == "cuda":
+        if not axes.is_specifier(value):
+            return [value]
+        return _existing(axis, value, cuda_versions(sources), "on PyTorch's index")
+    if axis == "torch" and (value.startswith(axes.NIGHTLY) or nightly_date(value)):
+        return [_nightly(sources, value)]
     if axis == "glibc":
         return _glibcs(sources, value, spelled)
     if axis == "python":
@@ -110,5 +139,5 @@ def _glibcs(sources: Sources, value: str, spelled: str) -> list[str]:
     raise UsageError(
         f"glibc {value}{named} has no source on conda-forge or Debian, and is never rounded",
         nearest(value, sources.glibcs.versions())
-        + "; any other needs a distribution's own image, or glibc=host on a machine that has it",
+        + "; any other needs image=NAME, or glibc=host on a machine that has it",
     )

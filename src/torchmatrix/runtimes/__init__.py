@@ -22,11 +22,14 @@ def check_runtime_name(name: str) -> None:
         raise UsageError(f"unknown runtime {name!r}", suggest(name, [AUTO, *RUNTIMES]))
 
 
-def choose_runtime(name: str, builder: Builder, progress: Progress) -> Runtime:
-    """The named one; for "auto", Docker if an engine answers."""
+def choose_runtime(name: str, builder: Builder, progress: Progress, live: bool = False) -> Runtime:
+    """The named one; for "auto", Docker if an engine answers and no environment is `live` here."""
     check_runtime_name(name)
     if name != AUTO:
         return RUNTIMES[name](builder)
+    if live:
+        progress.note("runtime: process, since an environment of this host is tested")
+        return ProcessRuntime(builder)
     try:
         runtime = DockerRuntime(builder)
     except EngineError as error:

@@ -2,16 +2,22 @@
 
 import contextlib
 import os
+import re
+import shutil
+import subprocess
+import sys
 import threading
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from torchmatrix import commands, resources
-from torchmatrix.errors import EngineError
+from torchmatrix.errors import EngineError, Incompatible
 from torchmatrix.layers import paths
 from torchmatrix.layers.base import LIBRARIES
 from torchmatrix.layers.builder import Builder, CellLayers
+from torchmatrix.resolve.existing import Ground
 from torchmatrix.runtimes import engine
 from torchmatrix.runtimes.interface import Conditions, Ended, Launch, ReadyCell
 from torchmatrix.units import GIB
@@ -35,7 +41,9 @@ class DockerRuntime:
             self._info = self._client.info()
         self._sweep()
 
-    def refusal(self, conditions: Conditions) -> str | None:
+    def refusal(self, conditions: Conditions, ground: Ground | None) -> str | None:
+        if ground and not ground.image:
+            return "an environment of this host cannot run in a container; use --runtime process"
         if conditions.memory and not self._info.get("MemoryLimit"):
             return "this Docker engine cannot limit memory"
         if conditions.memory and not self._info.get("SwapLimit") and _host_has_swap():
@@ -46,26 +54,56 @@ class DockerRuntime:
         return usual
 
     def prepare(self, layers: CellLayers, lease: ExitStack) -> ReadyCell:
+        python = f"{paths.HELPER if layers.ground and layers.ground.python else paths.PYTHON}/bin"
+        if ground := layers.ground:
+            path = (*ground.env["PATH"].split(":"), *(() if ground.python else [python]))
+            return ReadyCell(layers, f"{python}/python", ground.glibc_folder, path)
         with locked(self._cache / "locks" / f"{layers.base.parent.name}.image"):
             engine.ensure_image(self._client, layers.base, self._cache)
-        path = (f"{paths.PYTHON}/bin", "/usr/bin")
-        return ReadyCell(layers, f"{paths.PYTHON}/bin/python", f"/{LIBRARIES}", path)
+        return ReadyCell(layers, f"{python}/python", f"/{LIBRARIES}", (python, "/usr/bin"))
 
     def execute(self, launch: Launch) -> Ended:
+        try:
+            return self._execute(launch)
+        except EngineError as error:
+            if launch.gpus and (
+                unmet := re.search(r"unsatisfied condition: cuda>=[\d.]+", error.message)
+            ):
+                reason = f"the image needs a newer driver: {unmet[0]}"
+                raise Incompatible("driver-too-old", reason) from None
+            if not launch.gpus or "could not select device driver" not in error.message:
+                raise
+        # An engine that has only CDI says so in no other way before version 28.
+        try:
+            return self._execute(launch, cdi=True)
+        except EngineError as error:
+            raise EngineError(
+                f"this engine cannot give a container a GPU: {error.message}",
+                "install the NVIDIA Container Toolkit, or use --runtime process",
+            ) from None
+
+    def _execute(self, launch: Launch, cdi: bool = False) -> Ended:
         api = self._client.api
         # Named, so that it can be removed even if the answer to its creation is lost.
         name = f"torchmatrix-{os.getpid()}-{launch.folder.name}"
         try:
             with engine.engine_errors("run a container"):
-                self._client.containers.create(name=name, **self._options(launch)).start()
-                code = self._wait(name)
-                killed = api.inspect_container(name)["State"]["OOMKilled"]
+                container = self._client.containers.create(name=name, **self._options(launch, cdi))
+                if launch.interactive:
+                    _attach(name)
+                else:
+                    container.start()
+                    self._wait(name)
+                state = api.inspect_container(name)["State"]
+                if state.get("Error"):
+                    raise EngineError(f"Docker could not run a container: {state['Error']}")
+                code = state["ExitCode"]
                 said = api.logs(name, tail=20).decode(errors="replace") if code else ""
-            return Ended(killed, said or f"the container exited with code {code}")
+            return Ended(state["OOMKilled"], said or f"the container exited with code {code}")
         finally:
             self._remove(name)
 
-    def _wait(self, name: str) -> int:
+    def _wait(self, name: str) -> None:
         answers: list[Any] = []
 
         def wait() -> None:
@@ -81,14 +119,12 @@ class DockerRuntime:
             commands.check_cancelled()
         if isinstance(answers[0], Exception):
             raise answers[0]
-        return int(answers[0])
 
-    def _options(self, launch: Launch) -> dict[str, Any]:
-        from docker.types import DeviceRequest, Mount, Ulimit
+    def _options(self, launch: Launch, cdi: bool) -> dict[str, Any]:
+        from docker.types import Mount, Ulimit
 
-        # In a rootless engine the user is root inside, and any other uid owns nothing.
-        rootless = any("rootless" in option for option in self._info.get("SecurityOptions") or ())
-        uid, gid = (0, 0) if rootless else (os.getuid(), os.getgid())
+        rootless = engine.is_rootless(self._info)
+        uid, gid = engine.user(self._info)
         (launch.folder / "passwd").write_text(f"{USER}:x:{uid}:{gid}::{paths.TRIAL}/home:/bin/sh\n")
         (launch.folder / "group").write_text(f"{USER}:x:{gid}:\n")
         binds = {
@@ -98,10 +134,14 @@ class DockerRuntime:
             "/etc/group": launch.folder / "group",
         }
         mounts = [Mount(at, str(host), "bind", read_only=True) for at, host in binds.items()]
-        supervisor = [launch.cell.interpreter, "-I", "-S", "-B", f"{paths.HARNESS}/supervise.py"]
         options = {
-            "image": engine.image_tag(launch.cell.layers.base.parent.name),
-            "command": [*supervisor, paths.TRIAL],
+            "image": image_of(launch.cell.layers),
+            "entrypoint": [launch.cell.interpreter],
+            "command": ["-I", "-S", "-B", f"{paths.HARNESS}/supervise.py", paths.TRIAL],
+            "working_dir": "/",
+            "environment": {} if launch.gpus else engine.NO_GPUS,
+            "stdin_open": launch.interactive,
+            "tty": launch.interactive and sys.stdin.isatty() and sys.stdout.isatty(),
             "mounts": [*mounts, Mount(paths.TRIAL, str(launch.folder), "bind")],
             "user": f"{uid}:{gid}",
             "group_add": [] if rootless else [str(group) for group in os.getgroups()],
@@ -112,20 +152,21 @@ class DockerRuntime:
             "shm_size": launch.conditions.shm or _DEFAULT_SHM,
             "mem_limit": launch.conditions.memory,
             "memswap_limit": launch.conditions.memory,
-            "security_opt": ["no-new-privileges", "label=disable"],
+            "security_opt": engine.SECURITY,
             "use_config_proxy": False,
             "labels": {engine.CACHE_LABEL: str(self._cache), _FOLDER_LABEL: str(launch.folder)},
         }
         if launch.gpus:
-            request = DeviceRequest(device_ids=list(launch.gpus), capabilities=[["gpu"]])
-            options["device_requests"] = [request]
+            options["device_requests"] = [device_request(launch.gpus, self._info, cdi)]
+            # If the request is ignored, the image's own "all" must not stand.
+            options["environment"] = {"NVIDIA_VISIBLE_DEVICES": ",".join(launch.gpus)}
             options["ulimits"] = [] if rootless else [Ulimit(name="memlock", soft=-1, hard=-1)]
         return options
 
     def _remove(self, name: str) -> None:
         # If the engine has gone, the next run's sweep finds the container by its labels.
         with contextlib.suppress(EngineError), engine.engine_errors("remove a container"):
-            self._client.api.remove_container(name, force=True)
+            self._client.api.remove_container(name, force=True, v=True)
 
     def _sweep(self) -> None:
         """Remove the containers of runs on this cache that were killed."""
@@ -136,6 +177,35 @@ class DockerRuntime:
         for container in ours:
             if abandoned(Path(container["Labels"][_FOLDER_LABEL])):
                 self._remove(container["Id"])
+
+
+def image_of(layers: CellLayers) -> str:
+    """The image that a cell's containers start from."""
+    return (layers.ground and layers.ground.image) or engine.image_tag(layers.base.parent.name)
+
+
+def device_request(gpus: Sequence[str], info: Mapping[str, Any], cdi: bool = False) -> Any:
+    """By UUID, since a count would give every trial the same GPUs. Podman knows only CDI."""
+    from docker.types import DeviceRequest
+
+    names = [f"nvidia.com/gpu={uuid}" for uuid in gpus]
+    discovered = {device.get("ID") for device in info.get("DiscoveredDevices") or ()}
+    if cdi or "BuildahVersion" in info or discovered.issuperset(names):
+        return DeviceRequest(driver="cdi", device_ids=names)
+    return DeviceRequest(device_ids=list(gpus), capabilities=[["gpu"]])
+
+
+def _attach(name: str) -> None:
+    """The SDK has no way to hand over a terminal."""
+    if not shutil.which("docker"):
+        raise EngineError(
+            "a shell needs the docker command", "install it, or use --runtime process"
+        )
+    # The command must reach the engine that the SDK did, which knows nothing of contexts.
+    context = {} if os.getenv("DOCKER_HOST") else {"DOCKER_CONTEXT": "default"}
+    subprocess.call(
+        ["docker", "start", "--attach", "--interactive", name], env=os.environ | context
+    )
 
 
 def _host_has_swap() -> bool:

@@ -5,9 +5,9 @@ import io
 import json
 import os
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from torchmatrix import resources
 from torchmatrix.errors import DiskFullError, EngineError, HarnessError
@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 CACHE_LABEL = "torchmatrix.cache"
 _REPOSITORY = "torchmatrix-base"
 _MOST_CONNECTIONS = 256
+SECURITY = ["no-new-privileges", "label=disable"]
+# Vendor images ask for all, which an engine whose default runtime is NVIDIA's would grant.
+NO_GPUS = {"NVIDIA_VISIBLE_DEVICES": "void"}
 _OPEN_TO_ALL = ("./tmp", "./var/tmp")
 
 
@@ -63,6 +66,16 @@ def connect() -> "docker.DockerClient":
         return docker.from_env(version="auto", timeout=120, max_pool_size=_MOST_CONNECTIONS)
 
 
+def is_rootless(info: Mapping[str, Any]) -> bool:
+    """By the engine's description of itself."""
+    return any("rootless" in option for option in info.get("SecurityOptions") or ())
+
+
+def user(info: Mapping[str, Any]) -> tuple[int, int]:
+    """The uid and gid to run as. In a rootless engine the user is root, and others own nothing."""
+    return (0, 0) if is_rootless(info) else (os.getuid(), os.getgid())
+
+
 def image_tag(layer_name: str) -> str:
     """The tag of a base layer's image."""
     return f"{_REPOSITORY}:{layer_name.removeprefix('base-')}"
@@ -88,14 +101,16 @@ def ensure_image(client: "docker.DockerClient", base: Path, cache: Path) -> None
                 raise EngineError(f"Docker could not build {tag}: {one_line(json.dumps(step))}")
 
 
-def _context(base: Path) -> io.BytesIO:
-    def for_any_user(member: tarfile.TarInfo) -> tarfile.TarInfo:
-        member.uid = member.gid = 0
-        member.uname = member.gname = "root"
-        runnable = member.isdir() or member.mode & 0o100 or ".so" in member.name
-        member.mode = 0o1777 if member.name in _OPEN_TO_ALL else 0o755 if runnable else 0o644
-        return member
+def for_any_user(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    """A file of a layer as an image has it, whatever the umask was."""
+    member.uid = member.gid = 0
+    member.uname = member.gname = "root"
+    runnable = member.isdir() or member.mode & 0o100 or ".so" in member.name
+    member.mode = 0o1777 if member.name in _OPEN_TO_ALL else 0o755 if runnable else 0o644
+    return member
 
+
+def _context(base: Path) -> io.BytesIO:
     rootfs, context = io.BytesIO(), io.BytesIO()
     with tarfile.open(fileobj=rootfs, mode="w") as archive:
         archive.add(base, ".", filter=for_any_user)
@@ -116,7 +131,9 @@ def remove_images(cache: Path, keep: set[str]) -> int:
     with contextlib.suppress(EngineError), contextlib.closing(connect()) as client:
         with engine_errors("list images"):
             images = client.api.images(filters={"label": f"{CACHE_LABEL}={cache}"})
-        for tag in {tag for image in images for tag in image.get("RepoTags") or ()} - kept:
+        tags = {tag for image in images for tag in image.get("RepoTags") or ()}
+        # Baked images, and the user's own that start from ours, inherit the label.
+        for tag in {tag for tag in tags if tag.startswith(f"{_REPOSITORY}:")} - kept:
             with contextlib.suppress(EngineError), engine_errors(f"remove {tag}"):
                 client.api.remove_image(tag)
                 removed += 1

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from torchmatrix.layers.builder import CellLayers
+from torchmatrix.resolve.existing import Ground
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,8 @@ class ReadyCell:
 class Launch:
     """One start of the supervisor in the trial's `folder`.
 
-    `binds` has the host's path for each read-only path inside.
+    `binds` has the host's path for each read-only path inside. An `interactive` one gets our
+    standard streams.
     """
 
     cell: ReadyCell
@@ -41,6 +43,7 @@ class Launch:
     binds: Mapping[str, Path]
     conditions: Conditions
     gpus: tuple[str, ...]
+    interactive: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,8 +61,8 @@ class Runtime(Protocol):
     # Whether it shares the host's files and ports, and has the supervisor watch memory.
     on_host: bool
 
-    def refusal(self, conditions: Conditions) -> str | None:
-        """Why it cannot enforce these conditions, if it cannot."""
+    def refusal(self, conditions: Conditions, ground: Ground | None) -> str | None:
+        """Why it cannot enforce these conditions, or run on that ground, if it cannot."""
 
     def inside(self, host: Path, usual: str) -> str:
         """Where a cell sees a folder whose place in a container is `usual`."""

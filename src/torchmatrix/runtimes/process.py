@@ -8,10 +8,13 @@ from pathlib import Path
 
 from torchmatrix import commands, resources
 from torchmatrix.errors import LayerDamaged
+from torchmatrix.gpus import link_driver
 from torchmatrix.layers.base import LIBRARIES, LOCALES
 from torchmatrix.layers.builder import Builder, CellLayers
 from torchmatrix.layers.launcher import launcher_layer
+from torchmatrix.resolve.existing import Ground
 from torchmatrix.runtimes.interface import Conditions, Ended, Launch, ReadyCell
+from torchmatrix.workspace import workspace
 
 
 class ProcessRuntime:
@@ -24,20 +27,27 @@ class ProcessRuntime:
         self._builder = builder
         self._warned = False
 
-    def refusal(self, conditions: Conditions) -> str | None:
+    def refusal(self, conditions: Conditions, ground: Ground | None) -> str | None:
+        if ground and ground.image:
+            return "the process runtime cannot run an image"
         return "the process runtime cannot size /dev/shm" if conditions.shm else None
 
     def inside(self, host: Path, usual: str) -> str:
         return str(host)
 
     def prepare(self, layers: CellLayers, lease: ExitStack) -> ReadyCell:
+        driver = lease.enter_context(workspace(self._builder.cache.folder))
+        env = {"LD_LIBRARY_PATH": str(driver)} if link_driver(driver) else {}
+        if (ground := layers.ground) and ground.python:
+            path = (*ground.env["PATH"].split(":"), *env.values())
+            return ReadyCell(layers, ground.python.real, ground.glibc_folder, path, env)
         launcher = lease.enter_context(self._builder.borrow(launcher_layer(layers)))
         return ReadyCell(
             layers,
             interpreter=f"{launcher}/bin/python",
             glibc_folder=str(layers.base / LIBRARIES),
-            path=(f"{launcher}/bin", f"{layers.python}/bin"),
-            env={"LOCPATH": str(layers.base / LOCALES)},
+            path=(f"{launcher}/bin", f"{layers.python}/bin", *env.values()),
+            env={"LOCPATH": str(layers.base / LOCALES), **env},
         )
 
     def execute(self, launch: Launch) -> Ended:
@@ -67,8 +77,24 @@ class ProcessRuntime:
         layers = launch.cell.layers.python.parents[1]
         mounts = [path for path in launch.binds.values() if not path.is_relative_to(layers)]
         script = resources.INCELL / "protect.py"
+        argv: list[str | Path] = [
+            sys.executable,
+            "-I",
+            "-S",
+            "-B",
+            script,
+            launch.folder,
+            layers,
+            *mounts,
+        ]
+        if launch.interactive:
+            with subprocess.Popen(argv) as shell:
+                try:
+                    return Ended(complaint=f"exit code {shell.wait()}")
+                finally:
+                    shell.terminate()
         with subprocess.Popen(
-            [sys.executable, "-I", "-S", "-B", script, launch.folder, layers, *mounts],
+            argv,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

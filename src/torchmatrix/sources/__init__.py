@@ -1,13 +1,16 @@
-"""What exists: releases on the package index, and Pythons and glibcs on conda-forge and Debian."""
+"""What exists: releases on the indexes, Pythons and glibcs on conda-forge and Debian, commits."""
 
 from dataclasses import dataclass
 
 from torchmatrix.settings import Settings
 from torchmatrix.sources.conda import Conda
 from torchmatrix.sources.debian import Debian
+from torchmatrix.sources.git import Git
 from torchmatrix.sources.glibc import Glibcs
 from torchmatrix.sources.index import Index
 from torchmatrix.sources.metadata import Metadata
+from torchmatrix.sources.torch_index import TorchIndex
+from torchmatrix.sources.wheel_files import WheelFiles
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,9 @@ class Sources:
     conda: Conda
     debian: Debian
     glibcs: Glibcs
+    torch_index: TorchIndex
+    wheel_files: WheelFiles
+    git: Git
 
     @classmethod
     def open(cls, settings: Settings) -> "Sources":
@@ -28,4 +34,18 @@ class Sources:
         conda = Conda(settings, metadata)
         debian = Debian(settings.debian_mirror, metadata)
         index = Index(settings.index, metadata)
-        return cls(settings, metadata, index, conda, debian, Glibcs(conda, debian))
+        return cls(
+            settings,
+            metadata,
+            index,
+            conda,
+            debian,
+            Glibcs(conda, debian),
+            TorchIndex(settings, metadata),
+            WheelFiles(settings, metadata),
+            Git(settings, metadata),
+        )
+
+    def index_of(self, origin: str) -> Index:
+        """A folder of PyTorch's index, or for no origin the package index."""
+        return self.torch_index.at(origin) if origin else self.index

@@ -55,9 +55,9 @@ class Conda:
                 newest[version] = file
         return dict(sorted(newest.items()))
 
-    def solve(self, specs: Sequence[str]) -> list[CondaFile]:
-        """The files of an environment that runs on the oldest glibc of any cell."""
-        glibc = resources.data("layers")["glibc"]["oldest"]
+    def solve(self, specs: Sequence[str], glibc: str | None = None) -> list[CondaFile]:
+        """The files of an environment that runs on that glibc, else on the oldest of any cell."""
+        glibc = glibc or resources.data("layers")["glibc"]["oldest"]
         answer = self._metadata.get(
             ("conda-solve", self._channel, specs, glibc),
             WEEK,

@@ -18,7 +18,10 @@ from torchmatrix.sources.debian import DebFile, Debian
 
 @dataclass(frozen=True)
 class Glibc:
-    """One build of glibc. Exactly one of its four origins is set."""
+    """One build of glibc. Exactly one of its origins is set.
+
+    Out of `image` only glibc is taken, but `whole_image` is the id of one that cells run in.
+    """
 
     version: Version
     key: str
@@ -26,6 +29,7 @@ class Glibc:
     debs: tuple[DebFile, ...] = ()
     image: str | None = None
     host_folder: Path | None = None
+    whole_image: str | None = None
 
     @property
     def download(self) -> int:
@@ -37,6 +41,8 @@ class Glibc:
         """The package that it comes from, for the record."""
         if self.sysroot:
             return self.sysroot["fn"]
+        if self.whole_image:
+            return f"image {self.whole_image}"
         names = (Path(deb["path"]).name for deb in self.debs)
         return next((n for n in names if n.startswith("libc6_")), self.image or "the host")
 

@@ -4,13 +4,15 @@ import contextlib
 import datetime
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import unquote
 
+from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from torchmatrix.errors import NetworkError
 from torchmatrix.memo import Memo
 from torchmatrix.sources import http
-from torchmatrix.sources.metadata import MINUTES_10, Metadata
+from torchmatrix.sources.metadata import FOREVER, MINUTES_10, Metadata
 from torchmatrix.text import without_credentials
 
 _TIP = "check the network, or name another index with --index"
@@ -32,11 +34,25 @@ class Release:
         return self.has_wheels and not self.wheels
 
 
-class Index:
-    """Pages are kept for ten minutes."""
+@dataclass(frozen=True)
+class File:
+    """Its hash is empty and its size 0 where the index does not give them."""
 
-    def __init__(self, url: str, metadata: Metadata) -> None:
+    url: str
+    sha256: str
+    size: int
+
+
+class Index:
+    """Pages are kept for ten minutes. `absent` has the statuses that mean "no such package"."""
+
+    def __init__(
+        self, url: str, metadata: Metadata, tip: str = _TIP, absent: tuple[int, ...] = (404,)
+    ) -> None:
         self.url = url
+        self._tip = tip
+        self._absent = absent
+        self._pages: Memo[list[Any]] = Memo()
         self._metadata = metadata
         self._parsed: Memo[dict[Version, Release]] = Memo()
         self._max_age: dict[str, float] = {}
@@ -62,22 +78,47 @@ class Index:
         ]
         return {r.version: r for r in sorted(releases, key=lambda release: release.version)}
 
-    def _fetch(self, name: str) -> dict[str, Any]:
+    def checksum(self, filename: str) -> tuple[str, int]:
+        """The hash and size of one wheel."""
+
+        def fetch() -> tuple[str, int]:
+            file = self.file(filename)
+            return file.sha256, file.size
+
+        sha256, size = self._metadata.get(("file", self.url, filename), FOREVER, fetch)
+        return sha256, size
+
+    def file(self, filename: str) -> File:
+        """One wheel. Its address can hold a password or expire, so it is never kept on disk."""
+        name = canonicalize_name(filename.partition("-")[0])
+        for file in self._pages.get(name, lambda: self._files(name)):
+            if unquote(file.filename) == filename:
+                return File(file.url, file.digests.get("sha256", ""), file.size or 0)
+        raise NetworkError(f"{without_credentials(self.url)} no longer lists {filename}")
+
+    def _files(self, name: str) -> list[Any]:
         import pypi_simple
+        import requests
 
         what = f"the package index at {without_credentials(self.url)}"
-        with http.session(what, _TIP) as client:
+        with http.session(what, self._tip) as client:
             simple = pypi_simple.PyPISimple(
                 self.url, session=client, accept=pypi_simple.ACCEPT_JSON_PREFERRED
             )
             try:
-                files = simple.get_project_page(name, timeout=http.TIMEOUT).packages
+                return simple.get_project_page(name, timeout=http.TIMEOUT).packages
             except pypi_simple.NoSuchProjectError:
-                return {}
+                return []
+            except requests.HTTPError as error:
+                if error.response is not None and error.response.status_code in self._absent:
+                    return []
+                raise
             except (ValueError, pypi_simple.UnsupportedRepoVersionError):
-                raise NetworkError(f"{what} does not speak the simple API", _TIP) from None
+                raise NetworkError(f"{what} does not speak the simple API", self._tip) from None
+
+    def _fetch(self, name: str) -> dict[str, Any]:
         page: dict[str, Any] = {}
-        for file in files:
+        for file in self._files(name):
             if file.package_type not in ("wheel", "sdist"):
                 continue
             with contextlib.suppress(InvalidVersion):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import InvalidName, canonicalize_name
@@ -15,23 +16,43 @@ NONE = "none"
 LATEST = "latest"
 BUNDLED = "bundled"
 HOST = "host"
+CPU = "cpu"
+DEFAULT = "default"
+NIGHTLY = "nightly"
+OWN = "own"
 
 LIBRARIES = {"cudnn": "cuDNN", "nccl": "NCCL"}
 SIZES = ("memory", "shm")
-FAMILIES = ("pkg", "env", "param")
+FAMILIES = ("pkg", "git", "env", "param")
 _WORDS = {
-    "torch": (LATEST, NONE),
+    "torch": (LATEST, NIGHTLY, OWN, NONE),
+    "cuda": (LATEST, DEFAULT, CPU),
     "cudnn": (LATEST, BUNDLED),
     "nccl": (LATEST, BUNDLED),
     "python": (LATEST,),
     "glibc": (LATEST, HOST),
 }
-_PLAIN = (*_WORDS, *SIZES)
-_ALIASES = {"pytorch": "torch", "pkg.torch": "torch", "pkg.pytorch": "torch"}
-_UNSUPPORTED = ("cuda", "apex", "git", "image", "gpus")
+_PLAIN = (*_WORDS, "apex", "image", "gpus", *SIZES)
+_ALIASES = {"pytorch": "torch", "pkg.torch": "torch", "pkg.pytorch": "torch", "git.apex": "apex"}
 _SMALLEST = {"memory": 16 * MIB, "shm": MIB}
-_ORDER = ("torch", "cuda", "cudnn", "nccl", "apex", "python", "pkg", "glibc", *SIZES, "env")
+_ORDER = (
+    "torch",
+    "cuda",
+    "cudnn",
+    "nccl",
+    "apex",
+    "git",
+    "python",
+    "pkg",
+    "glibc",
+    "image",
+    "gpus",
+    *SIZES,
+    "env",
+)
 _COMMA = re.compile(r"(?<!\\),")
+_VARIANT = re.compile(r"cu(\d\d?)(\d)")
+_NIGHTLY_OF = re.compile(r"nightly[-.:@ ]?(20\d\d)-?(\d\d)-?(\d\d)")
 VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
@@ -39,13 +60,14 @@ def axis_name(spelled: str) -> str:
     """The canonical name of an axis. An unknown one is never taken for a package."""
     family, dot, member = spelled.strip().partition(".")
     family = family.lower()
-    if family in _UNSUPPORTED:
-        raise UsageError(f"this version has no {family!r} axis", suggest("", _valid_names()))
+    if family == "git" and re.fullmatch(r"[A-Za-z][\w-]*", member, re.ASCII):
+        name = f"git.{canonicalize_name(member)}"
+        return _ALIASES.get(name, name)
     if family == "pkg" and member:
         name = f"pkg.{package_name(member)}"
         return _ALIASES.get(name, name)
     if family in FAMILIES and member:
-        if not VARIABLE.fullmatch(member):
+        if family == "git" or not VARIABLE.fullmatch(member):
             raise UsageError(f"{spelled!r}: use only letters, digits and _ in the name")
         return f"{family}.{member}"
     name = _ALIASES.get(family, family)
@@ -69,7 +91,7 @@ def package_name(spelled: str) -> str:
         raise UsageError(f"{spelled!r} is not a package name") from None
     if name == "apex":
         raise UsageError(
-            "the package 'apex' on the index is not NVIDIA's Apex", "give the path of a checkout"
+            "the package 'apex' on the index is not NVIDIA's Apex", "use the apex axis"
         )
     return name
 
@@ -77,6 +99,32 @@ def package_name(spelled: str) -> str:
 def is_version_axis(axis: str) -> bool:
     """Whether its values are versions rather than conditions of the run."""
     return axis in _WORDS or axis.startswith("pkg.")
+
+
+def is_git_axis(axis: str) -> bool:
+    """Whether its values are the tags, branches and commits of a repository."""
+    return axis == "apex" or axis.startswith("git.")
+
+
+def is_software(axis: str) -> bool:
+    """Whether it decides what is in a cell, rather than the conditions of the run."""
+    return is_version_axis(axis) or is_git_axis(axis) or axis == "image"
+
+
+def is_path(value: str | None) -> bool:
+    """Whether a value of the python axis names an existing environment."""
+    return "/" in (value or "")
+
+
+def cuda_of_variant(variant: str | None) -> str | None:
+    """'12.4' of 'cu124', and 'cpu' of 'cpu'."""
+    found = _VARIANT.fullmatch(variant or "")
+    return f"{found[1]}.{found[2]}" if found else CPU if variant == CPU else None
+
+
+def variant_of_cuda(cuda: str) -> str:
+    """The inverse of `cuda_of_variant`."""
+    return cuda if cuda == CPU else "cu" + cuda.replace(".", "")
 
 
 def is_specifier(value: str) -> bool:
@@ -105,14 +153,43 @@ def normal_value(axis: str, value: str) -> str:
     """A value in its one internal spelling. One that can never be valid is refused."""
     if axis in SIZES:
         return _normal_size(axis, value)
-    if not is_version_axis(axis):
-        if "\0" in value:
-            raise UsageError(f"{axis}: a value cannot hold a NUL character")
-        return value
+    if "\0" in value:
+        raise UsageError(f"{axis}: a value cannot hold a NUL character")
+    if axis == "gpus":
+        if not re.fullmatch(r"[0-9]{1,4}", value.strip()):
+            raise UsageError(f"gpus: {value!r} is not a whole number")
+        return str(int(value))
+    if axis == "image" or is_git_axis(axis):
+        return _normal_name(axis, value.strip())
+    if axis == "python" and is_path(value):
+        # Not resolved: the Python of a virtual environment is a link out of it.
+        return str(Path(value.strip()).expanduser().absolute())
+    return _normal_version(axis, value) if is_version_axis(axis) else value
+
+
+def _normal_name(axis: str, name: str) -> str:
+    if name.lower() in (NONE, LATEST):
+        return name.lower()
+    if (
+        not re.fullmatch(r"\w[\w./:@+-]*" if axis == "image" else r"\w[\w./@+~^-]*", name)
+        or ".." in name
+    ):
+        what = "the name of an image" if axis == "image" else "a tag, branch or commit"
+        raise UsageError(f"{axis}: {name!r} is not {what}")
+    return name
+
+
+def _normal_version(axis: str, value: str) -> str:
     word = value.strip().lower()
     words = _WORDS.get(axis, (LATEST, NONE))
     if word in words:
         return word
+    if axis == "torch" and (day := _NIGHTLY_OF.fullmatch(word)):
+        return f"{NIGHTLY}-{''.join(day.groups())}"
+    if axis == "cuda" and (plain := re.fullmatch(r"(\d+\.\d+)\.\d+", word)):
+        return plain[1]
+    if axis == "cuda" and (cuda := cuda_of_variant(word)):
+        return cuda
     if axis == "glibc" and (named := distribution(word)):
         return named["glibc"]
     try:

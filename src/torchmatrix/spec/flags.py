@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +10,9 @@ from torchmatrix.errors import UsageError, suggest
 from torchmatrix.spec import axes
 from torchmatrix.spec.definition import find_definition, load_definition
 from torchmatrix.spec.matrix import Matrix, parse_as_of
+from torchmatrix.spec.repository import with_flags
 from torchmatrix.spec.requires import parse_requires
+from torchmatrix.spec.target import chosen_targets
 from torchmatrix.spec.workload import (
     Workload,
     existing_path,
@@ -18,6 +20,7 @@ from torchmatrix.spec.workload import (
     split_command,
     variables,
 )
+from torchmatrix.text import without_credentials
 from torchmatrix.units import parse_duration
 
 
@@ -41,6 +44,9 @@ class Flags:
     gpus: int | None = None
     network: bool = False
     compiler: bool = False
+    git: Sequence[str] = ()
+    targets: Sequence[str] = ()
+    cover: str | None = None
 
     def for_workload(self, name: str, definition: Path | None) -> tuple[list[str], list[str]]:
         """The flags that give this one workload with no axes, and the words that go last."""
@@ -54,6 +60,7 @@ class Flags:
             "--mount": self.mounts,
             "--input": self.inputs,
             "--env": self.env,
+            "--git": list(map(without_credentials, self.git)),
         }
         words += [word for flag, values in lists.items() for v in values for word in (flag, v)]
         single = {
@@ -84,19 +91,41 @@ def build_matrix(flags: Flags) -> Matrix:
     include = tuple(
         cell
         for cell in matrix.include
-        if all(cell.get(axis) in values for axis, values in given.items())
+        if all(cell.asked.get(axis) in values for axis, values in given.items())
     )
+    if own:
+        include = tuple(dataclasses.replace(cell, workloads=()) for cell in include)
     used = {name for workload in workloads for name in workload.placeholders}
     defined = {name for workload in matrix.workloads for name in workload.placeholders}
     check_params(list(given), used)
-    check_params([axis for cell in (matrix.axes, *include) for axis in cell], used | defined)
+    check_params(
+        [axis for cell in (matrix.axes, *(c.asked for c in include)) for axis in cell],
+        used | defined,
+    )
     return dataclasses.replace(
         matrix,
-        axes={**matrix.axes, **given},
+        axes={**_not_displaced(matrix.axes, given), **given},
         include=include,
         workloads=tuple(workloads),
         as_of=parse_as_of(flags.as_of) if flags.as_of else matrix.as_of,
+        repositories=with_flags(matrix.repositories, flags.git),
+        targets=chosen_targets(matrix.targets, flags.targets),
+        pairwise=flags.cover == "pairwise" if flags.cover else matrix.pairwise,
     )
+
+
+def _not_displaced(
+    defined: Mapping[str, tuple[str, ...]], given: Mapping[str, tuple[str, ...]]
+) -> dict[str, tuple[str, ...]]:
+    """An image has its own glibc, and an existing environment has its own everything."""
+
+    def every(axis: str, test: Callable[[str], bool]) -> bool:
+        return axis in given and all(test(axes.normal_value(axis, v)) for v in given[axis])
+
+    if every("python", axes.is_path) or every("torch", lambda value: value == axes.OWN):
+        return {a: v for a, v in defined.items() if a == "image" or not axes.is_software(a)}
+    on_image = every("image", lambda value: value != axes.NONE)
+    return {a: v for a, v in defined.items() if not (on_image and a == "glibc")}
 
 
 def check_params(names: list[str], used: set[str]) -> None:

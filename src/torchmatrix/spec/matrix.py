@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from torchmatrix.errors import UsageError
+from torchmatrix.spec.repository import Repository
 from torchmatrix.spec.rules import Rule
+from torchmatrix.spec.target import Target
 from torchmatrix.spec.workload import Workload
 
 MAX_CELLS = 100_000
@@ -17,10 +19,11 @@ TODAY = "today"
 
 @dataclass(frozen=True)
 class Cell:
-    """One value for each axis that was named."""
+    """One value for each axis that was named. With `workloads`, it runs only those."""
 
     asked: Mapping[str, str]
     included: bool = False
+    workloads: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -33,11 +36,15 @@ class Matrix:
     axes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     workloads: tuple[Workload, ...] = ()
     exclude: tuple[Rule, ...] = ()
-    include: tuple[Mapping[str, str], ...] = ()
+    include: tuple[Cell, ...] = ()
     expect: tuple[Rule, ...] = ()
     as_of: str | None = None
     source: Path | None = None
     python_near: int | None = None
+    repositories: Mapping[str, Repository] = field(default_factory=dict)
+    targets: tuple[Target, ...] = ()
+    device: str = "auto"
+    pairwise: bool = False
 
     def cells(self) -> list[Cell]:
         """Every cell that its spelling alone does not exclude. This needs no index."""
@@ -47,19 +54,20 @@ class Matrix:
             for values in itertools.product(*self.axes.values())
             if self.axes or not self.include
         ]
+        whole = [cell.asked for cell in self.include if not cell.workloads]
         cells = [
             Cell(asked)
             for asked in product
-            if asked not in self.include and not self._surely_excluded(asked)
+            if asked not in whole and not self._surely_excluded(asked)
         ]
-        return cells + [Cell(asked, included=True) for asked in self.include]
+        return [*cells, *self.include]
 
     def _surely_excluded(self, asked: Mapping[str, str]) -> bool:
         # "2.5" may turn out to be 2.5.1, so only whole versions can be compared with a range.
         whole = {
             axis: value
             for axis, value in asked.items()
-            if value.count(".") >= {"glibc": 1, "cudnn": 3}.get(axis, 2)
+            if value.count(".") >= {"glibc": 1, "cuda": 1, "cudnn": 3}.get(axis, 2)
         }
         return any(rule.matches(asked, whole) for rule in self.exclude)
 

@@ -10,6 +10,9 @@ from torchmatrix.spec import axes
 
 _OMITTED = {
     "torch": axes.LATEST,
+    "cuda": axes.DEFAULT,
+    "apex": axes.NONE,
+    "image": axes.NONE,
     "cudnn": axes.BUNDLED,
     "nccl": axes.BUNDLED,
     "memory": axes.NONE,
@@ -44,10 +47,13 @@ def _matches(
     spelled = axes.normal_value(axis, asked[axis]) if axis in asked else _OMITTED.get(axis)
     if pattern == spelled:
         return True
+    if axes.is_git_axis(axis):
+        commit = resolved.get(axis, spelled or axes.NONE)
+        return len(pattern) >= 4 and commit.startswith(pattern[: len(commit)])
     if axis not in resolved or not axes.is_version_axis(axis):
         return False
     try:
-        return version_matches(pattern, Version(resolved[axis]))
+        return pattern == resolved[axis] or version_matches(pattern, Version(resolved[axis]))
     except InvalidVersion:
         return False
 

@@ -36,6 +36,8 @@ class Workload:
     compiler: bool = False
     mounts: tuple[Path, ...] = ()
     inputs: tuple[Path, ...] = ()
+    # Axes without which it has nothing to test.
+    needs: tuple[str, ...] = ()
     # None stands for the host's value, which is read only when a trial starts.
     env: Mapping[str, str | None] = field(default_factory=dict)
 

@@ -3,7 +3,11 @@
 import ast
 import contextlib
 import json
+import math
+import os
 import shutil
+import signal
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
@@ -15,6 +19,7 @@ from torchmatrix import commands, resources
 from torchmatrix.errors import DiskFullError, HarnessError
 from torchmatrix.layers import compilers, paths
 from torchmatrix.runtimes.interface import Conditions, Launch, ReadyCell, Runtime
+from torchmatrix.spec import axes
 from torchmatrix.text import one_line
 from torchmatrix.trial.stage import Stage
 from torchmatrix.trial.task import Task
@@ -22,6 +27,7 @@ from torchmatrix.units import MIB
 from torchmatrix.workspace import remove_tree, workspace
 
 _PROBE_SECONDS = 600.0
+_BUILD_SECONDS = 4 * 3600.0
 _NEARLY_FULL = 16 * MIB
 
 
@@ -79,11 +85,12 @@ class Bench:
             stage = Stage(self.runtime, cell, folder, None)
             stage.binds.update({str(mount): mount for mount in task.job.workload.mounts})
             script = self.runtime.inside(resources.INCELL, paths.HARNESS) + "/probe.py"
-            names = ["torch", *(a.removeprefix("pkg.") for a in task.job.asked if a[:4] == "pkg.")]
-            argv = [f"{stage.root}/venv/bin/python", script, f"{stage.root}/out/probe.json", *names]
+            names = [] if task.recipe.own else ["torch", *axes.members(task.job.asked, "pkg")]
+            report = f"{stage.root}/out/probe.json"
+            argv = [f"{stage.bin}/python", script, report, task.job.stack["torch"], *names]
             order = {"argv": argv, "cwd": f"{stage.root}/work", "timeout": _PROBE_SECONDS}
             yield self._run(
-                stage, Launch(cell, folder, stage.binds, Conditions(), gpus), task, order
+                stage, Launch(cell, folder, stage.binds, Conditions(), gpus), task.env, order
             )
 
     @contextlib.contextmanager
@@ -96,18 +103,54 @@ class Bench:
             timeout = task.job.workload.timeout
             order = {"argv": task.job.argv, "cwd": stage.place_files(task), "timeout": timeout}
             yield self._run(
-                stage, Launch(cell, folder, stage.binds, task.conditions, gpus), task, order
+                stage, Launch(cell, folder, stage.binds, task.conditions, gpus), task.env, order
             )
 
-    def _run(self, stage: Stage, launch: Launch, task: Task, order: dict[str, Any]) -> Outcome:
+    def shell(
+        self,
+        task: Task,
+        cell: ReadyCell,
+        gpus: tuple[str, ...],
+        toolchain: Path | None,
+        argv: list[str],
+    ) -> int:
+        """Run a command where the task's own would run, on our terminal. Returns its exit code."""
+        with workspace(self.cache) as folder:
+            stage = Stage(self.runtime, cell, folder, toolchain)
+            order = {"argv": argv, "cwd": stage.place_files(task), "timeout": math.inf}
+            launch = Launch(cell, folder, stage.binds, task.conditions, gpus, interactive=True)
+            env = {"TERM": os.environ.get("TERM", "dumb"), "PS1": "cell:\\W$ ", **task.env}
+            outcome = self._run(stage, launch, env, order | {"interactive": True})
+            sys.stderr.writelines(outcome.lines())
+        code = -signal.SIGKILL if outcome.code is None else outcome.code
+        return 128 - code if code < 0 else code
+
+    def build(
+        self,
+        cell: ReadyCell,
+        folder: Path,
+        tools: Mapping[str, Path],
+        argv: list[str],
+        cwd: str,
+        env: Mapping[str, str],
+    ) -> Outcome:
+        """Run a build in a workspace. `tools` come before whatever compilers an image has."""
+        stage = Stage(self.runtime, cell, folder, tools[paths.TOOLCHAIN])
+        stage.first_on_path += [f"{stage.bind(root, at)}/bin" for at, root in tools.items()]
+        order = {"argv": argv, "cwd": cwd, "timeout": _BUILD_SECONDS}
+        return self._run(stage, Launch(cell, folder, stage.binds, Conditions(), ()), env, order)
+
+    def _run(
+        self, stage: Stage, launch: Launch, added: Mapping[str, str], order: dict[str, Any]
+    ) -> Outcome:
         with ExitStack() as cleanup:
             tmp = "/tmp"
             if self.runtime.on_host:
                 # Not in the cache: the path of a Unix socket may have only 107 bytes.
                 tmp = tempfile.mkdtemp(prefix="tm-")
                 cleanup.callback(remove_tree, Path(tmp))
-            env = stage.environment(launch.gpus, self.threads, tmp, launch.conditions.network)
-            order["env"] = env | dict(task.env)
+            network = launch.conditions.network
+            order["env"] = stage.environment(launch.gpus, self.threads, tmp, network, added)
             order["watched_memory"] = launch.conditions.memory if self.runtime.on_host else None
             (launch.folder / "order.json").write_text(json.dumps(order))
             ended = self.runtime.execute(launch)
@@ -140,5 +183,8 @@ class Bench:
             out=out,
             packages=stage.packages,
             glibc_folder=launch.cell.glibc_folder,
-            own=(stage.root, str(Path(launch.cell.interpreter).parent)),
+            own=(
+                stage.root,
+                stage.own.real if stage.own else str(Path(launch.cell.interpreter).parent),
+            ),
         )

@@ -4,8 +4,10 @@ import contextlib
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from torchmatrix import commands
+from torchmatrix.workspace import locked
 
 
 @dataclass(eq=False)
@@ -20,9 +22,15 @@ class Slot:
 
 
 class Gate:
-    """First come, first served. Whatever a trial needs, it may start on an idle machine."""
+    """First come, first served. Whatever a trial needs, it may start on an idle machine.
 
-    def __init__(self, jobs: int, memory: int, gpus: tuple[str, ...]) -> None:
+    With a folder of `locks`, its GPUs are not shared with other runs that use that folder either.
+    """
+
+    def __init__(
+        self, jobs: int, memory: int, gpus: tuple[str, ...], locks: Path | None = None
+    ) -> None:
+        self._locks = locks
         self._jobs = jobs
         self._memory = memory
         self._gpus = gpus
@@ -56,7 +64,10 @@ class Gate:
             for each in self._running:
                 each.crowded |= len(self._running) > 1
         try:
-            yield slot
+            with contextlib.ExitStack() as held:
+                for gpu in sorted(slot.gpus) if self._locks else ():
+                    _wait_for(Path(self._locks or "", gpu), held)
+                yield slot
         finally:
             with self._changed:
                 self._running.remove(slot)
@@ -77,3 +88,12 @@ class Gate:
         memory = sum(other.memory for other in self._running) + slot.memory
         fits = cores < self._jobs and memory <= self._memory and gpus <= len(self._free_gpus())
         return fits or not cores
+
+
+def _wait_for(lock: Path, held: contextlib.ExitStack) -> None:
+    while True:
+        try:
+            return held.enter_context(locked(lock, wait=False))
+        except BlockingIOError:
+            commands.cancelled.wait(commands.POLL_SECONDS)
+            commands.check_cancelled()

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from torchmatrix import resources
 from torchmatrix.diagnose import Diagnosis, classify
 from torchmatrix.results import TIERS, Status, Trial
+from torchmatrix.spec import axes
 from torchmatrix.text import one_line
 from torchmatrix.trial import loaded
 from torchmatrix.trial.bench import Outcome
@@ -40,16 +41,19 @@ def judge_probe(task: Task, outcome: Outcome) -> Probe:
     base = Trial(Status.ERROR, loaded=loaded.loaded_versions(report, []))
     if wrong := next(loaded.probe_contradictions(task, report, outcome), None):
         return Probe(report, dataclasses.replace(base, kind="mismatch", reason=wrong))
-    if "torch" in report["packages"] and not report["imported"]:
+    if task.job.stack["torch"] != axes.NONE and not report["imported"]:
         failed = _failed(base, classify(outcome.lines(), outcome.code), task)
         return Probe(report, dataclasses.replace(failed, reason="torch cannot be imported"))
-    if task.gpus and report["imported"] and report.get("gpu_problem") != "":
+    if task.gpus and (report["imported"] or task.needs_gpu) and report.get("gpu_problem") != "":
         problem = classify((report.get("gpu_problem") or "it crashed").splitlines())
         status = Status.INCOMPATIBLE if problem.kind in _UNUSABLE_GPU else Status.ERROR
-        reason = f"torch cannot use the GPU that the cell was given: {problem.root}"
+        reason = f"the cell cannot use the GPU that it was given: {problem.root}"
         return Probe(
             report, dataclasses.replace(base, status=status, kind=problem.kind, reason=reason)
         )
+    if module := report.get("importing"):
+        failed = _failed(base, classify(outcome.lines(), outcome.code), task)
+        return Probe(report, dataclasses.replace(failed, reason=f"{module} cannot be imported"))
     return Probe(report)
 
 

@@ -26,12 +26,15 @@ def loaded_versions(probe: Report, witnesses: list[Report]) -> dict[str, str | N
 def probe_contradictions(task: Task, probe: Report, outcome: Outcome) -> Iterator[str]:
     """Of the cell as such."""
     yield from _process_contradictions(task, probe, probe, outcome)
-    for name, wanted in _pins(task).items():
+    for name, wanted in ({} if task.recipe.own else _pins(task)).items():
         found = probe["packages"].get(name, {}).get("version", axes.NONE)
         if not _same(found, wanted):
             yield f"asked for {name} {wanted}, but the cell has {found}"
     if probe["imported"] and not probe["torch"]:
         yield "the torch that was loaded does not say its version"
+    wanted_cuda, cuda = task.recipe.lock.cuda, probe.get("cuda") or axes.CPU
+    if wanted_cuda and "cuda" in probe and wanted_cuda != cuda:
+        yield f"asked for CUDA {wanted_cuda}, but the torch that was loaded is for {cuda}"
     for axis, title in axes.LIBRARIES.items():
         if axis in task.job.asked and axis in task.job.stack and probe["imported"]:
             wanted, found = task.job.stack[axis], probe.get(axis)
@@ -58,12 +61,12 @@ def _process_contradictions(
     for axis in ("python", "glibc", "torch"):
         if report[axis] and not _same(report[axis], stack[axis]):
             yield f"asked for {axis} {stack[axis]}, but {report[axis]} was loaded"
-    for name in _pins(task):
-        for module in probe["packages"].get(name, {}).get("modules", [name.replace("-", "_")]):
-            path = report["modules"].get(module)
-            if path and not _within(path, outcome.packages):
-                shown = "/".join(PurePosixPath(path).parts[-3:])
-                yield f"{module} was loaded from {shown}, not from the cell's packages"
+    own = task.recipe.own
+    for module in ["torch"] if own else _pinned_modules(task, probe):
+        path = report["modules"].get(module)
+        if path and not _within(path, outcome.packages):
+            shown = "/".join(PurePosixPath(path).parts[-3:])
+            yield f"{module} was loaded from {shown}, not from the cell's packages"
     for path in report["libraries"]:
         name = PurePosixPath(path).name
         axis = next((axis for axis in axes.LIBRARIES if axis in name), "")
@@ -74,7 +77,7 @@ def _process_contradictions(
             and not _within(path, outcome.glibc_folder)
         ):
             yield f"{path} was loaded, which is not from the cell's glibc"
-        if axis in task.job.asked and not _within(path, outcome.packages):
+        if axis in task.job.asked and not own and not _within(path, outcome.packages):
             yield f"{path} was loaded, which is not the {axis} that was asked for"
 
 
@@ -82,6 +85,13 @@ def _pins(task: Task) -> dict[str, str]:
     stack = task.job.stack
     asked = {name: stack[f"pkg.{name}"] for name in axes.members(task.job.asked, "pkg")}
     return {"torch": stack["torch"], **asked}
+
+
+def _pinned_modules(task: Task, probe: Report) -> Iterator[str]:
+    for name in _pins(task):
+        yield from probe["packages"].get(name, {}).get("modules", [name.replace("-", "_")])
+    for listed in probe["git"].values():
+        yield from listed["modules"]
 
 
 def _same(found: str, wanted: str) -> bool:

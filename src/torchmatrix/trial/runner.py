@@ -9,25 +9,26 @@ from dataclasses import dataclass, field
 
 from torchmatrix import commands
 from torchmatrix.diagnose import classify
-from torchmatrix.errors import BuildFailed, HarnessError, Incompatible
+from torchmatrix.errors import BuildFailed, HarnessError, Incompatible, Untestable
 from torchmatrix.host import Host
 from torchmatrix.layers.builder import Builder
 from torchmatrix.resolve.recipe import Job, Recipe
-from torchmatrix.results import NO_GPU, Status, Trial
-from torchmatrix.runtimes.interface import ReadyCell, Runtime
+from torchmatrix.resolve.supply import Supply
+from torchmatrix.results import Status, Trial
+from torchmatrix.runtimes.interface import Conditions, ReadyCell, Runtime
 from torchmatrix.store import Store
 from torchmatrix.trial.bench import Bench
+from torchmatrix.trial.extensions import Extensions
 from torchmatrix.trial.gate import Gate
 from torchmatrix.trial.task import Task, Tasks, conditions_of
 from torchmatrix.trial.tester import Tester, error_trial
-from torchmatrix.units import count
 
 
 @dataclass(frozen=True)
 class Options:
-    """How to run, as opposed to what."""
+    """How to run, as opposed to what. An empty `device` is the definition's."""
 
-    device: str = "auto"
+    device: str = ""
     jobs: int | None = None
     fresh: bool = False
 
@@ -74,10 +75,12 @@ class Runner:
         self._options = options
         self._mutex = threading.Lock()
         self._jobs = options.jobs or host.default_jobs
-        self._gpus = () if options.device == "cpu" else tuple(gpu.uuid for gpu in host.gpus)
-        self.gate = Gate(self._jobs, host.memory, self._gpus)
-        bench = Bench(runtime, builder.cache.folder, host.threads)
-        self.tester = Tester(bench, builder, self.gate, store, options.fresh)
+        self._supply = Supply(len(host.gpus), options.device)
+        gpus = tuple(gpu.uuid for gpu in host.gpus)
+        self.gate = Gate(self._jobs, host.memory, gpus, builder.cache.folder / "locks")
+        self.bench = Bench(runtime, builder.cache.folder, host.threads)
+        self.tester = Tester(self.bench, builder, self.gate, store, options.fresh)
+        self._extensions = Extensions(self.bench, builder, self.gate, store, host, options.fresh)
 
     def triage(self, jobs: Sequence[Job]) -> tuple[dict[int, Finding], list[Pending]]:
         """What is known without running anything, and what is left to run."""
@@ -101,28 +104,19 @@ class Runner:
         """The job made concrete, or why it cannot run."""
         if not isinstance(job.outcome, Recipe):
             return self._unbuilt(job.outcome)
-        workload, conditions = job.workload, conditions_of(job)
-        needed = max(workload.gpus, int(self._options.device == "gpu"))
-        if needed > len(self._gpus):
-            why = (
-                "--device is cpu"
-                if self._options.device == "cpu"
-                else f"this host has {len(self._gpus)}"
-            )
-            return Trial(
-                Status.SKIPPED, NO_GPU, reason=f"it needs {count(needed, 'GPU')}, and {why}"
-            )
-        if refusal := self._runtime.refusal(conditions):
+        if refusal := self._runtime.refusal(conditions_of(job), job.outcome.ground):
             return Trial(Status.SKIPPED, "cannot-enforce", reason=refusal)
-        gpus = max(needed, min(workload.gpus_wanted, len(self._gpus)))
-        return self._tasks.make(job, job.outcome, gpus)
+        gpus = self._supply.granted(job.workload, job.stack)
+        needed = self._supply.needed(job.workload, job.stack)
+        return self._tasks.make(job, job.outcome, gpus, needs_gpu=bool(needed))
 
     def _unbuilt(self, problem: Incompatible | BuildFailed) -> Trial:
         if isinstance(problem, Incompatible):
-            return Trial(Status.INCOMPATIBLE, problem.kind, reason=problem.reason)
+            status = Status.SKIPPED if isinstance(problem, Untestable) else Status.INCOMPATIBLE
+            return Trial(status, problem.kind, reason=problem.reason)
         # uv indents the build's own output, and follows it with advice of its own.
-        output = problem.log.partition("hint: ")[0].splitlines()
-        root = classify(line.removeprefix("      ") for line in output).root
+        output = problem.log.partition("\nhint: ")[0].partition("  hint: ")[0].splitlines()
+        root = problem.root or classify(line.removeprefix("      ") for line in output).root
         log = self._store.keep_log(problem.log)
         return Trial(Status.FAIL, "extension-build", root, f"{problem}.", log=log)
 
@@ -171,13 +165,21 @@ class Runner:
         """Whether enough is already prepared to keep every slot busy."""
         return len({*held, recipe.lock.id}) > self._jobs + 1 or len(held) > 2 * self._jobs + 2
 
+    def ready(self, job: Job, lease: ExitStack) -> ReadyCell | Trial:
+        """As `prepare`, for one job by itself."""
+        if not isinstance(job.outcome, Recipe):
+            return self._unbuilt(job.outcome)
+        if refusal := self._runtime.refusal(Conditions(), job.outcome.ground):
+            return Trial(Status.SKIPPED, "cannot-enforce", reason=refusal)
+        return self.prepare(job.outcome, lease, lambda: False)
+
     def prepare(
         self, recipe: Recipe, lease: ExitStack, wait_for_room: Callable[[], bool]
     ) -> ReadyCell | Trial:
         """A cell that is ready until `lease` closes, or why there is none."""
         try:
             layers = self._builder.lease(recipe, lease, wait_for_room, self.gate.background)
-            return self._runtime.prepare(layers, lease)
+            return self._extensions.added(recipe, self._runtime.prepare(layers, lease), lease)
         except (Incompatible, BuildFailed) as problem:
             return self._unbuilt(problem)
         except (HarnessError, OSError) as error:

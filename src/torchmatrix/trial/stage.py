@@ -1,11 +1,15 @@
 """Laying out one trial's folder so that the cell is an ordinary place to run."""
 
 import os
+import shlex
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 
+from torchmatrix import resources
 from torchmatrix.layers import compilers, paths
-from torchmatrix.layers.packages import SITE
+from torchmatrix.layers.packages import WITNESS
+from torchmatrix.layers.venv import make_venv, python_variables
 from torchmatrix.runtimes.docker import USER
 from torchmatrix.runtimes.interface import ReadyCell, Runtime
 from torchmatrix.settings import certificates
@@ -23,39 +27,45 @@ class Stage:
         self._folder = folder
         self.binds: dict[str, Path] = {}
         self.root = runtime.inside(folder, paths.TRIAL)
-        self.python = self._bind(cell.layers.python, paths.PYTHON)
-        self.packages = self._bind(cell.layers.packages, paths.PACKAGES)
         for name in ("out", "home", "work"):
             (folder / name).mkdir()
-        self._make_venv()
-        if toolchain:
-            self._compilers = self._bind(toolchain, paths.TOOLCHAIN) + "/bin"
+        self._ground = cell.layers.ground
+        self.own = self._ground.python if self._ground else None
+        self.bin = f"{self.root}/venv/bin"
+        self.first_on_path = [self.bin]
+        self._compilers: list[str] = []
+        if self.own:
+            self.python = self.bind(cell.layers.python, paths.HELPER)
+            self.packages = self.own.torch or "/"
+            self._wrap(self.own.executable)
         else:
+            self.python = self.bind(cell.layers.python, paths.PYTHON)
+            self.packages = self.bind(cell.layers.packages, paths.PACKAGES)
+            make_venv(folder / "venv", cell.layers, cell.interpreter, self.packages)
+        if toolchain:
+            self._compilers.append(self.bind(toolchain, paths.TOOLCHAIN) + "/bin")
+        elif not self.own:
             compilers.write_stubs(folder / "stubs", f"{self.root}/out/{compilers.ASKED}")
-            self._compilers = f"{self.root}/stubs"
+            self._compilers.append(f"{self.root}/stubs")
 
-    def _bind(self, host: Path, usual: str) -> str:
+    def bind(self, host: Path, usual: str) -> str:
+        """Give the cell a folder, read-only. Returns its path inside."""
         self.binds[usual] = host
         return self._runtime.inside(host, usual)
 
-    def _make_venv(self) -> None:
-        """A real environment, since PYTHONPATH would skip .pth files."""
-        venv, layers = self._folder / "venv", self._cell.layers
-        library = venv / "lib" / f"python{layers.python_minor}"
-        library.mkdir(parents=True)
-        (library / SITE).symlink_to(f"{self.packages}/{SITE}")
-        (venv / "bin").mkdir()
-        for name in ("python", "python3", f"python{layers.python_minor}"):
-            (venv / "bin" / name).symlink_to(self._cell.interpreter)
-        (venv / "pyvenv.cfg").write_text(
-            f"home = {Path(self._cell.interpreter).parent}\ninclude-system-site-packages = false\n",
-            encoding="utf-8",
-        )
-        for pattern in ("*", "bin/*", "lib/*"):
-            for entry in layers.packages.glob(pattern):
-                name = str(entry.relative_to(layers.packages))
-                if entry.name != SITE and not os.path.lexists(venv / name):
-                    (venv / name).symlink_to(f"{self.packages}/{name}")
+    def _wrap(self, executable: str) -> None:
+        """Have `python` be an existing one, and report what it loads with nothing installed."""
+        for name in ("venv/bin", "hook"):
+            (self._folder / name).mkdir(parents=True)
+        for name in ("python", "python3"):
+            # A link would lose its virtual environment, and an image need not have a shell.
+            shell = "/bin/sh" if self._runtime.on_host else f"{self.python}/bin/sh"
+            wrapper = self._folder / "venv/bin" / name
+            wrapper.write_text(f'#!{shell}\nexec {shlex.quote(executable)} "$@"\n', "utf-8")
+            wrapper.chmod(0o755)
+        shutil.copy(resources.INCELL / "hook.py", self._folder / "hook/sitecustomize.py")
+        shutil.copy(resources.INCELL / "witness.py", self._folder / "hook" / f"{WITNESS}.py")
+        self.first_on_path.append(str(Path(executable).parent))
 
     def place_files(self, task: Task) -> str:
         """Copy in the snapshot, with mounts where relative paths expect them. Returns its path."""
@@ -68,12 +78,12 @@ class Stage:
             shutil.copytree(task.files.copy, work, dirs_exist_ok=True)
         else:
             work.mkdir(parents=True, exist_ok=True)
-            source = self._bind(workload.folder, paths.SOURCE)
+            source = self.bind(workload.folder, paths.SOURCE)
             for entry in workload.folder.iterdir():
                 if entry not in mounts:
                     (work / entry.name).symlink_to(f"{source}/{entry.name}")
         for mount in sorted(workload.mounts):
-            inside = self._bind(mount, str(mount))
+            inside = self.bind(mount, str(mount))
             link = self._folder / "work" / mount.relative_to(top) if mount in mounts else work
             # Never through another link, which would write into the user's own folders.
             if not any(path.is_symlink() for path in link.parents) and not os.path.lexists(link):
@@ -82,28 +92,27 @@ class Stage:
         return f"{self.root}/{relative}"
 
     def environment(
-        self, gpus: tuple[str, ...], threads: int, tmp: str, network: bool
+        self, gpus: tuple[str, ...], threads: int, tmp: str, network: bool, added: Mapping[str, str]
     ) -> dict[str, str]:
         """Nothing of the host's environment is in it."""
-        bundle = f"{self.python}/ssl/cacert.pem"
+        env = dict(self._ground.env) if self._ground else {}
+        if not self.own:
+            env |= python_variables(self.python, f"{self.root}/venv")
         if network and (trusted := certificates()):
             shutil.copyfile(trusted, self._folder / "cacert.pem")
-            bundle = f"{self.root}/cacert.pem"
-        env = {
-            "PATH": ":".join([f"{self.root}/venv/bin", *self._cell.path, self._compilers]),
-            "VIRTUAL_ENV": f"{self.root}/venv",
+            env["SSL_CERT_FILE"] = f"{self.root}/cacert.pem"
+        env |= {
+            "PATH": ":".join([*self.first_on_path, *self._cell.path, *self._compilers]),
             "HOME": f"{self.root}/home",
             "USER": USER,
             "LOGNAME": USER,
             "SHELL": "/bin/sh",
             "TMPDIR": tmp,
             "LC_CTYPE": "C.UTF-8",
-            "SSL_CERT_FILE": bundle,
             "PYTHONIOENCODING": "utf-8:surrogateescape",
             "PYTHONUNBUFFERED": "1",
             "PYTHONFAULTHANDLER": "1",
             "PYTHONDONTWRITEBYTECODE": "1",
-            "PYTHONTZPATH": f"{self.python}/share/zoneinfo",
             "OMP_NUM_THREADS": str(threads),
             # Threads that spin while they wait slow a busy machine tenfold, into false timeouts.
             "OMP_WAIT_POLICY": "PASSIVE",
@@ -114,4 +123,9 @@ class Stage:
         if gpus and not self._runtime.on_host:
             # NCCL 2.24 to 2.26 fail on the NUMA calls that Docker blocks.
             env["NCCL_CUMEM_HOST_ENABLE"] = "0"
+        env |= added
+        if self.own:
+            env["PYTHONPATH"] = ":".join(filter(None, [f"{self.root}/hook", env.get("PYTHONPATH")]))
+        if driver := self._cell.env.get("LD_LIBRARY_PATH"):
+            env["LD_LIBRARY_PATH"] = ":".join(filter(None, [added.get("LD_LIBRARY_PATH"), driver]))
         return env

@@ -35,6 +35,7 @@ def summarize(job: Job, trials: Sequence[Trial], expect: Iterable[Rule], *, reus
         runs=len(ran),
         failures=len(failures),
         reused=reused,
+        predictions=job.predictions,
         lock=recipe.lock if recipe else None,
         glibc_origin=recipe.glibc.origin if recipe else None,
     )
@@ -63,6 +64,8 @@ def _with_loaded(job: Job, trial: Trial) -> dict[str, str]:
         found = trial.loaded[axis]
         if not found or trial.status is Status.ERROR:
             continue
-        if axis not in stack or not version_matches(found, Version(stack[axis])):
+        if not stack.get(axis, "")[:1].isdigit() or not version_matches(
+            found, Version(stack[axis])
+        ):
             stack[axis] = found
     return {axis: stack[axis] for axis in axes.ordered(stack)}

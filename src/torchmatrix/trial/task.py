@@ -32,6 +32,7 @@ class Task:
     conditions: Conditions
     env: Mapping[str, str]
     gpus: int
+    needs_gpu: bool
     files: Snapshot | None
     inputs: str
     cell_key: str
@@ -66,7 +67,7 @@ class Tasks:
         self._snapshots: Memo[Snapshot | None] = Memo()
         self._signatures: Memo[str] = Memo()
 
-    def make(self, job: Job, recipe: Recipe, gpus: int) -> Task:
+    def make(self, job: Job, recipe: Recipe, gpus: int, needs_gpu: bool) -> Task:
         """The task of a job that can run, on that many GPUs."""
         workload = job.workload
         env = {name: _value(name, value) for name, value in workload.env.items()}
@@ -75,14 +76,16 @@ class Tasks:
         files = self._snapshot(workload)
         inputs = self._signatures.get(workload.inputs, lambda: snapshot.signature(workload.inputs))
         # What was asked for is part of the key, since it decides what counts as a mismatch.
-        checked = sorted(a for a in job.asked if a in axes.LIBRARIES or a.startswith("pkg."))
+        checked = sorted(
+            a for a in job.asked if a in ("cuda", *axes.LIBRARIES) or a.startswith("pkg.")
+        )
         cell_key = digest(
             recipe.key,
             self._runtime,
             self._host.identity(),
             harness_key(),
             env,
-            bool(gpus),
+            [gpus, needs_gpu],
             checked,
         )
         key = digest(
@@ -93,8 +96,10 @@ class Tasks:
         )
         declared = all(any(m.is_relative_to(i) for i in workload.inputs) for m in workload.mounts)
         whole = files is not None or any(workload.folder.is_relative_to(i) for i in workload.inputs)
-        reusable = declared and whole and not workload.network
-        return Task(job, recipe, conditions, env, gpus, files, inputs, cell_key, key, reusable)
+        reusable = declared and whole and not workload.network and not recipe.is_live
+        return Task(
+            job, recipe, conditions, env, gpus, needs_gpu, files, inputs, cell_key, key, reusable
+        )
 
     def _snapshot(self, workload: Workload) -> Snapshot | None:
         folder = workload.folder

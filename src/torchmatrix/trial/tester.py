@@ -5,7 +5,7 @@ import errno
 from contextlib import ExitStack
 
 from torchmatrix import snapshot
-from torchmatrix.errors import DiskFullError, HarnessError, LayerDamaged
+from torchmatrix.errors import DiskFullError, HarnessError, Incompatible, LayerDamaged
 from torchmatrix.layers.builder import Builder
 from torchmatrix.memo import Memo
 from torchmatrix.results import Status, Trial
@@ -52,6 +52,8 @@ class Tester:
                 trial = self._attempt(task, cell, alone)
                 self._check_layers(cell)
                 break
+            except Incompatible as refusal:
+                return Trial(Status.INCOMPATIBLE, refusal.kind, reason=refusal.reason)
             except (HarnessError, OSError) as error:
                 trial = error_trial(error)
                 if isinstance(error, LayerDamaged):
@@ -88,11 +90,11 @@ class Tester:
 
     def _probe(self, task: Task, cell: ReadyCell) -> Probe:
         # Variables can point into mounts, whose content the key does not cover.
-        keep = not (task.env and task.job.workload.mounts)
+        keep = not (task.env and task.job.workload.mounts) and not task.recipe.is_live
         if keep and not self._fresh and (report := self._store.probe(task.cell_key)):
             return Probe(report)
         with (
-            self._gate.trial(_USUAL_MEMORY, min(task.gpus, 1), alone=False) as slot,
+            self._gate.trial(_USUAL_MEMORY, task.gpus, alone=False) as slot,
             self._bench.probe(task, cell, slot.gpus) as outcome,
         ):
             probe = judge_probe(task, outcome)

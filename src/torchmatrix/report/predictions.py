@@ -1,0 +1,60 @@
+"""Predictions, in a table of their own so that they cannot be taken for results."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Protocol
+
+from torchmatrix.report.blocks import Block, Headline, Table, Text
+from torchmatrix.report.grid import UNKNOWN, title
+from torchmatrix.spec import axes
+
+_WORDS = {"compatible": "yes", "caution": "maybe", "incompatible": "no", "unknown": "unknown"}
+_TARGETS_ACROSS = 3
+
+
+class Predicted(Protocol):
+    """A job or a result."""
+
+    @property
+    def asked(self) -> Mapping[str, str]: ...
+    @property
+    def stack(self) -> Mapping[str, str]: ...
+    @property
+    def predictions(self) -> Sequence[Mapping[str, Any]]: ...
+
+
+def blocks(cells: Sequence[Predicted]) -> Iterator[Block]:
+    """Nothing if there are no targets. Each note has the rules that decided."""
+    if not (cells := [cell for cell in cells if cell.predictions]):
+        return
+    named = {axis for cell in cells for axis in cell.asked if axes.is_software(axis)}
+    shown = axes.ordered(named - {"glibc"} | {"torch", "cuda"})
+    notes: dict[str, int] = {}
+
+    def label(cell: Predicted, axis: str) -> str:
+        if axis == "cuda" and axis not in cell.asked:
+            return next((p["cuda"] for p in cell.predictions if p["cuda"]), UNKNOWN)
+        return (
+            cell.stack.get(axis, UNKNOWN)
+            if axis in ("torch", "cuda")
+            else cell.asked.get(axis, UNKNOWN)
+        )
+
+    def word(prediction: Mapping[str, Any]) -> str:
+        verdict = prediction["prediction"]
+        deciding = (r["reason"] for r in prediction["rules"] if r["prediction"] == verdict)
+        note = notes.setdefault(f"predicted {verdict}: {'; '.join(deciding)}", len(notes) + 1)
+        return f"predicted {_WORDS[verdict]} [p{note}]"
+
+    rows = dict.fromkeys(
+        (tuple(label(cell, axis) for axis in shown), tuple(map(word, cell.predictions)))
+        for cell in cells
+    )
+    targets = [prediction["target"] for prediction in cells[0].predictions]
+    yield Headline("Can it work on the target? Predicted from the wheels; nothing here was tested.")
+    for first in range(0, len(targets), _TARGETS_ACROSS):
+        part = slice(first, first + _TARGETS_ACROSS)
+        yield Table(
+            [*map(title, shown), *targets[part]],
+            [[*labels, *words[part]] for labels, words in rows],
+        )
+    yield Text([f"[p{number}] {text}" for text, number in notes.items()])

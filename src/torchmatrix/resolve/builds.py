@@ -1,0 +1,173 @@
+"""Which build of a torch release a stack gets, and from which index."""
+
+import dataclasses
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from torchmatrix.errors import Incompatible
+from torchmatrix.resolve import versions, wheels
+from torchmatrix.resolve.lock import Lock, Locked
+from torchmatrix.sources import Sources
+from torchmatrix.sources.index import Release
+from torchmatrix.sources.torch_index import nightly_date, origin_of
+from torchmatrix.spec import axes
+from torchmatrix.spec.rules import version_matches
+
+# These refuse a torch that was built for another CUDA than they were.
+_BUILT_WITH_TORCH = ("torchvision", "torchaudio")
+NO_BUILD = "no-build"
+
+
+@dataclass(frozen=True)
+class Build:
+    """`origin` is empty for the package index. `cuda` is None where none was asked for."""
+
+    release: Release
+    cuda: str | None = None
+    origin: str = ""
+
+
+class Builds:
+    """A build that does not exist is Incompatible: no other is ever taken in its place."""
+
+    def __init__(self, sources: Sources) -> None:
+        self._sources = sources
+        self._index = sources.torch_index
+
+    def choose(self, torch: Version, pattern: str) -> Build:
+        """For a value of the cuda axis."""
+        day = nightly_date(torch)
+        plain = None if day else self._sources.index.releases("torch")[torch]
+        if pattern == axes.DEFAULT:
+            if plain:
+                return Build(plain)
+            pattern = self._usual_for_nightlies()
+        usual = self.cuda_of(plain) if plain else None
+        public = Version(torch.public)
+        exact = pattern == axes.CPU or re.fullmatch(r"\d+\.\d+", pattern)
+        candidates = [pattern] if exact else reversed(self.cudas(torch))
+        for cuda in candidates:
+            if not exact and pattern != axes.LATEST and not version_matches(pattern, Version(cuda)):
+                continue
+            if plain and cuda == usual:
+                return Build(plain, cuda)
+            if release := self._index.builds("torch", cuda, bool(day)).get(public):
+                # That index dates a file by when it was last copied.
+                dated = dataclasses.replace(release, date=plain.date if plain else day)
+                return Build(dated, cuda, origin_of(cuda, bool(day)))
+        what = "the CPU alone" if pattern == axes.CPU else f"CUDA {pattern}"
+        if others := self.cudas(torch):
+            reason = f"torch {public} was not built for {what}, only for CUDA {', '.join(others)}"
+        elif day:
+            reason = f"the index has no nightly {public} for {what}; it keeps about the newest 60"
+        else:
+            reason = f"torch {public} was not built for {what}"
+        raise Incompatible(NO_BUILD, reason)
+
+    def cuda_of(self, release: Release) -> str | None:
+        """What a release on the package index was built for, by its own files."""
+        if not release.wheels:
+            return None
+        return (
+            self._sources.wheel_files.summary(self._sources.index, release.wheels[-1][0]).cuda
+            or axes.CPU
+        )
+
+    def cudas(self, torch: Version) -> list[str]:
+        """Every CUDA that a release was built for, oldest first."""
+        plain = self._sources.index.releases("torch").get(torch)
+        usual = self.cuda_of(plain) if plain else None
+        nightly, torch = bool(nightly_date(torch)), Version(torch.public)
+        variants = self._index.variants(nightly)
+        found = {cuda for cuda in variants if torch in self._index.builds("torch", cuda, nightly)}
+        return sorted(found | ({usual} if usual and usual != axes.CPU else set()), key=Version)
+
+    def _usual_for_nightlies(self) -> str:
+        """One for all of them, so that a bisect holds it: that of the newest release if it can."""
+        releases = self._sources.index.releases("torch")
+        newest = versions.select_releases(axes.LATEST, releases)
+        usual = self.cuda_of(releases[newest[0]]) if newest else None
+        if usual and self._index.builds("torch", usual, True):
+            return usual
+        return (self._index.variants(True) or [axes.CPU])[-1]
+
+    def foreign(
+        self, build: Build, names: Iterable[str], python: Version, level: int
+    ) -> tuple[dict[Locked, str], list[str]]:
+        """What only PyTorch's index has, each with its metadata; and the names that torch pins.
+
+        `names` are the packages that the cell asks for.
+        """
+        if not build.origin:
+            return {}, []
+        index, files = self._index.at(build.origin), self._sources.wheel_files
+        torch = self.locked("torch", build.release, build.origin, python, level)
+        summary = files.summary(index, torch.file)
+        if (summary.cuda or axes.CPU) != build.cuda:
+            reason = f"{torch.file} in {build.origin}/ was built for {summary.cuda or 'the CPU'}"
+            raise Incompatible(NO_BUILD, reason)
+        pins = dict(exact_pins(summary.requires, python))
+        releases = {
+            name: index.releases(name).get(version)
+            for name, version in pins.items()
+            if version not in self._sources.index.releases(name)
+        }
+        if day := nightly_date(build.release.version):
+            for name in sorted({*names} & {*_BUILT_WITH_TORCH}):
+                built = self._index.builds(name, str(build.cuda), True)
+                releases[name] = next((r for v, r in built.items() if nightly_date(v) == day), None)
+        others = [self.locked(n, r, build.origin, python, level) for n, r in releases.items() if r]
+        return {p: files.summary(index, p.file).metadata for p in (torch, *others)}, list(pins)
+
+    def matched(self, build: Build, package: Locked, python: Version, level: int) -> Locked:
+        """The package, or where it has to match torch's CUDA, the build of it that does."""
+        if not build.origin or package.origin or package.name not in _BUILT_WITH_TORCH:
+            return package
+        built = self._index.builds(package.name, str(build.cuda), False)
+        if not (release := built.get(Version(package.version))):
+            reason = f"{package.name} {package.version} was not built for {build.origin}"
+            raise Incompatible(NO_BUILD, reason)
+        return self.locked(package.name, release, build.origin, python, level)
+
+    def locked(
+        self, name: str, release: Release, origin: str, python: Version, level: int
+    ) -> Locked:
+        """The wheel of a release, chosen without the resolver."""
+        wheels.check_glibc(name, release, python, level)
+        wheel = wheels.best_wheel((file for file, _ in release.wheels), python, level)
+        if wheel is None:
+            raise Incompatible("no-wheel", f"{name} {release.version} has no wheel")
+        sha256, size = self._sources.index_of(origin).checksum(wheel)
+        return Locked(name, str(release.version), wheel, sha256, size, origin=origin)
+
+    def with_commits(self, lock: Lock) -> Lock:
+        """A nightly names a commit of its own branch, whose subject names the one on main."""
+        torch = lock.package("torch")
+        if not torch or not nightly_date(torch.version):
+            return lock
+        commit = self._sources.wheel_files.summary(self._index.at(torch.origin), torch.file).commit
+        subject = commit and self._sources.git.remote_subject(
+            self._sources.settings.torch_git, commit
+        )
+        found = re.search(r"\(([0-9a-f]{7,40})\)", subject or "")
+        return dataclasses.replace(
+            lock, nightly_commit=commit, cut_from=found[1] if found else None
+        )
+
+
+def exact_pins(requires: Iterable[str], python: Version) -> Iterator[tuple[str, Version]]:
+    """The requirements of the form `name==version` that apply on this Python."""
+    environment = {
+        "python_version": f"{python.major}.{python.minor}",
+        "python_full_version": str(python),
+        "extra": "",
+    }
+    for requirement in map(Requirement, requires):
+        pin = re.fullmatch(r"==([^,*=]+)", str(requirement.specifier))
+        if pin and (not requirement.marker or requirement.marker.evaluate(environment)):
+            yield canonicalize_name(requirement.name), Version(pin[1])

@@ -1,0 +1,137 @@
+"""Looking into an image, or into a Python environment of this host."""
+
+import contextlib
+import json
+import os
+import site
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from torchmatrix import commands, resources
+from torchmatrix.digest import file_digest
+from torchmatrix.errors import EngineError, Incompatible, Untestable, UsageError
+from torchmatrix.layers import paths
+from torchmatrix.layers.builder import Builder
+from torchmatrix.memo import Memo
+from torchmatrix.resolve.existing import Ground, OwnPython
+from torchmatrix.resolve.stacks import usual_python
+from torchmatrix.runtimes import engine
+from torchmatrix.sources.metadata import FOREVER
+from torchmatrix.text import one_line
+
+if TYPE_CHECKING:
+    import docker
+
+_SCRIPT = resources.INCELL / "survey.py"
+_MARK = "torchmatrix-survey "
+_USUAL_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+class Surveys:
+    """Without `pull`, an image that the engine does not have is left where it is."""
+
+    def __init__(self, builder: Builder, pull: bool) -> None:
+        self._builder = builder
+        self._pull = pull
+        self._memo: Memo[Ground] = Memo()
+
+    def __call__(self, image: str | None, python: str | None) -> Ground:
+        return self._memo.get(
+            (image, python), lambda: self._image(image, python) if image else _host(str(python))
+        )
+
+    def _image(self, name: str, python: str | None) -> Ground:
+        try:
+            client = engine.connect()
+        except EngineError as error:
+            raise Untestable("no-engine", f"an image needs Docker, and {error.message}") from None
+        with contextlib.closing(client):
+            facts = self._inspect(client, name)
+            if facts.get("Architecture", "amd64") not in ("amd64", ""):
+                raise Incompatible("no-python", f"{name} is for {facts['Architecture']}")
+            entries = (facts.get("Config") or {}).get("Env") or ()
+            env = {"PATH": _USUAL_PATH, **dict(entry.partition("=")[::2] for entry in entries)}
+            report = self._builder.sources.metadata.get(
+                ("survey", facts["Id"], python, os.getuid(), file_digest(_SCRIPT)),
+                FOREVER,
+                lambda: self._look(client, name, facts["Id"], python),
+            )
+        return _ground(facts["Id"], env, report)
+
+    def _inspect(self, client: "docker.DockerClient", name: str) -> dict[str, Any]:
+        import docker.errors
+
+        with engine.engine_errors(f"get the image {name}"):
+            with contextlib.suppress(docker.errors.NotFound):
+                return client.images.get(name).attrs
+            if not self._pull:
+                raise Untestable("not-fetched", f"{name} is not pulled yet; `run` would pull it")
+            try:
+                with self._builder.progress.working(f"pulling {name}"):
+                    for step in client.api.pull(name, stream=True, decode=True):
+                        commands.check_cancelled()
+                        if "error" in step:
+                            raise EngineError(f"cannot pull {name}: {one_line(step['error'])}")
+                return client.images.get(name).attrs
+            except docker.errors.NotFound as error:
+                said = one_line(str(error.explanation), 200)
+                raise UsageError(f"there is no image {name}: {said}", "check its tag") from None
+
+    def _look(
+        self, client: "docker.DockerClient", name: str, image: str, python: str | None
+    ) -> dict[str, Any]:
+        from docker.types import Mount
+
+        builder = self._builder
+        with (
+            builder.interpreter(usual_python(builder.sources)) as ours,
+            engine.engine_errors(f"look into {name}"),
+        ):
+            binds = {paths.HELPER: ours.parents[1], paths.HARNESS: resources.INCELL}
+            container = client.containers.create(
+                image,
+                ["-I", "-S", "-B", f"{paths.HARNESS}/survey.py", *filter(None, [python])],
+                entrypoint=[f"{paths.HELPER}/bin/python"],
+                mounts=[Mount(at, str(host), "bind", read_only=True) for at, host in binds.items()],
+                user="{}:{}".format(*engine.user(client.info())),
+                environment={"HOME": "/cell", **engine.NO_GPUS},
+                network_mode="none",
+                init=True,
+                security_opt=engine.SECURITY,
+            )
+            try:
+                container.start()
+                code = container.wait()["StatusCode"]
+                said = container.logs().decode(errors="replace")
+            finally:
+                container.remove(force=True, v=True)
+        if _MARK in said:
+            return _report(said)
+        if code in (1, 126, 127):
+            reason = f"{name} has no glibc of 2.17 or later to run on: {one_line(said, 160)}"
+            raise Incompatible("glibc-too-old", reason)
+        raise EngineError(f"cannot look into {name}: exit code {code}, {one_line(said, 160)}")
+
+
+def _host(python: str) -> Ground:
+    if Path(python, "bin/python").exists():
+        python += "/bin/python"
+    if not Path(python).is_file():
+        raise UsageError(f"python: {python} does not exist")
+    # What `pip install --user` put there belongs to the environment too.
+    env = {"PATH": _USUAL_PATH, "PYTHONUSERBASE": site.getuserbase()}
+    finished = commands.run([sys.executable, "-I", "-B", _SCRIPT, python], env=env, cwd=Path("/"))
+    if _MARK not in finished.out or not _report(finished.out)["python"]:
+        said = one_line(finished.err[-200:])
+        raise UsageError(f"python: {python} does not run as a Python of 3.6 or later", said)
+    return _ground(None, env, _report(finished.out))
+
+
+def _report(output: str) -> dict[str, Any]:
+    return dict(json.loads(output.rpartition(_MARK)[2].partition("\n")[0]))
+
+
+def _ground(image: str | None, env: dict[str, str], report: dict[str, Any]) -> Ground:
+    python = OwnPython(**report["python"]) if report["python"] else None
+    return Ground(image, env, report["glibc"], report["glibc_folder"], report["libstdcxx"], python)

@@ -1,0 +1,162 @@
+"""Git repositories, each mirrored once in the cache."""
+
+import contextlib
+import os
+import shutil
+import time
+from pathlib import Path
+
+from torchmatrix import commands
+from torchmatrix.digest import digest
+from torchmatrix.errors import HarnessError, NetworkError, UsageError, suggest
+from torchmatrix.memo import Memo
+from torchmatrix.settings import Settings
+from torchmatrix.sources.metadata import FOREVER, MINUTES_10, Metadata
+from torchmatrix.spec import axes
+from torchmatrix.text import one_line, without_credentials
+from torchmatrix.workspace import locked, remove_tree, workspace
+
+SHORT = 12
+_HEAD = "refs/torchmatrix/HEAD"
+_REFSPECS = (f"+HEAD:{_HEAD}", "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+# For a local clone, whose other branches are often only there as origin's.
+_TRACKED = "+refs/remotes/*:refs/remotes/*"
+
+
+def _git(*arguments: str | Path) -> commands.Finished:
+    if not shutil.which("git"):
+        raise HarnessError("git is not installed, and a git axis needs it")
+    own = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+    env = {name: value for name, value in os.environ.items() if name not in own}
+    return commands.run(["git", *arguments], env=env | {"GIT_TERMINAL_PROMPT": "0"})
+
+
+class Mirror:
+    """A remote one is fetched again after ten minutes or for an unknown ref, a local one always."""
+
+    def __init__(self, url: str, folder: Path, refresh: bool) -> None:
+        self._url = url
+        self._shown = without_credentials(url)
+        self._local = url.startswith(("/", "file://"))
+        self._folder = folder
+        self._refresh = refresh
+        self._fetched: Memo[None] = Memo()
+
+    def commit(self, ref: str) -> str:
+        """The whole hash of a tag, branch or commit. `latest` is the default branch."""
+        stamp = self._folder / "fetched"
+        recent = stamp.exists() and time.time() - stamp.stat().st_mtime < MINUTES_10
+        if recent and not self._local and not self._refresh and (found := self._find(ref)):
+            return found
+        self._fetched.get(None, self._fetch)
+        if found := self._find(ref):
+            return found
+        names = self._read("for-each-ref", "--format=%(refname:short)", "refs/heads", "refs/tags")
+        raise UsageError(
+            f"{self._shown} has no tag, branch or commit {ref!r}", suggest(ref, names.split()[-30:])
+        )
+
+    def line(self, start: str, end: str) -> list[str]:
+        """From one commit to another by first parents, through their fork if they have one."""
+        down, up = (self._read("rev-list", "--first-parent", c).split() for c in (start, end))
+        places = {commit: position for position, commit in enumerate(up)}
+        fork = next((position for position, c in enumerate(down) if c in places), None)
+        if fork is None:
+            return [start, end]
+        return [*down[:fork], *reversed(up[: places[down[fork]] + 1])]
+
+    def is_ancestor(self, older: str, newer: str) -> bool:
+        """Whether the one is in the history of the other."""
+        return not self._run("merge-base", "--is-ancestor", older, newer).code
+
+    def subject(self, commit: str) -> str:
+        """The first line of its message."""
+        return one_line(self._read("log", "-1", "--format=%s", commit))
+
+    def files(self, commit: str) -> list[str]:
+        """Every path in its tree."""
+        return self._read("ls-tree", "-r", "-z", "--name-only", commit).split("\0")[:-1]
+
+    def text(self, commit: str, path: str) -> str:
+        """One of its files; empty if it has none such."""
+        return self._run("cat-file", "blob", f"{commit}:{path}").out
+
+    def export(self, commit: str, target: Path, submodules: bool) -> None:
+        """Put its files in a new folder."""
+        # The user chose this repository, so one on their disk may have its submodules there too.
+        trust = ["-c", "protocol.file.allow=always"] if self._local else []
+        steps: list[list[str | Path]] = [
+            ["clone", "-q", "--shared", "--no-checkout", self._folder, target],
+            ["-C", target, "checkout", "-q", "--detach", commit],
+        ]
+        if submodules and ".gitmodules" in self.files(commit):
+            steps.append(["-C", target, "remote", "set-url", "--", "origin", self._url])
+            steps.append(["-C", target, *trust, "submodule", "update", "--init", "--recursive"])
+        for step in steps:
+            if (finished := _git(*step)).code:
+                raise NetworkError(f"cannot check out {self._shown}: {one_line(finished.err)}")
+        remove_tree(target / ".git")
+
+    def _find(self, ref: str) -> str | None:
+        if ref == axes.LATEST or ref.split("~")[0].split("^")[0] == "HEAD":
+            ref = _HEAD + ref.removeprefix(axes.LATEST).removeprefix("HEAD")
+        found = (
+            self._run("rev-parse", "-q", "--verify", f"{r}^{{commit}}")
+            for r in (ref, f"origin/{ref}")
+        )
+        return next((each.out.strip() for each in found if not each.code), None)
+
+    def _fetch(self) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        with locked(self._folder / "fetching"):
+            _git("init", "-q", "--bare", self._folder)
+            refspecs = (*_REFSPECS, _TRACKED) if self._local else _REFSPECS
+            finished = self._run("fetch", "-q", "--prune", "--", self._url, *refspecs)
+            if finished.code:
+                error = UsageError if self._local else NetworkError
+                raise error(
+                    f"cannot read the repository {self._shown}: "
+                    + one_line(finished.err.strip().partition("\n")[0].removeprefix("fatal: ")),
+                    "check its url; --git NAME=URL names another",
+                )
+            (self._folder / "fetched").touch()
+
+    def _run(self, *arguments: str) -> commands.Finished:
+        return _git(f"--git-dir={self._folder}", *arguments)
+
+    def _read(self, *arguments: str) -> str:
+        if (finished := self._run(*arguments)).code:
+            raise HarnessError(f"git {arguments[0]} failed: {one_line(finished.err)}")
+        return finished.out
+
+
+class Git:
+    """All the mirrors."""
+
+    def __init__(self, settings: Settings, metadata: Metadata) -> None:
+        self._settings = settings
+        self._metadata = metadata
+        self._mirrors: Memo[Mirror] = Memo()
+
+    def mirror(self, url: str) -> Mirror:
+        """Nothing is fetched until a ref is asked for."""
+        folder = self._settings.cache / "metadata" / "git" / digest(url)[:16]
+        return self._mirrors.get(url, lambda: Mirror(url, folder, self._settings.refresh))
+
+    def remote_subject(self, url: str, commit: str) -> str | None:
+        """Of one commit of a repository that is too large to mirror; None if it cannot be had."""
+
+        def fetch() -> str:
+            with workspace(self._settings.cache) as work:
+                for step in (
+                    ["init", "-q", "--bare", "."],
+                    ["fetch", "-q", "--depth=1", "--filter=tree:0", "--", url, commit],
+                    ["log", "-1", "--format=%s", commit],
+                ):
+                    if (finished := _git("-C", work, *step)).code:
+                        raise NetworkError(finished.err)
+                return finished.out.strip()
+
+        with contextlib.suppress(HarnessError):
+            return str(self._metadata.get(("subject", commit), FOREVER, fetch))
+        return None

@@ -1,0 +1,112 @@
+"""PyTorch's own index: a simple index for each variant, and another for its nightlies."""
+
+import datetime
+import re
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version as installed_version
+
+from packaging.version import Version
+
+from torchmatrix import resources
+from torchmatrix.errors import NetworkError, UsageError
+from torchmatrix.memo import Memo
+from torchmatrix.settings import Settings
+from torchmatrix.sources import uv
+from torchmatrix.sources.index import Index, Release
+from torchmatrix.sources.metadata import FOREVER, Metadata
+from torchmatrix.spec import axes
+from torchmatrix.text import without_credentials
+from torchmatrix.workspace import workspace
+
+TIP = "check the network, or name a mirror with --torch-index"
+_OLDEST_MAJOR = 8
+
+
+def nightly_date(version: Version | str) -> datetime.date | None:
+    """The day on which a nightly was cut; None for any other version."""
+    found = re.search(r"\.dev(20\d\d)(\d\d)(\d\d)(\+|$)", str(version))
+    try:
+        return datetime.date(int(found[1]), int(found[2]), int(found[3])) if found else None
+    except ValueError:
+        return None
+
+
+def origin_of(cuda: str, nightly: bool) -> str:
+    """The folder of the index that has such builds."""
+    return ("nightly/" if nightly else "") + axes.variant_of_cuda(cuda)
+
+
+class TorchIndex:
+    """Nothing is asked of it unless a stack needs what plain pip does not give."""
+
+    def __init__(self, settings: Settings, metadata: Metadata) -> None:
+        self._settings = settings
+        self._metadata = metadata
+        self._indexes: Memo[Index] = Memo()
+        self._variants: Memo[list[str]] = Memo()
+
+    @property
+    def url(self) -> str:
+        """The setting, else the address that uv uses."""
+        key = ("torch-index", installed_version("uv"))
+        return self._settings.torch_index or str(self._metadata.get(key, FOREVER, self._ask_uv))
+
+    def at(self, origin: str) -> Index:
+        """The simple index in one folder. Object stores answer 403 for a page that is not there."""
+        url = f"{self.url}{origin}/"
+        return self._indexes.get(origin, lambda: Index(url, self._metadata, TIP, absent=(403, 404)))
+
+    def builds(self, name: str, cuda: str, nightly: bool) -> dict[Version, Release]:
+        """The releases of a package that were built for one variant, by their public version."""
+        index, variant = self.at(origin_of(cuda, nightly)), axes.variant_of_cuda(cuda)
+        releases = index.releases(name)
+        if not releases:
+            self._check_present()
+        # The build that was the default of its day has no local version.
+        return {
+            Version(version.public): release
+            for version, release in releases.items()
+            if version.local in (variant, None) and release.wheels
+        }
+
+    def variants(self, nightly: bool) -> list[str]:
+        """The CUDA versions that have any torch, oldest first. No page lists them."""
+
+        def probe() -> list[str]:
+            newest = max(Version(v).major for v in resources.data("cuda")["matching_driver"])
+            grid = [f"{a}.{b}" for a in range(_OLDEST_MAJOR, newest + 2) for b in range(10)]
+            self._check_present()
+            with ThreadPoolExecutor(16) as pool:
+                found = list(pool.map(lambda cuda: self.builds("torch", cuda, nightly), grid))
+            return [cuda for cuda, builds in zip(grid, found, strict=True) if builds]
+
+        return self._variants.get(nightly, probe)
+
+    def nightlies(self) -> list[Version]:
+        """Of every variant, oldest first."""
+        builds = (self.builds("torch", cuda, True) for cuda in (*self.variants(True), axes.CPU))
+        return sorted({version for each in builds for version in each if nightly_date(version)})
+
+    def _check_present(self) -> None:
+        """A wrong address or a proxy that refuses must not pass for a variant that is missing."""
+        known = ["cpu", "nightly/cpu"]
+        known += map(axes.variant_of_cuda, reversed(resources.data("cuda")["matching_driver"]))
+        folders = (*known, *(f"nightly/{variant}" for variant in known[2:]))
+        if not any(self.at(origin).releases("torch") for origin in folders):
+            raise NetworkError(
+                f"{without_credentials(self.url)} does not answer as PyTorch's index: "
+                "it has no cpu/torch/ page",
+                TIP,
+            )
+
+    def _ask_uv(self) -> str:
+        """Offline, uv logs the page that it would have fetched."""
+        with workspace(self._settings.cache) as work:
+            (work / "torch.in").write_text("torch")
+            arguments = ["pip", "compile", "torch.in", "--offline", "--torch-backend=cpu", "-v"]
+            environment = uv.uv_environment(self._settings, work / "uv")
+            log = uv.run_uv([*arguments, f"--python={sys.executable}"], environment, work).err
+        if found := re.search(r"(https://\S+/)cpu/torch/", log):
+            return found[1]
+        raise UsageError("the address of PyTorch's index is not known", "give --torch-index")
