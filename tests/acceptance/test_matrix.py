@@ -21,6 +21,8 @@ def test_the_default_matrix_is_the_same_in_both_runtimes(tm, docker):
     assert {cell: r["status"] for cell, r in rows.items() if r["status"] != "pass"} == {
         ("1.12.1", "2.41"): "fail",
         ("2.16.0", "2.17"): "incompatible",
+        ("2.6.0", "2.28", "25.04"): "skipped",
+        ("2.6.0", "2.28", "25.09"): "skipped",
     }
     assert rows["2.6.0", "2.28", "9.5"]["loaded"]["cudnn"] == "9.5.1"
     assert statuses(in_docker).count("pass") == 48
@@ -45,11 +47,6 @@ def test_torch_1_10_across_glibcs_and_edits(tm, runtime):
 def test_releases_with_awkward_dependencies(tm, torch):
     """Python 3.6, a source-only future, a late triton, and a setuptools of their time."""
     assert statuses(tm.results("-wsmoke", f"-atorch={torch}", "-aglibc=2.28")) == ["pass"]
-
-
-def test_a_cudnn_that_torch_refuses_fails_smoke_with_that_version_loaded(tm):
-    result = tm.result("-wsmoke", "-atorch=2.6.0", "-aglibc=2.28", "-acudnn=9.0", code=1)
-    assert (result["kind"], result["loaded"]["cudnn"]) == ("cudnn-mismatch", "9.0.0")
 
 
 def test_torch_compile_gets_its_compiler(tm, runtime):

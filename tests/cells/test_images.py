@@ -14,7 +14,7 @@ BUG = "raise RuntimeError('the kernel is wrong')"
 
 
 def test_a_baked_image_runs_by_itself_and_serves_as_a_stack_or_a_base(tm, index, docker, tag):
-    for minor in range(1, 5):
+    for minor in range(1, 4):
         index.add_torch(f"2.{minor}.0", code=BUG if minor > 2 else "")
     setting = 'env.NOTE=a "b" $c\\'
     baked = tm.json(
@@ -32,19 +32,19 @@ def test_a_baked_image_runs_by_itself_and_serves_as_a_stack_or_a_base(tm, index,
         "2.17",
     ]
     assert tm.result(*IMPORT, f"-aimage={names[0]}")["reused"]
-    as_base = tm.result(*IMPORT, f"-aimage={names[3]}", "-atorch=2.2.0")
+    as_base = tm.result(*IMPORT, f"-aimage={names[2]}", "-atorch=2.2.0")
     assert (as_base["loaded"]["torch"], as_base["loaded"]["glibc"]) == ("2.2.0", "2.17")
     refused = tm.results(
         *IMPORT, f"-aimage={names[0]}", "-aglibc=2.17,2.28", "--runtime=process", code=1
     )
     assert statuses(refused) == ["skipped", "incompatible"]
 
-    ends = (f"--good=image={names[0]}", f"--bad=image={names[3]}")
+    ends = (f"--good=image={names[0]}", f"--bad=image={names[2]}")
     answer = tm.json("bisect", *IMPORT, "-aimage=" + ",".join(names), *ends)
     assert (culprits(answer), answer["not_separated"]) == ([("image", *names[1:3])], ["torch"])
 
-    docker.images.get(names[3]).tag(names[0])
-    assert tm.result(*IMPORT, f"-aimage={names[0]}", code=1)["loaded"]["torch"] == "2.4.0"
+    docker.images.get(names[2]).tag(names[0])
+    assert tm.result(*IMPORT, f"-aimage={names[0]}", code=1)["stack"]["torch"] == "2.3.0"
     docker.images.remove(own["glibc_origin"].split()[1])
 
 

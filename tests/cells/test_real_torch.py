@@ -68,6 +68,67 @@ def test_each_workloads_checks_can_fail(tm, workload, fault, root):
     assert "TIER cpu" in log_of(result)
 
 
+# What the Apex workloads call, in plain torch. Each fault changes one of its lines.
+APEX = {
+    "__init__": "",
+    "optimizers": """
+        import torch
+        def FusedAdam(weights, adam_w_mode, **settings):
+            return (torch.optim.AdamW if adam_w_mode else torch.optim.Adam)(weights, **settings)
+    """,
+    "normalization": """
+        import torch
+        FusedLayerNorm = lambda width: torch.nn.LayerNorm(width, eps=1e-5)
+    """,
+    "parallel": "from torch.nn.parallel import DistributedDataParallel",
+    "amp": """
+        import contextlib, torch
+        def initialize(model, optimizer, opt_level, loss_scale):
+            optimizer.full = opt_level != "O3"
+            if opt_level == "O1":
+                model.forward = torch.autocast("cpu", torch.float16)(model.forward)
+            for part in model.modules() if opt_level > "O1" else ():
+                kept = opt_level == "O2" and isinstance(part, torch.nn.BatchNorm2d)
+                part.to(torch.float32 if kept else torch.float16)
+            return model, optimizer
+        @contextlib.contextmanager
+        def scale_loss(loss, optimizer):
+            yield loss
+        def master_params(optimizer):
+            for weight in optimizer.param_groups[0]["params"]:
+                master = weight.detach().to(torch.float32 if optimizer.full else weight.dtype)
+                master.grad = weight.grad.to(master.dtype)
+                yield master
+    """,
+}
+
+
+@pytest.mark.parametrize(
+    ("workload", "right", "wrong", "said"),
+    [
+        ("apex_fused", "", "", "METRIC layer_norm_error"),
+        ("apex_fused", "if adam_w_mode", "if True", "FusedAdam: the update is off"),
+        ("apex_fused", "eps=1e-5", "eps=1e-2", "output is off"),
+        ("apex_amp", "", "", "METRIC gradient_error_O3"),
+        ("apex_amp", "yield loss", "yield loss * 2", "O0: averaged gradient is off"),
+        ("apex_amp", '== "O1"', "is None", "O1: the convolution's output"),
+    ],
+)
+def test_the_apex_workloads_on_a_stand_in(tm, workload, right, wrong, said):
+    shutil.copytree(ROOT / "matrix/workloads", tm.folder, dirs_exist_ok=True)
+    for module, source in APEX.items():
+        tm.write(f"apex/{module}.py", source.replace(right, wrong))
+    result = tm.result(f"{workload}.py", "-atorch=2.6.0", "--", "--cpu", code=int(bool(wrong)))
+    assert said in log_of(result)
+
+
+def test_apex_amp_is_skipped_where_amp_is_gone(tm):
+    shutil.copytree(ROOT / "matrix/workloads", tm.folder, dirs_exist_ok=True)
+    tm.write("apex/__init__.py", "")
+    result = tm.result("apex_amp.py", "-atorch=1.12.1", "--", "--cpu", code=1)
+    assert (result["status"], "no apex.amp" in result["reason"]) == ("skipped", True)
+
+
 def test_torchrun_and_dataloader_workers(tm, runtime):
     tm.write(
         "my.py",
