@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 import textwrap
@@ -54,6 +55,11 @@ class Driver:
     def result(self, *arguments, code=0):
         (only,) = self.results(*arguments, code=code)
         return only
+
+    def repeated(self, result):
+        """The result of the command that it names for repeating it."""
+        words = shlex.split(result["command"].partition(" && ")[2])
+        return self.result(*words[2:], code=int(result["status"] != "pass"))
 
     def cells(self, *arguments):
         return self.json("plan", "--run", "true", *arguments)["cells"]

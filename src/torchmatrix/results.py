@@ -78,7 +78,7 @@ class Result(Trial):
     lock: Lock | None = None
     glibc_origin: str | None = None
     command: str = ""
-    predictions: Sequence[Mapping[str, Any]] = ()
+    predictions: Sequence[Mapping[str, Any]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

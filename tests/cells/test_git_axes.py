@@ -37,6 +37,7 @@ def test_a_tag_a_branch_and_a_commit_from_source(tm, ext, runtime):
     assert [r["metrics"].get("n") for r in results] == [1, 2, 1, None]
     assert f"v1 ({first[:7]})" in tm("report").stdout
     ext.commit("Three", {"src/ext/__init__.py": "N = 3"})
+    assert tm.repeated(results[1])["metrics"] == {"n": 2}
     moved = tm.results(*arguments, code=1)[:2]
     assert [(r["reused"], r["metrics"]["n"]) for r in moved] == [(True, 1), (False, 3)]
 

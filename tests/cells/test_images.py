@@ -32,6 +32,7 @@ def test_a_baked_image_runs_by_itself_and_serves_as_a_stack_or_a_base(tm, index,
         "2.17",
     ]
     assert tm.result(*IMPORT, f"-aimage={names[0]}")["reused"]
+    assert tm.repeated(own)["stack"] == own["stack"]
     as_base = tm.result(*IMPORT, f"-aimage={names[2]}", "-atorch=2.2.0")
     assert (as_base["loaded"]["torch"], as_base["loaded"]["glibc"]) == ("2.2.0", "2.17")
     refused = tm.results(
@@ -100,6 +101,7 @@ def test_an_existing_environment_is_tested_as_it_is(tm):
     arguments = ("my.py", f"-apython={folder}/bin/python")
     result = tm.result(*arguments)
     assert (result["stack"]["torch"], result["runtime"]) == ("2.6.0a0", "process")
+    assert tm.repeated(result)["stack"] == result["stack"]
     assert sorted(folder.rglob("*")) == before
     assert tm.result(*arguments, "--requires=six", code=1)["status"] == "skipped"
     assert "has torch 2.6.0a0" in tm.result(*arguments, "-atorch=2.5.1", code=1)["reason"]

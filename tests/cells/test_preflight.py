@@ -66,6 +66,8 @@ def test_pairwise_covers_every_pair_that_can_be_installed(tm, index):
     assert pairs(chosen) == pairs(everything)
     assert len(chosen) <= 13 < len(everything)
     assert chosen == tm.cells(*arguments, "--cover=pairwise")
+    narrow = (*BARE, "--run=true", "-apkg.a=1,3", "-aglibc=2.17", "--cover=pairwise")
+    assert tm.json("run", *narrow)["coverage"].endswith("can be installed has pkg.a=3.0.")
 
 
 def test_the_gpu_matrix_needs_a_gpu_and_has_every_workload(tm):

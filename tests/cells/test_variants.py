@@ -26,8 +26,7 @@ def test_each_variant_is_the_one_that_is_loaded(tm, index, torch_index, runtime)
     assert [r["stack"]["cuda"] for r in results] == ["11.8", "12.4", "cpu", "12.1"]
     assert "only for CUDA 11.8, 12.4" in results[3]["reason"]
     assert locked(results[0]) == {"torch": "2.6.0+cu118", "numpy": "1.0.0", "setuptools": "1.0.0"}
-    again = tm.result(*IMPORT, "--lock", results[0]["lock"]["id"], "--fresh")
-    assert again["loaded"]["cuda"] == "11.8"
+    assert [tm.repeated(result)["stack"] for result in results] == [r["stack"] for r in results]
 
 
 @pytest.mark.parametrize("ranges", [True, False])
@@ -122,6 +121,7 @@ def test_nightlies_their_commits_and_a_bisect(tm, index, torch_index):
     assert (second["lock"]["cut_from"], second["as_of"]) == ("2" * 40, "2026-11-09")
     assert newest["stack"]["torch"] == "2.7.0.dev20261106"
     assert "cut from main at 222222222222" in tm("report").stdout
+    assert tm.repeated(second)["lock"] == second["lock"]
     answer = tm.json("bisect", *IMPORT, "--good=nightly-20261101", "--bad=nightly")
     assert culprits(answer) == [("torch", "2.7.0.dev20261103", "2.7.0.dev20261105")]
     assert answer["culprits"][0]["compare"].endswith(f"/{'3' * 40}...{'5' * 40}")

@@ -44,7 +44,7 @@ def test_every_part_is_read(tmp_path):
         "env.MODE": ("1", "0.10", "true"),
     }
     assert matrix.as_of == "2024-06-30"
-    assert [cell["cudnn"] for cell in matrix.include] == ["9.5", "9.6"]
+    assert [cell.asked["cudnn"] for cell in matrix.include] == ["9.5", "9.6"]
     assert matrix.expect[0].kinds == ("executable-stack",)
     (train,) = matrix.workloads
     assert train.argv({"amp": "x; y"}) == ["python", "train.py", "--amp", "x; y", "a b"]

@@ -69,7 +69,7 @@ def test_a_flag_replaces_its_axis_and_drops_includes_that_it_contradicts():
         (Flags(script=["my.py"], run="true"), "only one of"),
         (Flags(script=["my.py"], axes=["param.n=1,2"]), "no workload uses param.n"),
         (Flags(axes=["torch"]), "not AXIS=VALUE"),
-        (Flags(axes=["cuda=12.4"]), "has no 'cuda' axis"),
+        (Flags(axes=["cuda=rocm"]), "not a version"),
     ],
 )
 def test_wrong_flags(flags, words):

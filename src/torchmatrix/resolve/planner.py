@@ -1,6 +1,6 @@
 """From a Matrix to its jobs. Nothing is installed here."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 from packaging.requirements import Requirement
@@ -9,7 +9,8 @@ from packaging.version import Version
 
 from torchmatrix import commands
 from torchmatrix.errors import Incompatible, Untestable, UsageError, suggest
-from torchmatrix.resolve import cover, versions
+from torchmatrix.resolve import versions
+from torchmatrix.resolve.covering import covering
 from torchmatrix.resolve.drafts import Draft, drafts_of, spelled_out
 from torchmatrix.resolve.existing import OWN_OR_LATEST
 from torchmatrix.resolve.locker import Wanted
@@ -23,7 +24,6 @@ from torchmatrix.spec.matrix import Cell, Matrix, check_size
 from torchmatrix.spec.requires import Requires
 from torchmatrix.spec.rules import version_matches
 from torchmatrix.spec.workload import Workload
-from torchmatrix.units import count
 
 _THREADS = 8
 # What decides a cell's packages, and whether what only a run needs may be fetched for it.
@@ -53,7 +53,7 @@ class Planner:
                 chosen = [d for d in drafts if only_cell in (None, axes.label(d.cell.asked))]
                 coverage = None
                 if matrix.pairwise and only_cell is None:
-                    chosen, coverage = self._covering(matrix, chosen)
+                    chosen, coverage = covering(matrix, chosen, lambda d: self._alone(d, matrix))
                 groups: dict[_Group, set[str | None]] = {self._group(d): set() for d in chosen}
                 for draft in drafts:
                     groups.get(self._group(draft), set()).add(draft.values.get("glibc"))
@@ -80,51 +80,9 @@ class Planner:
         commands.check_cancelled()
         return self.stacks.resolve(_wanted(key, matrix), glibcs)
 
-    def _covering(self, matrix: Matrix, drafts: Sequence[Draft]) -> tuple[list[Draft], str]:
-        """Included cells are kept whatever they cover."""
-        by_point: dict[tuple[tuple[str, str], ...], list[Draft]] = {}
-        for draft in drafts:
-            if not draft.cell.included:
-                by_point.setdefault(tuple(draft.point.items()), []).append(draft)
-
-        def refusal(draft: Draft, point: cover.Point) -> str | None:
-            part = Draft(draft.cell, point, draft.asked, point, draft.workload)
-            outcome = self._resolve(self._group(part), {point.get("glibc")}, matrix)[
-                point.get("glibc")
-            ]
-            refused = isinstance(outcome, Incompatible) and not isinstance(outcome, Untestable)
-            if not refused and point is draft.point:
-                return (
-                    "excluded"
-                    if draft.excluded(matrix, self._job(draft, matrix, outcome).stack)
-                    else None
-                )
-            return str(outcome) if refused else None
-
-        def obstacle(point: cover.Point) -> cover.Point | None:
-            same = by_point[tuple(point.items())]
-            reasons = []
-            for draft in same:
-                if (reason := refusal(draft, draft.point)) is None:
-                    return None
-                reasons.append(reason)
-            core = dict(point)
-            # Without its value an axis takes a default, which for these is another build.
-            for axis in point if len(set(reasons)) == 1 else ():
-                rest = {name: value for name, value in core.items() if name != axis}
-                if axis not in ("torch", "cuda", "image") and refusal(same[0], rest) == reasons[0]:
-                    core = rest
-            return core
-
-        points = list(by_point)
-        found = cover.pairwise([dict(point) for point in points], obstacle)
-        chosen = {points[position] for position in found.chosen}
-        words = (
-            f"Pairwise: {len(chosen)} of {count(len(points), 'cell')} cover the "
-            f"{count(found.covered, 'pair')} of values that can be installed together"
-            + (f"; {found.impossible} cannot be." if found.impossible else ".")
-        )
-        return [d for d in drafts if d.cell.included or tuple(d.point.items()) in chosen], words
+    def _alone(self, draft: Draft, matrix: Matrix) -> Job:
+        glibc = draft.values.get("glibc")
+        return self._job(draft, matrix, self._resolve(self._group(draft), {glibc}, matrix)[glibc])
 
     def _drafts(self, matrix: Matrix, cells: list[Cell], pool: ThreadPoolExecutor) -> list[Draft]:
         spelled = list(dict.fromkeys(item for cell in cells for item in spelled_out(cell).items()))

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from torchmatrix.digest import digest
@@ -69,7 +69,7 @@ class Job:
     workload: Workload
     outcome: Recipe | Incompatible | BuildFailed
     wanted: Wanted
-    predictions: Sequence[Mapping[str, Any]] = ()
+    predictions: Sequence[Mapping[str, Any]] = field(default_factory=list)
 
     @property
     def argv(self) -> list[str]:

@@ -149,6 +149,9 @@ class Stacks:
         needed = Requires(tuple(text for checkout in checkouts for text in checkout.requires))
         wanted = dataclasses.replace(wanted, requires=wanted.requires + needed)
         try:
+            for name in (checkout.repository.name for checkout in checkouts):
+                if f"pkg.{name}" in wanted.values:
+                    raise Incompatible("conflict", f"{name} is both a pkg axis and a git axis")
             lock = lock or self.locker.lock(wanted, uv.platform_level(glibc.version))
             projects = tuple(self._projects.get(local) for local in wanted.requires.projects)
             if self.replay:

@@ -64,6 +64,6 @@ def version_matches(pattern: str, version: Version) -> bool:
         return SpecifierSet(pattern).contains(version, prereleases=True)
     wanted = Version(pattern)
     if wanted.public != wanted.base_version or wanted.local:
-        return wanted == version
+        return wanted == (version if wanted.local else Version(version.public))
     length = len(wanted.release)
     return (version.release + (0,) * length)[:length] == wanted.release
