@@ -48,7 +48,12 @@ def arrange(results: Sequence[Result]) -> Grid:
 
     column: Callable[[Result], str] = workload
     across = [a for a in shown if _varies(results, a) and a not in ("torch", *_LIBRARY_AXES)]
-    across = [a for a in across if len(values[a]) <= _MOST_PIVOTED]
+    # An image or an environment brings its own versions, which one row could not hold.
+    wholes = {
+        "image",
+        *(["python"] if any(axes.is_path(r.asked.get("python")) for r in results) else []),
+    }
+    across = [a for a in across if len(values[a]) <= _MOST_PIVOTED and a not in wholes]
     if len(set(map(workload, results))) == 1 and across:
         pivot = "glibc" if "glibc" in across else across[-1]
         shown.remove(pivot)
