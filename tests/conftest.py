@@ -46,13 +46,21 @@ def runtime(request):
     return f"--runtime={request.param}"
 
 
+@pytest.fixture(scope="session")
+def no_torch_index():
+    """So that no test can reach the real one by accident."""
+    with contextlib.closing(LoopbackTorchIndex()) as served:
+        yield served.url
+
+
 @pytest.fixture
-def tm(tmp_path):
+def tm(tmp_path, no_torch_index):
     folder = tmp_path / "my projéct"
     folder.mkdir()
     driver = Driver(folder)
     driver.env["CUDA_VISIBLE_DEVICES"] = ""
     driver.env["TORCHMATRIX_TORCH_GIT"] = str(tmp_path / "pytorch")
+    driver.env["TORCHMATRIX_TORCH_INDEX"] = no_torch_index
     return driver
 
 

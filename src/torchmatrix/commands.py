@@ -2,8 +2,10 @@
 
 import contextlib
 import os
+import shutil
 import signal
 import subprocess
+import sysconfig
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -75,6 +77,13 @@ def run(
     if process.returncode and ("No space left on device" in problems or "quota exce" in problems):
         raise DiskFullError(f"{Path(argv[0]).name} could not write")
     return Finished(process.returncode, os.fsdecode(out), problems)
+
+
+def installed(program: str) -> str | None:
+    """A program that was installed with this package, whether or not it is on the PATH."""
+    schemes = (sysconfig.get_default_scheme(), "posix_user")
+    folders = [sysconfig.get_path("scripts", scheme) for scheme in schemes]
+    return shutil.which(program, path=os.pathsep.join([*folders, os.environ.get("PATH", "")]))
 
 
 def check(argv: Sequence[str | Path], doing: str, *, stdin: str = "") -> str:

@@ -74,7 +74,9 @@ def _host() -> str:
 def _gpus() -> str:
     host = detect_host()
     if not host.gpus:
-        raise HarnessError("none found, so workloads run their CPU paths only")
+        raise HarnessError(
+            f"{host.gpu_problem or 'none found'}, so workloads run only their CPU paths"
+        )
     unused = "".join(f"; not used: {name}" for name in {gpu.name for gpu in host.unused_gpus})
     return f"{len(host.gpus)} x {host.gpus[0].name}, driver {host.driver}{unused}"
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from torchmatrix import commands
+from torchmatrix.text import one_line
 
 _DRIVER_LIBRARY = re.compile(r"lib(cuda|cudadebugger|dxcore|nvidia-[\w-]+)\.so(\.[\d.]+)?")
 
@@ -34,6 +35,14 @@ def discover() -> tuple[tuple[Gpu, ...], str | None]:
     capabilities = _query("uuid,compute_cap") if rows else []
     known = {uuid: text for uuid, text in capabilities if re.fullmatch(r"\d+\.\d", text)}
     return tuple(Gpu(row[1], row[3], known.get(row[1])) for row in rows), driver
+
+
+def driver_problem() -> str | None:
+    """What nvidia-smi says, if it is there and fails."""
+    finished = commands.run(["nvidia-smi", "-L"]) if shutil.which("nvidia-smi") else None
+    if not finished or not finished.code:
+        return None
+    return f"nvidia-smi fails: {one_line(finished.out + finished.err, 120)}"
 
 
 def _query(fields: str) -> list[list[str]]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from torchmatrix.errors import UsageError
-from torchmatrix.gpus import Gpu, discover
+from torchmatrix.gpus import Gpu, discover, driver_problem
 
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -28,6 +28,7 @@ class Host:
     gpus: tuple[Gpu, ...] = ()
     driver: str | None = None
     unused_gpus: tuple[Gpu, ...] = ()
+    gpu_problem: str | None = None
 
     @property
     def threads(self) -> int:
@@ -52,6 +53,7 @@ class Host:
     def to_json(self) -> dict[str, Any]:
         """As results record it."""
         facts = {"name": self.name, "cpu": self.cpu, "cores": self.cores, "kernel": self.kernel}
+        facts |= {"gpu_problem": self.gpu_problem} if self.gpu_problem else {}
         return {**facts, "gpus": [gpu.name for gpu in self.gpus], "driver": self.driver}
 
 
@@ -78,4 +80,5 @@ def detect_host() -> Host:
         gpus=tuple(gpu for gpu in gpus if gpu.name == gpus[0].name),
         unused_gpus=tuple(gpu for gpu in gpus if gpu.name != gpus[0].name),
         driver=driver,
+        gpu_problem=None if driver else driver_problem(),
     )

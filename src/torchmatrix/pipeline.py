@@ -13,13 +13,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from torchmatrix import commands, resources
+from torchmatrix.capture.use import StackFiles, is_file
 from torchmatrix.errors import UsageError
 from torchmatrix.host import Host, check_platform, detect_host
 from torchmatrix.layers.builder import Builder
 from torchmatrix.preflight import Predictor
 from torchmatrix.progress import Progress
 from torchmatrix.resolve.checkouts import Checkouts
-from torchmatrix.resolve.existing import OWN_OR_LATEST
 from torchmatrix.resolve.lock import Lock
 from torchmatrix.resolve.planner import Planner
 from torchmatrix.resolve.projects import Projects
@@ -81,6 +81,7 @@ class Plan:
     folder: Path
     leave_out: tuple[Path, ...]
     host: Host
+    files: StackFiles
     jobs: Sequence[Job] = ()
     coverage: str | None = None
 
@@ -111,7 +112,13 @@ def opened(request: Request, progress: Progress, purpose: Purpose = Purpose.RUN)
     commands.cancelled.clear()
     check_platform()
     check_runtime_name(request.runtime)
-    matrix = build_matrix(request.flags)
+    named = [text for text in request.flags.axes if is_file(text)]
+    flags = dataclasses.replace(
+        request.flags,
+        axes=[a for a in request.flags.axes if a not in named],
+        only=request.flags.only or bool(named),
+    )
+    request, matrix = dataclasses.replace(request, flags=flags), build_matrix(flags)
     options = dataclasses.replace(request.options, device=request.options.device or matrix.device)
     request = dataclasses.replace(request, options=options)
     settings = Settings.load(request.index, request.refresh, request.torch_index)
@@ -133,7 +140,9 @@ def opened(request: Request, progress: Progress, purpose: Purpose = Purpose.RUN)
         surveys = Surveys(builder, pull=purpose is not Purpose.PLAN)
         stacks = Stacks(sources, projects, builder.interpreter, checkouts, surveys, replay)
         planner = Planner(sources, stacks, supply)
-        yield Plan(request, matrix, sources, planner, builder, folder, leave_out, host)
+        files = StackFiles(sources, planner, matrix, progress)
+        matrix = files.as_matrix(named) if named else matrix
+        yield Plan(request, matrix, sources, planner, builder, folder, leave_out, host, files)
 
 
 def start(plan: Plan, store: Store, progress: Progress) -> tuple[Run, Runner]:
@@ -144,7 +153,8 @@ def start(plan: Plan, store: Store, progress: Progress) -> tuple[Run, Runner]:
     if host.unused_gpus and request.options.device != "cpu":
         others = ", ".join(sorted({gpu.name for gpu in host.unused_gpus}))
         progress.note(f"using {host.gpus[0].name}, not {others}; choose with CUDA_VISIBLE_DEVICES")
-    tasks = Tasks(host, runtime.name, plan.folder / "snapshots", plan.leave_out, progress)
+    snapshots = plan.folder / f"snapshots-{secrets.token_hex(4)}"
+    tasks = Tasks(host, runtime.name, snapshots, plan.leave_out, progress)
     runner = Runner(host, runtime, plan.builder, store, tasks, request.options)
     run = Run(
         secrets.token_hex(4),
@@ -171,7 +181,7 @@ def execute(plan: Plan, store: Store, progress: Progress) -> Run:
             results[position] = result_of(plan, run, position, plan.jobs[position], finding)
         store.add_results(run.id, results)
         for result in results.values():
-            progress.finished("" if quietly else _announcement(result))
+            progress.finished("" if quietly else announcement(result))
 
     deliver(known, quietly=True)
     runner.run(pending, deliver)
@@ -188,7 +198,8 @@ def result_of(plan: Plan, run: Run, position: int, job: Job, finding: Finding) -
     )
 
 
-def _announcement(result: Result) -> str:
+def announcement(result: Result) -> str:
+    """A result as a line of progress."""
     cell = {axis: result.stack[axis] for axis in ("torch", *result.asked) if axis in result.stack}
     took = "" if result.seconds is None else f" ({result.seconds:.1f} s)"
     return f"{result.status:5} {result.workload} on {axes.label(cell)}{took}"
@@ -203,7 +214,7 @@ def repeating(plan: Plan, job: Job, runtime: str, *, locked: bool = True) -> str
     if plan.matrix.source and not source:
         words.append("--only")
     recipe = job.outcome if isinstance(job.outcome, Recipe) else None
-    for axis, value in _exact_values(job, recipe).items():
+    for axis, value in exact_values(job, recipe).items():
         is_package = axis.startswith(("torch", "pkg."))
         if job.asked.get(axis, "").strip().startswith("==") and is_package and not locked:
             value = f"=={value}"
@@ -224,7 +235,7 @@ def repeating(plan: Plan, job: Job, runtime: str, *, locked: bool = True) -> str
     return f"torchmatrix run {shlex.join([*words, *last])}"
 
 
-def _exact_values(job: Job, recipe: Recipe | None) -> dict[str, str]:
+def exact_values(job: Job, recipe: Recipe | None) -> dict[str, str]:
     """As resolved, except what stands for something that is there: the host, an environment."""
     named = {"torch", *job.asked, *(["cuda"] if "cuda" in job.wanted.values else [])}
     named |= {"glibc"} if "glibc" in job.stack and not (recipe and recipe.ground) else set()
@@ -235,7 +246,7 @@ def _exact_values(job: Job, recipe: Recipe | None) -> dict[str, str]:
             value in (axes.HOST, axes.BUNDLED, axes.DEFAULT) or axes.is_path(value)
         ):
             values[axis] = value
-    if (recipe and recipe.own) or values["torch"] == OWN_OR_LATEST:
+    if (recipe and recipe.own) or values["torch"] == axes.OWN:
         del values["torch"]
         values |= {"torch": axes.OWN} if job.asked.get("torch") == axes.OWN else {}
     return values

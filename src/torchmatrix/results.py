@@ -45,7 +45,8 @@ class Trial:
     """One run of a workload, judged; or the reason why there was none.
 
     A metric that was not a finite number is None. `log` is a file name in the store. `crowded`
-    says that other work of ours ran beside it, so that its timings mean little.
+    says that other work of ours ran beside it, so that its timings mean little. `rank`, `ending`,
+    `followed` and `next_step` are of the diagnosis, and `stacks` of a hang or a crash.
     """
 
     status: Status
@@ -60,6 +61,12 @@ class Trial:
     peak_memory: int | None = None
     crowded: bool = False
     log: str | None = None
+    rank: int | None = None
+    signal: str | None = None
+    ending: str | None = None
+    next_step: str | None = None
+    followed: Sequence[Mapping[str, Any]] = field(default_factory=list)
+    stacks: Sequence[Mapping[str, Any]] = field(default_factory=list)
     date: str = field(default_factory=now)
 
 
@@ -85,7 +92,7 @@ class Result(Trial):
 class Run:
     """One command's results. `planned` is more than their number if it was interrupted.
 
-    `bisect` is the answer of a search that came to an end, as its JSON has it. `coverage` says
+    `bisect` or `upgrade` is the answer of one that came to an end, as in its JSON. `coverage` says
     how far the cells cover the matrix, if they are not all of it.
     """
 
@@ -97,6 +104,7 @@ class Run:
     planned: int
     results: tuple[Result, ...] = ()
     bisect: Mapping[str, Any] | None = None
+    upgrade: Mapping[str, Any] | None = None
     coverage: str | None = None
 
     @property

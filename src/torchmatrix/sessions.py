@@ -45,6 +45,11 @@ def register(
         torchmatrix(session, "bisect", *named())
 
     @nox.session(python=False, default=False)
+    def upgrade(session: nox.Session) -> None:
+        """Say whether an upgrade is safe. Flags of `torchmatrix upgrade` go after --."""
+        torchmatrix(session, "upgrade", *named())
+
+    @nox.session(python=False, default=False)
     def images(session: nox.Session) -> None:
         """Bake cells into self-contained images. Flags of `torchmatrix image` go after --."""
         torchmatrix(session, "image", *named())

@@ -180,6 +180,12 @@ class Store:
         facts = json.loads(self._query("SELECT data FROM runs WHERE id = ?", *matching)[0][0])
         return dataclasses.replace(Run(**facts), results=results)
 
+    def runs(self) -> Iterator[Run]:
+        """All of them, oldest first."""
+        return (
+            self.run(run_id) for (run_id,) in self._query("SELECT id FROM runs ORDER BY number")
+        )
+
     def values_asked(self, workload: str) -> set[tuple[str, str]]:
         """Each axis that any stored result of the workload named, with each value as resolved."""
         rows = self._query("SELECT data FROM results WHERE instr(data, ?)", json.dumps(workload))

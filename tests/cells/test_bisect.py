@@ -158,6 +158,29 @@ def test_a_param_and_a_variable_that_fail_only_together(tm):
     assert "<b>" not in "".join(prose)
 
 
+@pytest.mark.parametrize(
+    ("check", "words"),
+    [
+        ("assert a < 3, 'first'\nif b: raise KeyError('second')", "breaks it too"),
+        ("assert a + b < 3, 'sum'", "it fails on 1 and not on 0"),
+        ("if a > 2 and not b: exit(125)\nassert a < 3, 'first'", "never seen without"),
+    ],
+)
+def test_an_axis_that_the_runs_cast_doubt_on_is_not_cleared(tm, check, words):
+    tm.write("my.py", f"import os\na, b = (int(os.environ[n]) for n in 'AB')\n{check}")
+    ends = ("--good=env.A=0", "--good=env.B=0", "--bad=env.A=4", "--bad=env.B=1")
+    answer = tm.json("bisect", *BARE, PROCESS, "my.py", *ends)
+    assert (culprits(answer), answer["cleared"]) == ([("env.A", "2", "3")], [])
+    assert words in answer["suspects"][0]["reason"]
+    assert answer["pin"]["stack"]["env.B"] == answer["pin"]["values"].get("env.B", "1")
+
+
+def test_two_silent_exit_codes_are_two_failures(tm):
+    tm.write("my.py", "import os\nos._exit(int(os.environ['A']))")
+    answer = tm.json("bisect", *BARE, PROCESS, "my.py", "--good=env.A=0", "--bad=env.A=2", code=1)
+    assert answer["untested"] == ["1"]
+
+
 def test_python_and_glibc_are_ordered_axes(tm):
     tm.write("my.py", "import os, sys\nassert sys.version_info < (3, 11)")
     answer = tm.json("bisect", *BARE, "my.py", "--good=python=3.9", "--bad=python=3.11")

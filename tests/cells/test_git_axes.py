@@ -42,6 +42,15 @@ def test_a_tag_a_branch_and_a_commit_from_source(tm, ext, runtime):
     assert [(r["reused"], r["metrics"]["n"]) for r in moved] == [(True, 1), (False, 3)]
 
 
+def test_a_shallow_clone_and_named_modules_in_a_source_tree(tm, ext):
+    for number in range(3):
+        ext.commit(f"Number {number}", {"ext/__init__.py": f"N = {number}"})
+    ext.git("clone", "-q", "--depth=1", ext.folder.as_uri(), "../shallow")
+    arguments = (*BARE, *IMPORT, "--git=ext=../shallow", "-agit.ext=master")
+    assert tm.result(*arguments)["status"] == "pass"
+    assert "ext._C" in tm.result(*arguments, "--git=ext.modules=ext._C", code=1)["root"]
+
+
 def test_a_working_copy_that_hides_the_commit_is_an_error(tm, ext):
     ext.commit("One", {"ext/__init__.py": ""})
     tm.write("ext/__init__.py", "")

@@ -78,6 +78,16 @@ def test_gpus_is_an_axis_and_only_one_model_is_used(tm, index, gpus):
     assert culprits(answer) == [("gpus", "1", "2")]
 
 
+def test_a_cell_cannot_choose_other_gpus(tm):
+    for flag in ("--env=CUDA_VISIBLE_DEVICES=0", "-aenv.CUDA_VISIBLE_DEVICES=0"):
+        assert "gpus axis" in tm.refusal("run", *IMPORT, flag)
+
+
+def test_a_broken_driver_is_not_reported_as_no_gpu(tm, gpus):
+    tm.write("../bin/nvidia-smi", "#!/bin/sh\necho Driver/library version mismatch; exit 18")
+    assert "version mismatch" in " ".join(tm("run", "--run=true", *BARE).stdout.split())
+
+
 def test_two_runs_never_share_a_gpu(tm, index, gpus):
     index.add_torch("2.1.0", code=WORKING)
     script = f"""
@@ -105,6 +115,8 @@ def test_a_cpu_build_gets_no_gpu_and_cannot_serve_where_one_is_needed(tm, index,
     index.add_torch("2.1.0")
     torch_index.add_build("2.1.0", "cpu")
     assert tm.result(*IMPORT, "-acuda=cpu")["device"] == "cpu"
+    cover = tm.cells("-acuda=cpu,12.4", "-aglibc=2.17,2.28", "--device=gpu", "--cover=pairwise")
+    assert statuses(cover) == ["planned"] * 2
     assert tm.result(*IMPORT, "-acuda=cpu", "--device=gpu", code=1)["status"] == "incompatible"
 
 

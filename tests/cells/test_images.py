@@ -104,6 +104,7 @@ def test_an_existing_environment_is_tested_as_it_is(tm):
     assert tm.repeated(result)["stack"] == result["stack"]
     assert sorted(folder.rglob("*")) == before
     assert tm.result(*arguments, "--requires=six", code=1)["status"] == "skipped"
+    assert tm.result(*arguments, "-atorch=>=2.5.1,<2.7")["status"] == "pass"
     assert "has torch 2.6.0a0" in tm.result(*arguments, "-atorch=2.5.1", code=1)["reason"]
     next(folder.glob("lib/*/*/torch/__init__.py")).write_text(BUG)
     assert tm.result(*arguments, code=1)["status"] == "fail"

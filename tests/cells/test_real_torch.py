@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from driver import ROOT, log_of
+from driver import ROOT, log_of, processes_with
 
 # Each fault is a way in which a stack could be broken, planted from outside the workload.
 FAULTS = {
@@ -154,6 +154,31 @@ def test_torchrun_and_dataloader_workers(tm, runtime):
         "cudnn": "9.28.1",
         "nccl": "2.32.3",
     }
+
+
+def test_a_gloo_deadlock_yields_both_ranks_stacks(tm, runtime):
+    tm.write(
+        "stuck.py",
+        """
+        import torch, torch.distributed as dist
+        dist.init_process_group("gloo")
+        if dist.get_rank() == 0:
+            dist.barrier()
+        else:
+            dist.recv(torch.ones(1), 0)
+        """,
+    )
+    command = "torchrun --standalone --nproc_per_node 2 stuck.py"
+    result = tm.result("--run", command, "-atorch=1.12.1", runtime, "--timeout=20s", code=1)
+    frames = {
+        g["processes"][0]["rank"]: "\n".join(g["threads"][0]["frames"]) for g in result["stacks"]
+    }
+    assert ("barrier (" in frames["0"], "recv (" in frames["1"], "gloo::" in frames["1"]) == (
+        True,
+    ) * 3
+    assert "rank 1 in recv (distributed_c10d.py" in result["reason"]
+    assert "from <module> (stuck.py:5)" in result["reason"]
+    assert not processes_with("stuck.py")
 
 
 def test_old_torch_meets_the_real_glibc(tm, runtime):

@@ -153,6 +153,13 @@ def test_params_and_variables_are_text(tm, runtime):
     assert log_of(result) == f"{[text, '{other}']} {text},b from the host\n"
 
 
+def test_an_error_in_the_middle_of_a_flood_is_still_the_root(tm):
+    flood = "for n in range(20000): print('error rate %d' % n, 'x' * 999)"
+    tm.write("my.py", f"{flood}\nprint('CUDA error: misaligned address')\n{flood}\nexit(1)")
+    result = tm.result("my.py", *BARE, code=1)
+    assert (result["kind"], len(log_of(result)) < 17 << 20) == ("misaligned-address", True)
+
+
 def test_a_flood_of_output_keeps_both_ends(tm, runtime):
     tm.write(
         "my.py", "print('first')\nprint(('x' * 999 + '\\n') * 40000)\nraise ValueError('last')"

@@ -32,7 +32,9 @@ def test_each_variant_is_the_one_that_is_loaded(tm, index, torch_index, runtime)
 @pytest.mark.parametrize("ranges", [True, False])
 def test_the_build_that_pip_gives_needs_no_other_index(tm, index, torch_index, ranges):
     index.ranges = ranges
+    index.add_torch("2.6.0", cuda=None, tag="cp311-none-macosx_10_9_x86_64")
     (cell,) = tm.cells("-atorch=2.6.0+cu124")
+    assert tm.cells("-atorch=2.6.0+cu124", "-acuda=12.4")[0]["stack"] == cell["stack"]
     assert (cell["status"], cell["stack"]["cuda"], torch_index.asked) == ("planned", "12.4", [])
 
 
@@ -112,6 +114,7 @@ def test_nightlies_their_commits_and_a_bisect(tm, index, torch_index):
             code=BUG if day > 3 else "import pytorch_triton",
             requires=["pytorch-triton==3.0+git1"],
         )
+    torch_index.add_build("2.7.0.dev20261107", "cpu")
     torch_index.variant = "nightly/cu126"
     torch_index.add("pytorch-triton", "3.0+git1")
     index.add("pytorch-triton", "99.0", code="raise SystemExit('not this one')")
@@ -124,4 +127,6 @@ def test_nightlies_their_commits_and_a_bisect(tm, index, torch_index):
     assert tm.repeated(second)["lock"] == second["lock"]
     answer = tm.json("bisect", *IMPORT, "--good=nightly-20261101", "--bad=nightly")
     assert culprits(answer) == [("torch", "2.7.0.dev20261103", "2.7.0.dev20261105")]
+    gap = tm.json("bisect", *IMPORT, "--good=nightly-20261101", "--bad=nightly-20261107", code=1)
+    assert (gap["verdict"], gap["culprits"]) == ("inconclusive", [])
     assert answer["culprits"][0]["compare"].endswith(f"/{'3' * 40}...{'5' * 40}")

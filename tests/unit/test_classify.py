@@ -1,23 +1,133 @@
+import gzip
+import io
 import json
+import re
 import signal
+import tracemalloc
 
 import pytest
 from driver import ROOT
 
 from torchmatrix import resources
-from torchmatrix.diagnose import classify
+from torchmatrix.diagnose import classify, examine
+from torchmatrix.diagnose.reading import blocks
+from torchmatrix.diagnose.rules import load_rules
+from torchmatrix.errors import UsageError
 
 LOGS = ROOT / "tests/cases/logs"
 LABELS = json.loads((LOGS / "labels.json").read_text())
-# The classifier is only asked about runs that failed, and it does not read debuggers' stacks.
-FAILED = [name for name, label in LABELS.items() if label["kind"] not in ("none", "deadlock")]
 
 
-@pytest.mark.parametrize("name", FAILED)
-def test_labelled_logs(name):
-    found = classify((LOGS / name).read_text(encoding="utf-8").split("\n"), 1)
-    assert found.kind == LABELS[name]["kind"]
-    assert LABELS[name]["root"] in found.root
+def diagnosed(content):
+    return examine(blocks(io.BufferedReader(io.BytesIO(content)), "it"))
+
+
+def prefixed(prefix):
+    return lambda text: re.sub(r"(?m)^", prefix, text).encode()
+
+
+SHAPES = {
+    "plain": str.encode,
+    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "utf-16": lambda text: text.encode("utf-16"),
+    "utf-16 with no mark": lambda text: text.encode("utf-16-le"),
+    "gzip": lambda text: gzip.compress(text.encode()),
+    "quoted": prefixed("> "),
+    "coloured": prefixed("\x1b[1;31m"),
+    "srun": prefixed(" 3: "),
+    "pdsh": prefixed("gpu-node12: "),
+    "ray": prefixed("(Trainer pid=12, ip=10.0.0.1) "),
+    "compose": prefixed("trainer-1  | "),
+    "ci": prefixed("2026-01-02T03:04:05.678Z "),
+    "after progress": lambda text: ("step 1 loss 0.5\n" * 9000 + text).encode(),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_labelled_logs(shape):
+    for name, label in LABELS.items():
+        found = diagnosed(SHAPES[shape]((LOGS / name).read_text(encoding="utf-8")))
+        assert (name, found.kind) == (name, label["kind"])
+        assert label["root"] in found.root
+
+
+def test_interleaved_ranks_give_the_root_its_rank_and_what_followed():
+    log = """\
+[rank0]: Traceback (most recent call last):
+[rank1]: Traceback (most recent call last):
+[rank0]:   File "a.py", line 1, in <module>
+[rank1]: mine.Oops: the first
+[rank0]:     check("CUDA error: misaligned address")
+[rank0]: RuntimeError: NCCL error: remote process exited
+"""
+    found = examine([log])
+    assert (found.root, found.rank, found.line) == ("mine.Oops: the first", 1, 4)
+    assert [(each.kind, each.rank) for each in found.followed] == [("nccl-error", 0)]
+
+
+OOM = "RuntimeError: CUDA out of memory. Tried to allocate 2 GiB\n"
+
+
+@pytest.mark.parametrize(
+    ("log", "kind"),
+    [
+        (f"caught {OOM}retrying with batch size 4\nstep 1\n", "none"),
+        (f"{OOM}step 2\nstep 3\nTraining complete\n", "none"),
+        (f"{OOM}Job finished\n", "gpu-oom"),
+        (f"caught {OOM}retrying\nstep 1\nKeyError: 'x'\n", "exception"),
+        ("Error: 0.25\ntest_segfault PASSED\n0 errors\n", "none"),
+        ("srun: error: node1: task 0: Exited with exit code 1\n", "unknown"),
+        ("slurmstepd: error: *** JOB 7 CANCELLED AT noon DUE TO TIME LIMIT ***\n", "hang"),
+        ("." * 300_000 + OOM, "gpu-oom"),
+        ("Warmup ends; " + OOM, "gpu-oom"),
+    ],
+    ids=range(9),
+)
+def test_what_was_survived_and_what_was_not(log, kind):
+    assert diagnosed(log.encode()).kind == kind
+
+
+@pytest.mark.parametrize(
+    ("line", "ending"),
+    [
+        ("slurmstepd: error: Detected 1 oom_kill event in StepId=7.0", "oom-kill"),
+        ("OSError: [Errno 12] Cannot allocate memory", "failed-allocation"),
+        ("*** Error in `python': double free or corruption (out): 0x1 ***", "heap-abort"),
+    ],
+)
+def test_the_three_endings_of_too_little_memory(line, ending):
+    found = examine([line])
+    assert (found.ending, "memory limit" in found.next_step) == (ending, True)
+
+
+@pytest.mark.parametrize("line", ["[rank%d]: ValueError: number %d\n", "%d%d"])
+def test_memory_does_not_grow_with_the_log(line):
+    def peak(lines):
+        content = "".join(line % (n, n) for n in range(lines)).encode()
+        tracemalloc.start()
+        diagnosed(content)
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return most
+
+    few = 4000 if "rank" in line else 40_000
+    assert peak(4 * few) < 1.5 * peak(few)
+
+
+def test_rules_of_ones_own_come_first(tmp_path):
+    (path := tmp_path / "rules.toml").write_text(
+        "[[rule]]\nkind = 'bad-shard'\npattern = 'shard \\d+ is short'\nnext = 'Copy it again.'"
+    )
+    found = examine([f"shard 7 is short\n{OOM}"], load_rules(path))
+    assert (found.kind, found.next_step, found.followed[0].kind) == (
+        "bad-shard",
+        "Copy it again.",
+        "gpu-oom",
+    )
+    for wrong in ("kind = 'a'", "kind = 'a'\npattern = '('", "kind = 'a'\npattern = 'x*'"):
+        path.write_text(f"[[rule]]\n{wrong}")
+        with pytest.raises(UsageError, match="rules"):
+            load_rules(path)
 
 
 @pytest.mark.parametrize("name", ["none-a.log", "none-d.log"])
@@ -55,3 +165,4 @@ def test_plain_failures(log, code, kind, root):
 def test_every_rule_has_a_described_kind():
     failures = resources.data("failures")
     assert {rule["kind"] for rule in failures["rule"]} <= failures["kinds"].keys()
+    assert failures["next"].keys() == failures["kinds"].keys() - {"none"}

@@ -47,7 +47,8 @@ def test_drivers(cuda, driver, prediction):
     assert rules.driver(cuda, Version(driver)).prediction == prediction
 
 
-def test_a_driver_that_dropped_the_gpu():
+def test_a_driver_that_dropped_the_gpu_or_came_before_it():
+    assert rules.driver_for_gpu(Version("10.0"), Version("535"), "it").prediction == "incompatible"
     assert rules.driver_for_gpu(Version("7.0"), Version("590"), "it").prediction == "incompatible"
     assert rules.driver_for_gpu(Version("7.0"), Version("580.9"), "it") is None
 
@@ -69,7 +70,7 @@ def test_gpus_as_people_name_them(gpu, capability):
 
 
 @pytest.mark.parametrize(
-    "entry", [{}, {"gpu": "A1000"}, {"driver": "12.4"}, {"glibc": "host"}, {"cuda": "12"}]
+    "entry", [{}, {"gpu": "A7000"}, {"driver": "12.4"}, {"glibc": "host"}, {"cuda": "12"}]
 )
 def test_targets_that_are_refused(entry):
     with pytest.raises(UsageError):

@@ -47,7 +47,10 @@ def question_of(plan: Plan, flags: SearchFlags) -> tuple[Question, Mapping[str, 
     if flags.metric is not None and flags.match is not None:
         raise UsageError("give only one of --metric and --match")
     workload = _only_workload(plan)
-    good, bad = _end("--good", flags.good), _end("--bad", flags.bad)
+    good, bad = (
+        parse_end(flag, plan.files.spelled_out(texts))
+        for flag, texts in (("--good", flags.good), ("--bad", flags.bad))
+    )
     check_params([*good, *bad], workload.placeholders)
     held, listed = _other_axes(plan, workload, good, bad)
     question = Question(
@@ -60,7 +63,7 @@ def question_of(plan: Plan, flags: SearchFlags) -> tuple[Question, Mapping[str, 
         match=_pattern(flags.match),
         every_transition=flags.every_transition,
         metric=flags.metric,
-        tolerance=_tolerance(flags.tolerance, flags.metric),
+        tolerance=parse_tolerance(flags.tolerance, flags.metric),
     )
     return question, listed
 
@@ -73,14 +76,15 @@ def _only_workload(plan: Plan) -> Workload:
     return workloads[0]
 
 
-def _end(flag: str, texts: Sequence[str]) -> dict[str, str]:
+def parse_end(flag: str, texts: Sequence[str]) -> dict[str, str]:
+    """One value for each axis. A bare version is torch's."""
     if not texts:
         raise UsageError(f"bisect needs {flag}", _EXAMPLE)
     end: dict[str, str] = {}
     for text in texts:
         if re.fullmatch(r"v?\d[\w.+]*|latest|nightly[\d-]*", text):
             text = f"torch={text}"
-        if re.match(r"(?!env\.)[^=]+=[^,<>]*(?<!\\),[\w.]+=", text):
+        if re.match(r"(?!env\.)[^=]+=[^,<>]*(?<!\\),[\w.]+=|.*,(env|pkg|param)\.\w+=", text):
             raise UsageError(f"{flag} {text}: one axis at a time", f"repeat {flag} for each")
         axis, values = axes.parse_assignment(text)
         if len(values) > 1 or end.get(axis, values[0]) != values[0]:
@@ -126,7 +130,8 @@ def _pattern(text: str | None) -> re.Pattern[str] | None:
         raise UsageError(f"--match {text!r} is not a regular expression: {error}") from None
 
 
-def _tolerance(text: str | None, metric: str | None) -> Tolerance | None:
+def parse_tolerance(text: str | None, metric: str | None) -> Tolerance | None:
+    """A share, or an amount in the metric's own unit."""
     if text is None:
         return None
     if metric is None:

@@ -13,7 +13,6 @@ from torchmatrix.errors import UsageError
 from torchmatrix.pipeline import Plan
 from torchmatrix.progress import Progress
 from torchmatrix.resolve import versions, wheels
-from torchmatrix.resolve.existing import OWN_OR_LATEST
 from torchmatrix.resolve.recipe import Job, Recipe
 from torchmatrix.search import Question, Stack
 from torchmatrix.search.lab import named_changes
@@ -104,9 +103,7 @@ def _exact(axis: str, spelled: str | None, job: Job) -> str | None:
         return axes.normal_value(axis, str(spelled))
     value = job.stack.get(axis)
     recipe = job.outcome if isinstance(job.outcome, Recipe) else None
-    if axis == "torch" and (
-        (recipe and recipe.own and value != axes.NONE) or value == OWN_OR_LATEST
-    ):
+    if axis == "torch" and ((recipe and recipe.own and value != axes.NONE) or value == axes.OWN):
         return axes.OWN
     if axis == "cuda":
         return value or axes.DEFAULT

@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from torchmatrix import commands
-from torchmatrix.cli import bisecting, cells, machine, stored, testing
+from torchmatrix.cli import bisecting, cells, explaining, machine, stored, testing, upgrading
 from torchmatrix.cli.starter import init
 from torchmatrix.errors import Cancelled, DiskFullError, TorchmatrixError
 from torchmatrix.text import printable
@@ -29,6 +29,11 @@ for _command in (
     testing.run,
     testing.plan,
     bisecting.bisect,
+    upgrading.upgrade,
+    upgrading.compare,
+    upgrading.newest,
+    explaining.diagnose,
+    explaining.capture,
     stored.report,
     stored.show,
     cells.shell,

@@ -57,6 +57,9 @@ Targets = Annotated[
 TorchIndex = Annotated[
     str | None, Option(metavar="URL", help="A mirror of PyTorch's index of variants and nightlies.")
 ]
+Rules = Annotated[
+    list[Path] | None, Option("--rules", metavar="FILE", help="Your own rules for naming failures.")
+]
 AsOf = Annotated[
     str | None, Option("--as-of", metavar="DATE", help="Resolve as of this date, or 'today'.")
 ]

@@ -4,13 +4,14 @@ import contextlib
 import os
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from torchmatrix.progress import Progress
 
 if TYPE_CHECKING:
+    from torchmatrix.report.blocks import Block
     from torchmatrix.results import Run
     from torchmatrix.store import Store
 
@@ -29,17 +30,36 @@ def progress() -> Iterator[Progress]:
 
 def render_run(run: "Run", store: "Store", style: str, to_screen: bool = True) -> str:
     """A run in one of the report formats."""
-    from torchmatrix.report import bisect, document, markdown, terminal
+    from torchmatrix.report import bisect, document, markdown, summary, terminal, upgrade
 
     if style == "json":
         return document.dump(document.run_document(run, store.log_path))
-    if style == "markdown":
-        return markdown.render_blocks(bisect.blocks(run)) if run.bisect else markdown.render(run)
-    on_screen = to_screen and sys.stdout.isatty()
-    width = max(shutil.get_terminal_size().columns, 60) if on_screen else terminal.WIDTH
     if run.bisect:
-        return terminal.render_blocks(bisect.blocks(run), width)
-    return terminal.render(run, width, colour=on_screen and not os.environ.get("NO_COLOR"))
+        return render_blocks(bisect.blocks(run), style, to_screen)
+    if run.upgrade:
+        locks = (result.lock for result in run.results)
+        closing = [*summary.heading(run), *filter(None, [run.coverage]), *summary.policy(locks)]
+        return render_blocks(upgrade.blocks(run.upgrade, closing), style, to_screen)
+    if style == "markdown":
+        return markdown.render(run)
+    colour = to_screen and sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    return terminal.render(run, _width(to_screen), colour)
+
+
+def render_blocks(blocks: Iterable["Block"], style: str, to_screen: bool = True) -> str:
+    """A report in prose, for a terminal or as Markdown."""
+    from torchmatrix.report import markdown, terminal
+
+    if style == "markdown":
+        return markdown.render_blocks(blocks)
+    return terminal.render_blocks(blocks, _width(to_screen))
+
+
+def _width(to_screen: bool) -> int:
+    from torchmatrix.report.terminal import WIDTH
+
+    on_screen = to_screen and sys.stdout.isatty()
+    return max(shutil.get_terminal_size().columns, 60) if on_screen else WIDTH
 
 
 def write(text: str, path: Path | None = None) -> None:

@@ -33,7 +33,7 @@ def report(
     results: o.Results = Path("results"),
     as_json: o.Json = False,
 ) -> None:
-    """Print a stored run or bisect."""
+    """Print a stored run, bisect or upgrade."""
     from torchmatrix.store import Store
 
     suffixes = {".md": Format.MARKDOWN, ".json": Format.JSON}

@@ -27,6 +27,7 @@ def _request(
     cover: o.Cover = None,
     git: o.Git = None,
     targets: o.Targets = None,
+    rules: o.Rules = None,
     as_of: o.AsOf = None,
     lock: o.LockName = None,
     requires: o.Requires = None,
@@ -69,6 +70,7 @@ def _request(
         network=network,
         compiler=compiler,
         git=git or (),
+        rules=rules or (),
         targets=targets or (),
         cover=cover and cover.value,
     )

@@ -1,6 +1,6 @@
 """Saying why a run failed: the kind of failure, and the line at its root."""
 
-from torchmatrix.diagnose.classify import Diagnosis, classify
+from torchmatrix.diagnose.classify import Diagnosis, classify, examine, signal_name
 from torchmatrix.diagnose.sameness import same_failure
 
-__all__ = ["Diagnosis", "classify", "same_failure"]
+__all__ = ["Diagnosis", "classify", "examine", "same_failure", "signal_name"]

@@ -32,6 +32,8 @@ def same_failure(one: Diagnosis, other: Diagnosis) -> bool:
         return False
     if one.kind in rules["by_kind"] or one.root == other.root:
         return True
+    if re.fullmatch(r"exit code \d+", one.root):
+        return False
     subjects = [_subject(d.root, rules["subjects"]) for d in (one, other)]
     if all(subjects):
         return subjects[0] == subjects[1]

@@ -15,44 +15,19 @@ import signal
 import subprocess
 import sys
 import time
-from typing import Any, BinaryIO, Dict, List, Optional
+from typing import TYPE_CHECKING, Any, Dict, List, Optional
+
+if TYPE_CHECKING:
+    from .cut_log import Log
+    from .inspect_tree import read_proc, stacks
+else:
+    sys.path.append(os.path.dirname(os.path.abspath(__file__)))
+    from cut_log import Log
+    from inspect_tree import read_proc, stacks
 
 PR_SET_CHILD_SUBREAPER = 36
-KEPT_AT_EACH_END = 8 << 20
 TICK = 0.05
 RELAXED_TICK = 0.25
-
-
-class Log:
-    """Keeps both ends of a flood of output."""
-
-    def __init__(self, stream: BinaryIO) -> None:
-        self.stream = stream
-        self.room = KEPT_AT_EACH_END
-        self.tail = bytearray()
-        self.dropped = 0
-
-    def write(self, data: bytes) -> None:
-        self.stream.write(data[: self.room])
-        self.tail += data[self.room :]
-        self.room = max(0, self.room - len(data))
-        excess = max(0, len(self.tail) - KEPT_AT_EACH_END)
-        del self.tail[:excess]
-        self.dropped += excess
-
-    def close(self) -> None:
-        if self.dropped:
-            self.stream.write(b"\n[torchmatrix: %d bytes left out]\n" % self.dropped)
-        self.stream.write(self.tail)
-        self.stream.close()
-
-
-def read_proc(pid: object, name: str) -> bytes:
-    try:
-        with open("/proc/%s/%s" % (pid, name), "rb") as stream:
-            return stream.read()
-    except OSError:
-        return b""
 
 
 def descendants() -> List[int]:
@@ -184,6 +159,8 @@ def run(order: Dict[str, Any], log: Log, alive: int) -> Dict[str, Any]:
     os.close(feed)
     try:
         outcome = watch(child.pid, output, log, alive, order)
+        if outcome["stopped"] == "timeout":
+            outcome["stacks"] = stacks(descendants(), order["tracer"], order["out"])
     finally:
         end_all()
     while select.select([output], [], [], 0)[0]:
@@ -201,6 +178,7 @@ def main(folder: str) -> None:
         signal.signal(ending, lambda *_: sys.exit("the supervisor was told to stop"))
     with open(os.path.join(folder, "order.json")) as stream:
         order = json.load(stream)
+    order["out"] = os.path.join(folder, "out")
     alive = os.open(os.path.join(folder, "alive"), os.O_RDONLY)
     with open(os.path.join(folder, "out", "log"), "wb") as raw_log:
         log = Log(raw_log)

@@ -46,5 +46,17 @@ def testify(folder: str) -> None:
         return
 
 
+def answer_at_timeout(folder: str) -> None:
+    """For where tracing is not allowed. A trial has faulthandler loaded from the start."""
+    try:
+        stacks = os.open(
+            os.path.join(folder, "stacks"), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600
+        )
+        sys.modules["faulthandler"].register(sys.modules["_signal"].SIGRTMIN + 11, stacks)
+    except (KeyError, OSError):
+        return
+
+
 if "TORCHMATRIX_WITNESS" in os.environ:
+    answer_at_timeout(os.environ["TORCHMATRIX_WITNESS"])
     atexit.register(testify, os.environ["TORCHMATRIX_WITNESS"])

@@ -1,8 +1,6 @@
 """Changing which libraries a binary loads."""
 
-import os
 import shutil
-import sysconfig
 from pathlib import Path
 
 from torchmatrix import commands
@@ -11,9 +9,7 @@ from torchmatrix.errors import HarnessError
 
 def find_patchelf() -> str:
     """The one that was installed with this package, whether or not it is on the PATH."""
-    schemes = (sysconfig.get_default_scheme(), "posix_user")
-    folders = [sysconfig.get_path("scripts", scheme) for scheme in schemes]
-    found = shutil.which("patchelf", path=os.pathsep.join([*folders, os.environ.get("PATH", "")]))
+    found = commands.installed("patchelf")
     if not found:
         raise HarnessError("patchelf is missing", "pip install patchelf")
     return found

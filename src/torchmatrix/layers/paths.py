@@ -10,6 +10,7 @@ PACKAGES = "/cell/packages"
 TOOLCHAIN = "/cell/toolchain"
 CUDA = "/cell/cuda"
 HARNESS = "/cell/harness"
+TRACER = "/cell/py-spy"
 SOURCE = "/cell/source"
 TRIAL = "/cell/trial"
 

@@ -71,7 +71,10 @@ def driver(cuda: str, have: Version) -> Finding:
 
 
 def driver_for_gpu(capability: Version, have: Version, gpu: str) -> Finding | None:
-    """Drivers drop old GPUs."""
+    """Drivers drop old GPUs, and do not know those that came after them."""
+    for lowest, first in resources.data("cuda")["first_driver"].items():
+        if capability >= Version(lowest) and have.major < first:
+            return Finding("driver", INCOMPATIBLE, f"the first driver for {gpu} is {first}")
     for below, last in resources.data("cuda")["last_driver"].items():
         if capability < Version(below) and have.major > last:
             return Finding("driver", INCOMPATIBLE, f"the last driver for {gpu} is {last}")

@@ -26,8 +26,8 @@ def blocks(run: Run) -> Iterator[Block]:
     document = run.bisect or {}
     culprits = document["culprits"]
     if culprits:
-        joint = ", together with " if document["together"] and len(culprits) == 2 else "; "
-        yield Headline(f"{document['verdict'].title()}: {joint.join(map(_finding, culprits))}")
+        joint = "; together with that, " if document["together"] and len(culprits) == 2 else "; "
+        yield Headline(f"{document['verdict'].title()}: {joint.join(map(finding, culprits))}")
     else:
         yield Headline(_HEADLINES[document["verdict"]])
     yield Text(list(_facts(document)))
@@ -62,11 +62,12 @@ def _names(names: Sequence[str]) -> str:
     return ", ".join(names[:_MOST_NAMED]) + more
 
 
-def _finding(culprit: Document) -> str:
+def finding(culprit: Document) -> str:
+    """One culprit in a phrase."""
     name, good, bad = _name(culprit["axis"]), culprit["good"], culprit["bad"]
     if culprit["untested"]:
         between = count(len(culprit["untested"]), "value")
-        return f"{name} between {good} (good) and {bad} (bad), with {between} untested"
+        return f"{name} between {good} (good) and {bad} (bad), with {between} not judged"
     if culprit["direction"] == "fixed":
         return f"{name} {good} has the fix (the last bad is {bad})"
     if culprit["direction"] == "broken":
@@ -86,6 +87,12 @@ def _facts(document: Document) -> Iterator[str]:
         flaky = ", so it is flaky" if rate["failures"] < rate["runs"] else ""
         percent = math.floor(document["confidence"] * 1000 + 1e-6) / 10
         yield f"Confidence {percent:g}%{often + flaky if rate['runs'] else ''}."
+        if rate["runs"] and (passes := min(c["good_runs"] for c in document["culprits"])):
+            missed = math.ceil(100 * (1 - 0.05 ** (1 / passes)))
+            yield (
+                "That assumes that bad stacks fail about equally often. The nearest good one had "
+                f"{count(passes, 'run')}, which could miss a rate below {missed}% (--repeat)."
+            )
     if metric := document["metric"]:
         good, margin, noise = (_number(metric[key], metric) for key in ("good", "margin", "noise"))
         way = {1: "above", -1: "below", 0: "from"}[metric["direction"]]
@@ -95,8 +102,13 @@ def _facts(document: Document) -> Iterator[str]:
     if document["not_separated"]:
         stuck = _names(list(map(_name, document["not_separated"])))
         yield f"Moved with it, could not be swapped, and so not cleared: {stuck}."
-    if document["untested"]:
-        yield f"Not tested: {_names(document['untested'])}."
+    for suspect in document["suspects"]:
+        yield f"Not cleared: {_name(suspect['axis'])}, since {suspect['reason'].rstrip('.')}."
+    reasons = document["untested_because"]
+    for reason in list(dict.fromkeys(reasons.values()))[:_MOST_COLUMNS]:
+        yield f"Not judged: {_names([v for v in reasons if reasons[v] == reason])} ({reason})."
+    if any(reason.startswith("fails differently") for reason in reasons.values()):
+        yield "If that is the same failure in other words, --match can name both."
 
 
 def _culprit(culprit: Document, several: bool) -> Iterator[Block]:
@@ -141,7 +153,7 @@ def _probes(document: Document) -> Iterator[Block]:
     def verdict(probe: Document) -> str:
         if probe["state"] != "untested":
             return str(probe["state"])
-        return f"untested [{notes.setdefault(probe['reason'], len(notes) + 1)}]"
+        return f"not judged [{notes.setdefault(probe['reason'], len(notes) + 1)}]"
 
     def swapped(probe: Document) -> str:
         others = [a for a in varying if a in probe["asked"] and a not in columns]
@@ -150,14 +162,16 @@ def _probes(document: Document) -> Iterator[Block]:
         return "".join(f"{_name(axis)} {probe['stack'].get(axis)}" for axis in others)
 
     def seen(probe: Document) -> str:
-        if metric and probe["state"] != "untested":
-            return f"{_number(probe['value'], metric)} in {probe['runs']}"
+        if metric and (probe["state"] != "untested" or probe["value"] is not None):
+            return f"{_number(probe['value'], metric)} ({count(probe['runs'], 'run')})"
+        if metric:
+            return UNKNOWN
         return f"{probe['failures']} of {probe['runs']}" if probe["runs"] else UNKNOWN
 
     table = {
         **{_name(a): [probe["stack"].get(a, UNKNOWN) for probe in probes] for a in columns},
         "swapped in": list(map(swapped, probes)),
-        "median of runs" if metric else "failed": list(map(seen, probes)),
+        "median" if metric else "failed": list(map(seen, probes)),
         "verdict": list(map(verdict, probes)),
         "show": [probe["result"] for probe in probes],
     }

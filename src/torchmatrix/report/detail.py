@@ -3,7 +3,8 @@
 from collections import deque
 from pathlib import Path
 
-from torchmatrix.report import summary
+from torchmatrix.diagnose import stacks
+from torchmatrix.report import diagnosis, summary
 from torchmatrix.report.terminal import table
 from torchmatrix.results import Result, Run
 from torchmatrix.spec import axes
@@ -21,7 +22,10 @@ def render(result: Result, run: Run, log: Path | None) -> str:
         "status": f"{result.status}{' (known failure)' if result.expected else ''}",
         "kind": result.kind,
         "root": result.root,
+        "rank": None if result.rank is None else str(result.rank),
+        "signal": result.signal,
         "reason": result.reason,
+        "next": result.next_step,
         "runs": ran and f"{result.runs}, of which {result.failures} failed",
         "ran on": ran and f"{result.device}, tier {result.tier}",
         "date": result.date + (" (reused)" if result.reused else ""),
@@ -39,12 +43,17 @@ def render(result: Result, run: Run, log: Path | None) -> str:
         table([[name, str(value)] for name, value in facts.items() if value]),
         table(versions, ["axis", "asked", "resolved", "loaded"]),
     ]
+    if result.followed:
+        lines = (f"  {diagnosis.place(each)}: {each['root']}" for each in result.followed)
+        blocks.append("\n".join(["Other errors in the log:", *lines]))
+    if result.stacks:
+        blocks.append("\n".join(stacks.text(result.stacks, every_thread=False)))
     if lock := result.lock:
         rows = [
             [p.name, p.version + (" (newer)" if p.name in lock.late else ""), p.sha256[:12]]
             for p in lock.packages
         ]
-        blocks.append(f"Lock {lock.id}, as of {lock.as_of} ({lock.policy})")
+        blocks.append(f"Lock {lock.id}, as of {lock.as_of or 'an unknown date'} ({lock.policy})")
         blocks += [table(rows, ["package", "version", "sha256"])] if rows else []
     if log:
         blocks.append(_log(log))

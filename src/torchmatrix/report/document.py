@@ -16,10 +16,10 @@ def dump(document: object) -> str:
 
 
 def run_document(run: Run, log_path: LogPath) -> dict[str, Any]:
-    """What `run --json`, `bisect --json` and `report --format json` print."""
+    """What `run`, `bisect`, `upgrade` and `report` print as JSON."""
     results = [result_document(result, run, log_path) for result in run.results]
-    facts = {name: value for name, value in vars(run).items() if name != "bisect"}
-    return {"format": FORMAT, **facts, **(run.bisect or {}), "results": results}
+    facts = {name: value for name, value in vars(run).items() if name not in ("bisect", "upgrade")}
+    return {"format": FORMAT, **facts, **(run.bisect or run.upgrade or {}), "results": results}
 
 
 def result_document(result: Result, run: Run, log_path: LogPath) -> dict[str, Any]:

@@ -28,7 +28,7 @@ def heading(run: Run) -> list[str]:
     """When, where and on what."""
     host = run.host
     gpus = ", ".join(f"{n} x {name}" for name, n in Counter(host["gpus"]).items())
-    device = f"{gpus}, driver {host['driver']}" if gpus else "no GPU"
+    device = f"{gpus}, driver {host['driver']}" if gpus else host.get("gpu_problem", "no GPU")
     when = run.date[:16].replace("T", " ")
     cores = count(host["cores"], "core")
     return [

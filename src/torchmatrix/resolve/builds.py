@@ -20,7 +20,7 @@ from torchmatrix.spec.rules import version_matches
 
 # These refuse a torch that was built for another CUDA than they were.
 _BUILT_WITH_TORCH = ("torchvision", "torchaudio")
-NO_BUILD = "no-build"
+NO_BUILD, NO_NIGHTLY = "no-build", "no-nightly"
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,9 @@ class Builds:
         self._sources = sources
         self._index = sources.torch_index
 
-    def choose(self, torch: Version, pattern: str) -> Build:
-        """For a value of the cuda axis."""
+    def choose(self, value: str, pattern: str) -> Build:
+        """For a value of the torch axis and one of the cuda axis."""
+        torch = self._newest_nightly(pattern) if value == axes.NIGHTLY else Version(value)
         day = nightly_date(torch)
         plain = None if day else self._sources.index.releases("torch")[torch]
         if pattern == axes.DEFAULT:
@@ -67,7 +68,21 @@ class Builds:
             reason = f"the index has no nightly {public} for {what}; it keeps about the newest 60"
         else:
             reason = f"torch {public} was not built for {what}"
-        raise Incompatible(NO_BUILD, reason)
+        raise Incompatible(NO_NIGHTLY if day else NO_BUILD, reason)
+
+    def _newest_nightly(self, pattern: str) -> Version:
+        cudas = [self._usual_for_nightlies() if pattern == axes.DEFAULT else pattern]
+        if not re.fullmatch(r"\d+\.\d+|cpu", cudas[0]):
+            variants = self._index.variants(True)
+            cudas = [
+                c
+                for c in variants
+                if pattern == axes.LATEST or version_matches(pattern, Version(c))
+            ]
+        builds = self._index.builds("torch", cudas[-1], True) if cudas else {}
+        if not (nightlies := list(filter(nightly_date, builds))):
+            raise Incompatible(NO_NIGHTLY, f"the index has no nightlies for CUDA {pattern}")
+        return max(nightlies, key=lambda version: (version.dev, version))
 
     def cuda_of(self, release: Release) -> str | None:
         """What a release on the package index was built for, by its own files."""

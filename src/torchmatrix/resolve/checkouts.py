@@ -11,6 +11,7 @@ from typing import Any
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from torchmatrix import resources
 from torchmatrix.digest import digest
 from torchmatrix.errors import UsageError, suggest
 from torchmatrix.memo import Memo
@@ -105,7 +106,9 @@ def _read(repository: Repository, mirror: Mirror, ref: str) -> Checkout:
     requires = [*repository.requires.packages, *project.get("project", {}).get("dependencies", [])]
     buildable = bool(setup or system or "project" in project)
     if repository.build == "source" or (repository.build == "auto" and not buildable):
-        return Checkout(repository, commit, False, imports, _usable(requires))
+        # Apex's own are for its compiled build, but modules that the user named have to be there.
+        named = () if repository.axis in resources.data("repositories") else repository.modules
+        return Checkout(repository, commit, False, (*imports, *(named or ())), _usable(requires))
     backend = system.get("build-backend", _SETUPTOOLS)
     old = not any(name in setup for name, _ in repository.env)
     fallback = [o for o in repository.fallback_options if old and re.search(re.escape(o), setup)]

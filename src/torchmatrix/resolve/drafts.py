@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
+from torchmatrix.errors import UsageError
 from torchmatrix.resolve.existing import OWN_OR_LATEST
 from torchmatrix.spec import axes
 from torchmatrix.spec.matrix import Cell, Matrix
@@ -36,7 +37,9 @@ def spelled_out(cell: Cell) -> dict[str, str]:
     has_image = axes.normal_value("image", asked.get("image", axes.NONE)) != axes.NONE
     existing = has_image or axes.is_path(asked.get("python"))
     release, _, local = asked.get("torch", "").partition("+")
-    if (cuda := axes.cuda_of_variant(local.strip().lower())) and "cuda" not in asked:
+    if cuda := axes.cuda_of_variant(local.strip().lower()):
+        if axes.normal_value("cuda", asked.get("cuda", cuda)) != cuda:
+            raise UsageError(f"torch={asked['torch']} contradicts cuda={asked['cuda']}")
         asked |= {"torch": release, "cuda": cuda}
     return {"torch": OWN_OR_LATEST if existing else axes.LATEST, **asked}
 
@@ -46,7 +49,15 @@ def drafts_of(matrix: Matrix, cells: Iterable[Cell], expanded: Expansions) -> It
     seen = set()
     for cell in cells:
         named = spelled_out(cell)
-        for chosen in itertools.product(*(expanded[item] for item in named.items())):
+        # An existing environment has the versions that it has, which only have to fit.
+        as_it_is = axes.is_path(named.get("python")) or named["torch"] == axes.OWN
+        choices = (
+            [axes.normal_value(a, v)]
+            if as_it_is and a != "glibc" and v != OWN_OR_LATEST
+            else expanded[a, v]
+            for a, v in named.items()
+        )
+        for chosen in itertools.product(*choices):
             point = dict(zip(named, chosen, strict=True))
             workloads = (w for w in matrix.workloads if _applies(w, cell, point))
             for draft in _variants(cell, point, workloads):

@@ -12,7 +12,7 @@ from packaging.version import Version
 from torchmatrix import resources
 from torchmatrix.errors import Incompatible
 from torchmatrix.resolve import versions, wheels
-from torchmatrix.resolve.builds import NO_BUILD, Build, Builds
+from torchmatrix.resolve.builds import NO_BUILD, NO_NIGHTLY, Build, Builds
 from torchmatrix.resolve.lock import Lock, Locked
 from torchmatrix.resolve.projects import Projects
 from torchmatrix.resolve.solver import Problem, Solver, today
@@ -62,7 +62,7 @@ class Locker:
         torch, cuda = wanted.values["torch"], wanted.values.get("cuda", axes.DEFAULT)
         if torch == axes.NONE and cuda != axes.DEFAULT:
             raise Incompatible(NO_BUILD, "without torch there is no CUDA build to choose")
-        build = None if torch == axes.NONE else self._builds.choose(Version(torch), cuda)
+        build = None if torch == axes.NONE else self._builds.choose(torch, cuda)
         pins = {
             name: build.release
             if build and name == "torch"
@@ -77,7 +77,7 @@ class Locker:
                     wheels.check_glibc(name, release, python, level)
                 return self._lock_on(wanted, pins, build, python, level)
             except Incompatible as refusal:
-                if refusal.kind in (NOT_SWAPPABLE, NO_BUILD):
+                if refusal.kind in (NOT_SWAPPABLE, NO_BUILD, NO_NIGHTLY):
                     raise
                 refusals.append(refusal)
         raise refusals[0]

@@ -145,7 +145,7 @@ class Planner:
             stack |= outcome.values()
         elif stack.get("image", axes.NONE) == axes.NONE and not axes.is_path(stack.get("python")):
             stack["glibc"] = self.stacks.glibc_version(stack.get("glibc"))
-        stack["torch"] = stack["torch"].partition("+")[0]
+        stack["torch"] = stack["torch"].partition("+")[0].replace(OWN_OR_LATEST, axes.OWN)
         unnamed = {"cuda": axes.DEFAULT, **dict.fromkeys(axes.LIBRARIES, axes.BUNDLED)}
         return {a: stack[a] for a in axes.ordered(stack) if stack[a] != unnamed.get(a)}
 

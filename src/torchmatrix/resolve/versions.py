@@ -73,13 +73,16 @@ def cuda_versions(sources: Sources) -> list[Version]:
 
 def _nightly(sources: Sources, value: str) -> str:
     """One that does not exist is still named, since that is an answer and not wrong usage."""
+    if value == axes.NIGHTLY:
+        # Which is the newest depends on the variant.
+        return value
     if not value.startswith(axes.NIGHTLY):
         if axes.is_specifier(value.removeprefix("==")):
             raise UsageError(f"torch={value}: a range cannot have nightlies", "list them")
         return value.removeprefix("==")
     if not (known := sources.torch_index.nightlies()):
         raise UsageError("PyTorch's index has no nightlies", "check --torch-index")
-    day = int(value.partition("-")[2] or max(version.dev or 0 for version in known))
+    day = int(value.partition("-")[2])
     near = min(reversed(known), key=lambda version: abs((version.dev or 0) - day))
     if not nightly_date(named := f"{near.base_version}.dev{day}"):
         raise UsageError(f"torch={value}: that is not a date", "write it like nightly-2026-11-02")

@@ -38,7 +38,8 @@ class Surveys:
 
     def __call__(self, image: str | None, python: str | None) -> Ground:
         return self._memo.get(
-            (image, python), lambda: self._image(image, python) if image else _host(str(python))
+            (image, python),
+            lambda: self._image(image, python) if image else survey_host(str(python)),
         )
 
     def _image(self, name: str, python: str | None) -> Ground:
@@ -56,6 +57,11 @@ class Surveys:
                 ("survey", facts["Id"], python, os.getuid(), file_digest(_SCRIPT)),
                 FOREVER,
                 lambda: self._look(client, name, facts["Id"], python),
+            )
+        if not python and not (report["python"] or {}).get("torch"):
+            self._builder.progress.note(
+                f"no Python on the PATH of {name} has torch, so it can serve only as a base; "
+                "python=/path names one elsewhere in it"
             )
         return _ground(facts["Id"], env, report)
 
@@ -114,7 +120,8 @@ class Surveys:
         raise EngineError(f"cannot look into {name}: exit code {code}, {one_line(said, 160)}")
 
 
-def _host(python: str) -> Ground:
+def survey_host(python: str) -> Ground:
+    """Raises UsageError unless that is a Python, or the folder of an environment."""
     if Path(python, "bin/python").exists():
         python += "/bin/python"
     if not Path(python).is_file():

@@ -36,6 +36,8 @@ def check_bad_end(look: Evidence, question: Question) -> Evidence:
         if tally.passes >= needed:
             _never_fails(look, question)
         look.test(bad)
+    if absent := next((t for t in ledger.of(bad) if t.kind == "no-nightly"), None):
+        raise Stopped(f"The bad end does not exist: {absent.reason}.")
     if refusal := next((t for t in ledger.of(bad) if t.status is Status.INCOMPATIBLE), None):
         is_bad = failures.like(refusal, ledger.lab)
         if question.match:
@@ -43,8 +45,11 @@ def check_bad_end(look: Evidence, question: Question) -> Evidence:
         if is_bad(refusal):
             return Refusals(ledger, is_bad, by_resolving)
     if tally.obstacle:
-        unmatched = " --match finds nothing in its log." if question.match else ""
-        raise Stopped(f"The bad end cannot be used; {tally.obstacle.rstrip('.')}.{unmatched}")
+        if question.match and (failure := failures.commonest(ledger.of(bad), ledger.lab)):
+            raise Stopped(
+                f"--match finds nothing in the bad end's log. It fails with: {failure.root}"
+            )
+        raise Stopped(f"The bad end cannot be used; {tally.obstacle.rstrip('.')}.")
     return focused(look, question, bad)
 
 
@@ -116,7 +121,9 @@ def _check_measured(look: Measurements, question: Question) -> None:
         return
     told = f"On the bad end {look.failure(question.bad).root}"
     if state is None:
-        raise Stopped(f"{told}: too near the limit to tell, given the noise.")
+        raise Stopped(
+            f"{told}: too near the limit to tell, given the noise; try a smaller --tolerance."
+        )
     raise Stopped(
         f"{told}: not worse by more than {look.scale.margin:.3g} (--tolerance, or the noise).",
         Verdict.NEVER_FAILS,

@@ -32,7 +32,9 @@ class Ledger:
     def run(self, stack: Stack, *, alone: bool) -> None:
         """Add one trial, or stop the search."""
         if self._runs >= self._max_runs:
-            raise Stopped("It reached --max-runs; the same command goes on from here.")
+            raise Stopped(
+                "It reached --max-runs; run again, without --fresh, it goes on from here."
+            )
         known = self.of(stack)
         known.append(trial := self.lab.run(stack, alone=alone))
         self._runs += 1

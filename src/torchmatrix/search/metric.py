@@ -70,7 +70,15 @@ class Measurements(Evidence):
         self._name = str(question.metric)
         self._question = question
         self._built_in = self._name in BUILT_IN
-        good, bad = self._measure_ends()
+        good, bad = self._measure_ends(_END_RUNS)
+        # Five runs say too little of a noise that is not small beside what is looked for.
+        if (
+            6 * max(map(_spread, (good, bad)))
+            > abs(statistics.median(bad) - statistics.median(good))
+            > 0
+            and not self._built_in
+        ):
+            good, bad = self._measure_ends(_MOST_RUNS)
         centre, other = statistics.median(good), statistics.median(bad)
         if math.isinf(centre):
             raise Stopped(f"{self._name} is not finite on the good end.", Verdict.ALWAYS_FAILS, 1)
@@ -87,10 +95,10 @@ class Measurements(Evidence):
         self.scale = Scale(centre, margin, direction, noise)
         self._good_runs = len(good)
 
-    def _measure_ends(self) -> tuple[list[float], list[float]]:
+    def _measure_ends(self, runs: int) -> tuple[list[float], list[float]]:
         """In turns, so that a machine that slows down meanwhile slows both."""
         ends = {"bad": self._question.bad, "good": self._question.good}
-        for wanted in range(1, _END_RUNS + 1):
+        for wanted in range(1, runs + 1):
             for side, stack in ends.items():
                 while len(self.readings(stack)) < wanted:
                     if obstacle := self._obstacle(stack):
@@ -128,22 +136,24 @@ class Measurements(Evidence):
         return abs(offset) if either else offset * self.scale.direction
 
     def risk(self, stack: Stack) -> float:
+        if stack == self._question.good:
+            # It is the reference, whatever the noise.
+            return 0.0
         values = self.readings(stack)
         noise = max(self.scale.noise, _spread(values))
         if len(values) < max(self._question.least_passes, 3 if noise else 2):
             return 0.5
         # A median is a quarter less precise than a mean.
         error = 1.25 * noise / math.sqrt(len(values))
-        if stack != self._question.good:
-            error = math.hypot(error, 1.25 * self.scale.noise / math.sqrt(self._good_runs) / 2)
+        error = math.hypot(error, 1.25 * self.scale.noise / math.sqrt(self._good_runs) / 2)
         return _chance_of(abs(self._offset(stack) - self.scale.margin), error)
 
     def tally(self, stack: Stack) -> Tally:
         if self.risk(stack) > self.allowed / 2:
-            unclear = len(self.readings(stack)) >= _MOST_RUNS
+            unclear = len(self.readings(stack)) >= 2 * _MOST_RUNS
             reason = f"its {self._name} is too near the limit to tell, given the noise"
             return Tally(obstacle=reason if unclear else self._obstacle(stack))
-        offset = self._offset(stack)
+        offset = 0.0 if stack == self._question.good else self._offset(stack)
         # In a steady number, a change either way is drift, and could hide the one looked for.
         if -offset > self.scale.margin and not self.scale.noise:
             return Tally(obstacle=f"its {self._name} has moved the other way")

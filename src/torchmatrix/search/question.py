@@ -75,6 +75,7 @@ class Answer:
 
     `states` says of each stack that was tried: "good", "bad", or why it was stepped around.
     `faulted` is true where an error on our side left the answer incomplete.
+    `suspects` are axes that are neither blamed nor cleared, each with the reason.
     """
 
     verdict: Verdict
@@ -91,6 +92,7 @@ class Answer:
     states: Mapping[Stack, str] = field(default_factory=dict)
     trials: Mapping[Stack, list[Trial]] = field(default_factory=dict)
     faulted: bool = False
+    suspects: Mapping[str, str] = field(default_factory=dict)
 
 
 class Stopped(Exception):

@@ -12,6 +12,7 @@ from torchmatrix.search.lab import Lab, named_changes
 from torchmatrix.search.ledger import Ledger
 from torchmatrix.search.metric import Measurements
 from torchmatrix.search.question import Answer, Pin, Question, Stopped, Verdict
+from torchmatrix.search.suspects import suspects
 from torchmatrix.search.sweep import sweep
 
 
@@ -30,7 +31,10 @@ def search(lab: Lab, question: Question) -> Answer:
     except Stopped as stopped:
         answer = stopped.answer
     if answer.culprits and not question.every_transition:
-        answer = dataclasses.replace(answer, pin=_pin(evidence, question, answer))
+        pin = _pin(evidence, question, answer)
+        doubted = suspects(evidence, question, answer)
+        cleared = tuple(axis for axis in answer.cleared if axis not in doubted)
+        answer = dataclasses.replace(answer, pin=pin, cleared=cleared, suspects=doubted)
     return _with_evidence(answer, evidence, question)
 
 
@@ -48,14 +52,20 @@ def _pin(evidence: Evidence, question: Question, answer: Answer) -> Pin | None:
     for culprit in answer.culprits:
         if not values.keys() & set(culprit.partners):
             values[culprit.axis] = culprit.good
-    pins = [Pin(values, question.bad | values)]
-    if len(values) == 1:
-        pins.append(Pin(values, answer.culprits[0].good_stack))
+    judge = evidence
+
+    def pins() -> Iterator[Pin]:
+        yield Pin(values, question.bad | values)
+        more = values | {a: question.good[a] for a in suspects(judge, question, answer)}
+        yield Pin(more, question.bad | more)
+        if len(values) == 1:
+            yield Pin(values, answer.culprits[0].good_stack)
+
     # Installing is not enough for a pin: the workload has to pass.
     if not isinstance(evidence, Measurements) and evidence.certain:
         evidence = Evidence(evidence.ledger, failures.is_failure)
     risk = evidence.allowed if evidence.rate().failures else 0.5
-    for pin in pins:
+    for pin in pins():
         with contextlib.suppress(Stopped):
             if evidence.fails(pin.stack, max(risk, 1 - question.confidence)) is False:
                 return pin

@@ -85,12 +85,14 @@ class Mirror:
         """Put its files in a new folder."""
         # The user chose this repository, so one on their disk may have its submodules there too.
         trust = ["-c", "protocol.file.allow=always"] if self._local else []
-        steps: list[list[str | Path]] = [
-            ["clone", "-q", "--shared", "--no-checkout", self._folder, target],
-            ["-C", target, "checkout", "-q", "--detach", commit],
-        ]
+        # Not a clone, which from a shallow mirror would have only what its branches reach.
+        _git("init", "-q", target)
+        (target / ".git/objects/info/alternates").write_text(f"{self._folder}/objects\n")
+        if (self._folder / "shallow").exists():
+            shutil.copy(self._folder / "shallow", target / ".git")
+        steps: list[list[str | Path]] = [["-C", target, "checkout", "-q", "--detach", commit]]
         if submodules and ".gitmodules" in self.files(commit):
-            steps.append(["-C", target, "remote", "set-url", "--", "origin", self._url])
+            steps.append(["-C", target, "remote", "add", "--", "origin", self._url])
             steps.append(["-C", target, *trust, "submodule", "update", "--init", "--recursive"])
         for step in steps:
             if (finished := _git(*step)).code:
@@ -111,7 +113,9 @@ class Mirror:
         with locked(self._folder / "fetching"):
             _git("init", "-q", "--bare", self._folder)
             refspecs = (*_REFSPECS, _TRACKED) if self._local else _REFSPECS
-            finished = self._run("fetch", "-q", "--prune", "--", self._url, *refspecs)
+            finished = self._run(
+                "fetch", "-q", "--prune", "--update-shallow", "--", self._url, *refspecs
+            )
             if finished.code:
                 error = UsageError if self._local else NetworkError
                 raise error(

@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import re
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
@@ -65,7 +66,7 @@ class Index:
         return self._parsed.get((name, max_age), lambda: self._releases(name, max_age))
 
     def _releases(self, name: str, max_age: float) -> dict[Version, Release]:
-        page = self._metadata.get(("page", self.url, name), max_age, lambda: self._fetch(name))
+        page = self._metadata.get(("releases", self.url, name), max_age, lambda: self._fetch(name))
         releases = [
             Release(
                 version=Version(version),
@@ -128,7 +129,7 @@ class Index:
                 )
                 entry["yanked"] &= file.is_yanked
                 entry["has_wheels"] |= file.package_type == "wheel"
-                if file.filename.endswith(("x86_64.whl", "-any.whl")):
+                if re.search(r"linux\w*_x86_64\.whl$|-any\.whl$", file.filename):
                     entry["wheels"].append([file.filename, file.requires_python])
                 if file.upload_time:
                     day = file.upload_time.astimezone(datetime.UTC).date().isoformat()

@@ -69,6 +69,11 @@ def axis_name(spelled: str) -> str:
     if family in FAMILIES and member:
         if family == "git" or not VARIABLE.fullmatch(member):
             raise UsageError(f"{spelled!r}: use only letters, digits and _ in the name")
+        if family == "env" and member == "CUDA_VISIBLE_DEVICES":
+            raise UsageError(
+                "CUDA_VISIBLE_DEVICES cannot be set in a cell, where it names the trial's own GPUs",
+                "use the gpus axis, or set it in your shell to narrow the choice",
+            )
         return f"{family}.{member}"
     name = _ALIASES.get(family, family)
     if name in _PLAIN and not dot:
@@ -233,6 +238,8 @@ def parse_assignment(text: str) -> tuple[str, list[str]]:
 
 def assignment(axis: str, value: str) -> str:
     """The text that `parse_assignment` reads as this one value."""
+    if is_version_axis(axis) and value.startswith("=="):
+        return axis + value
     whole = axis.startswith("env.") or is_specifier(value)
     return f"{axis}=" + (value if whole else value.replace(",", "\\,"))
 

@@ -1,12 +1,14 @@
 """Reading a definition file into a Matrix."""
 
+import dataclasses
 import itertools
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from torchmatrix import resources
+from torchmatrix.diagnose.rules import load_rules
 from torchmatrix.errors import UsageError, suggest
 from torchmatrix.spec import axes, tables
 from torchmatrix.spec.files import read_text
@@ -35,6 +37,7 @@ _TOP_KEYS = (
     "as_of",
     "device",
     "cover",
+    "rules",
 )
 _COUNTS = {"gpus": 0, "gpus_wanted": 0, "repeat": 1}
 _SWITCHES = ("network", "compiler")
@@ -68,8 +71,10 @@ def load_definition(path: Path) -> Matrix:
 
 def _matrix(document: dict[str, Any], path: Path) -> Matrix:
     document = tables.table(document, "the top level", _TOP_KEYS)
+    files = tables.texts(document.get("rules", []), "rules")
+    rules = tuple(rule for file in files for rule in load_rules(path.parent / file))
     workloads = tuple(
-        _workload(name, entry, path.parent.resolve())
+        dataclasses.replace(_workload(name, entry, path.parent.resolve()), rules=rules)
         for name, entry in tables.table(document.get("workloads", {}), "[workloads]").items()
     )
     names = [workload.name for workload in workloads]
@@ -89,7 +94,8 @@ def _matrix(document: dict[str, Any], path: Path) -> Matrix:
             cell for entry in _entries(document, "include") for cell in _cells(entry, names, folder)
         ),
         expect=tuple(
-            _rule(entry, "expect", names, folder) for entry in _entries(document, "expect")
+            _rule(entry, "expect", names, folder, [r.kind for r in rules])
+            for entry in _entries(document, "expect")
         ),
         as_of=parse_as_of(document["as_of"]) if "as_of" in document else None,
         source=path,
@@ -148,7 +154,13 @@ def _cells(entry: Mapping[str, Any], workloads: list[str], folder: Path) -> list
     ]
 
 
-def _rule(entry: Mapping[str, Any], section: str, workloads: list[str], folder: Path) -> Rule:
+def _rule(
+    entry: Mapping[str, Any],
+    section: str,
+    workloads: list[str],
+    folder: Path,
+    own_kinds: Sequence[str] = (),
+) -> Rule:
     where = f"[[{section}]]"
     rest = dict(entry)
     names = tables.texts(rest.pop("workload", []), where)
@@ -156,7 +168,7 @@ def _rule(entry: Mapping[str, Any], section: str, workloads: list[str], folder: 
         if name not in workloads:
             raise UsageError(f"unknown workload {name!r} in {where}", suggest(name, workloads))
     kinds = tables.texts(rest.pop("kind", []), where) if section == "expect" else []
-    known = list(resources.data("failures")["kinds"])
+    known = [*resources.data("failures")["kinds"], *own_kinds]
     for kind in kinds:
         if kind not in known:
             raise UsageError(f"unknown kind {kind!r} in {where}", suggest(kind, known))

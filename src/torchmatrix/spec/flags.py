@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from torchmatrix.diagnose.rules import load_rules
 from torchmatrix.errors import UsageError, suggest
 from torchmatrix.spec import axes
 from torchmatrix.spec.definition import find_definition, load_definition
@@ -45,6 +46,7 @@ class Flags:
     network: bool = False
     compiler: bool = False
     git: Sequence[str] = ()
+    rules: Sequence[Path] = ()
     targets: Sequence[str] = ()
     cover: str | None = None
 
@@ -60,6 +62,7 @@ class Flags:
             "--mount": self.mounts,
             "--input": self.inputs,
             "--env": self.env,
+            "--rules": list(map(str, self.rules)),
             "--git": list(map(without_credentials, self.git)),
         }
         words += [word for flag, values in lists.items() for v in values for word in (flag, v)]
@@ -189,6 +192,7 @@ def _with_flags(workload: Workload, flags: Flags) -> Workload:
         mounts=workload.mounts + tuple(mount_path(path, here) for path in flags.mounts),
         inputs=workload.inputs + tuple(existing_path(p, here, "--input") for p in flags.inputs),
         env={**workload.env, **variables(list(flags.env))},
+        rules=(*(rule for path in flags.rules for rule in load_rules(path)), *workload.rules),
         repeat=flags.repeat or workload.repeat,
         timeout=parse_duration(flags.timeout, "--timeout") if flags.timeout else workload.timeout,
         gpus=workload.gpus if flags.gpus is None else flags.gpus,

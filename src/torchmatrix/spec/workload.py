@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
+from torchmatrix.diagnose.rules import Rule
 from torchmatrix.errors import UsageError
 from torchmatrix.spec import axes
 from torchmatrix.spec.requires import Requires
@@ -36,6 +37,7 @@ class Workload:
     compiler: bool = False
     mounts: tuple[Path, ...] = ()
     inputs: tuple[Path, ...] = ()
+    rules: tuple[Rule, ...] = ()
     # Axes without which it has nothing to test.
     needs: tuple[str, ...] = ()
     # None stands for the host's value, which is read only when a trial starts.

@@ -36,6 +36,7 @@ class Outcome:
     """What happened, not yet judged. `out` is a folder that lasts as long as the `with` block.
 
     `stopped` is "timeout" or "memory". `packages` and `own` are paths as the cell saw them.
+    `processes` has the stack of each at a timeout.
     """
 
     code: int | None
@@ -47,6 +48,7 @@ class Outcome:
     packages: str
     glibc_folder: str
     own: tuple[str, ...]
+    processes: list[Mapping[str, Any]]
 
     @property
     def log(self) -> Path:
@@ -152,6 +154,9 @@ class Bench:
             network = launch.conditions.network
             order["env"] = stage.environment(launch.gpus, self.threads, tmp, network, added)
             order["watched_memory"] = launch.conditions.memory if self.runtime.on_host else None
+            # Under a memory limit the tracer's own use would pass for the workload's.
+            tracer = None if launch.conditions.memory else commands.installed("py-spy")
+            order["tracer"] = tracer and stage.bind(Path(tracer), paths.TRACER)
             (launch.folder / "order.json").write_text(json.dumps(order))
             ended = self.runtime.execute(launch)
             commands.check_cancelled()
@@ -180,6 +185,7 @@ class Bench:
             seconds=round(facts["seconds"], 3),
             peak_memory=facts["peak"],
             programs=facts["programs"],
+            processes=facts.get("stacks", []),
             out=out,
             packages=stage.packages,
             glibc_folder=launch.cell.glibc_folder,

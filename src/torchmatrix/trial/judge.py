@@ -6,8 +6,7 @@ import math
 import re
 from dataclasses import dataclass
 
-from torchmatrix import resources
-from torchmatrix.diagnose import Diagnosis, classify
+from torchmatrix.diagnose import Diagnosis, classify, examine, signal_name, stacks
 from torchmatrix.results import TIERS, Status, Trial
 from torchmatrix.spec import axes
 from torchmatrix.text import one_line
@@ -42,7 +41,7 @@ def judge_probe(task: Task, outcome: Outcome) -> Probe:
     if wrong := next(loaded.probe_contradictions(task, report, outcome), None):
         return Probe(report, dataclasses.replace(base, kind="mismatch", reason=wrong))
     if task.job.stack["torch"] != axes.NONE and not report["imported"]:
-        failed = _failed(base, classify(outcome.lines(), outcome.code), task)
+        failed = _failed(base, _diagnosis(task, outcome), task)
         return Probe(report, dataclasses.replace(failed, reason="torch cannot be imported"))
     if task.gpus and (report["imported"] or task.needs_gpu) and report.get("gpu_problem") != "":
         problem = classify((report.get("gpu_problem") or "it crashed").splitlines())
@@ -52,7 +51,7 @@ def judge_probe(task: Task, outcome: Outcome) -> Probe:
             report, dataclasses.replace(base, status=status, kind=problem.kind, reason=reason)
         )
     if module := report.get("importing"):
-        failed = _failed(base, classify(outcome.lines(), outcome.code), task)
+        failed = _failed(base, _diagnosis(task, outcome), task)
         return Probe(report, dataclasses.replace(failed, reason=f"{module} cannot be imported"))
     return Probe(report)
 
@@ -72,17 +71,21 @@ def judge(task: Task, probe: Probe, outcome: Outcome) -> Trial:
         loaded=loaded.loaded_versions(probe.report, witnesses),
         metrics=metrics,
         seconds=outcome.seconds,
-        peak_memory=outcome.peak_memory,
+        peak_memory=outcome.peak_memory or None,
     )
     if wrong := next(loaded.trial_contradictions(task, probe.report, witnesses, outcome), None):
         return dataclasses.replace(trial, status=Status.ERROR, kind="mismatch", reason=wrong)
+    if outcome.stopped == "timeout":
+        return _hung(trial, task, outcome)
     if outcome.stopped:
-        return _failed(trial, _stopped(task, outcome), task)
+        return _failed(trial, _out_of_memory(task), task)
     if outcome.code == CANNOT_TEST:
         reason = f"the workload cannot test here: {one_line(last) or 'exit code 125'}"
         return dataclasses.replace(trial, status=Status.SKIPPED, kind="cannot-test", reason=reason)
     if outcome.code:
-        return _failed(trial, classify(outcome.lines(), outcome.code), task)
+        crash = stacks.crash_stacks(outcome.lines())
+        trial = dataclasses.replace(trial, signal=signal_name(outcome.code), stacks=crash)
+        return _failed(trial, _diagnosis(task, outcome), task)
     if broken := probe.verdict:
         return dataclasses.replace(
             trial,
@@ -95,16 +98,32 @@ def judge(task: Task, probe: Probe, outcome: Outcome) -> Trial:
     return trial
 
 
-def _stopped(task: Task, outcome: Outcome) -> Diagnosis:
-    if outcome.stopped == "timeout":
-        return Diagnosis("hang", f"timeout after {task.job.workload.timeout:g} s")
+def _diagnosis(task: Task, outcome: Outcome) -> Diagnosis:
+    return classify(outcome.lines(), outcome.code, task.job.workload.rules)
+
+
+def _hung(trial: Trial, task: Task, outcome: Outcome) -> Trial:
+    """One rank's error often shows as the hang of the others, so the log's errors are named too."""
+    said = examine(outcome.lines(), task.job.workload.rules)
+    errors = () if said.kind in ("none", "unknown") else (said, *said.followed)
+    timeout = Diagnosis("hang", f"timeout after {task.job.workload.timeout:g} s", followed=errors)
+    failed, groups = _failed(trial, timeout, task), stacks.grouped(outcome.processes)
+    reason = stacks.summary(groups) if groups else str(failed.reason)
+    with outcome.log.open("a", encoding="utf-8") as log:
+        log.writelines(f"\n{line}" for line in (*stacks.text(groups, every_thread=True), ""))
+    before = f" Before that: {said.root}" if errors else ""
+    return dataclasses.replace(failed, reason=reason + before, stacks=groups)
+
+
+def _out_of_memory(task: Task) -> Diagnosis:
+    root = "killed because the host ran out of memory"
     if task.conditions.memory:
-        return Diagnosis("host-oom", f"killed at the memory limit of {task.job.stack['memory']}")
-    return Diagnosis("host-oom", "killed because the host ran out of memory")
+        root = f"killed at the memory limit of {task.job.stack['memory']}"
+    return Diagnosis("host-oom", root, ending="oom-kill")
 
 
 def _failed(trial: Trial, diagnosis: Diagnosis, task: Task) -> Trial:
-    reason = resources.data("failures")["kinds"][diagnosis.kind]
+    reason = diagnosis.meaning
     ignored = task.files.ignored if task.files else ()
     if lacking := next(
         (n for n in ignored if re.search(rf"['/]{re.escape(n)}['/]", diagnosis.root)), None
@@ -116,9 +135,19 @@ def _failed(trial: Trial, diagnosis: Diagnosis, task: Task) -> Trial:
     elif module := _ignored_module(diagnosis.root, task):
         reason = f"git ignores {module}, so the project was installed without it."
     # The layers' paths differ between runtimes and hosts, and say nothing about the failure.
-    root = re.sub(r"(?<![\w.])/[^\s'\"(]*/(?=site-packages/)", "", diagnosis.root)
+    root = re.sub(
+        r"(?<![\w.])/[^\s'\"(]*/(?=site-packages/|python3\.\d+/(?!site-))", "", diagnosis.root
+    )
     return dataclasses.replace(
-        trial, status=Status.FAIL, kind=diagnosis.kind, root=root, reason=reason
+        trial,
+        status=Status.FAIL,
+        kind=diagnosis.kind,
+        root=root,
+        reason=reason,
+        rank=diagnosis.rank,
+        ending=diagnosis.ending,
+        next_step=diagnosis.next_step,
+        followed=[each.brief() for each in diagnosis.followed],
     )
 
 

@@ -53,6 +53,7 @@ class Pending:
     trials: list[Trial]
     wanted: int
     positions: list[int] = field(default_factory=list)
+    alone: bool = False
 
 
 class Runner:
@@ -197,7 +198,7 @@ class Runner:
 
         def one_trial(entry: Pending) -> None:
             commands.check_cancelled()
-            trial = self.tester.trial(entry.task, cell)
+            trial = self.tester.trial(entry.task, cell, alone=entry.alone)
             with self._mutex:
                 entry.trials.append(trial)
                 complete = len(entry.trials) == entry.wanted

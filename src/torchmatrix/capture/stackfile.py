@@ -1,0 +1,79 @@
+"""Writing and reading a stack file."""
+
+import json
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from torchmatrix.capture import pasted
+from torchmatrix.capture.facts import COMPONENTS, Captured
+from torchmatrix.errors import UsageError
+from torchmatrix.results import FORMAT
+from torchmatrix.spec import axes, tables
+from torchmatrix.spec.files import read_text
+from torchmatrix.text import one_line
+
+_KEYS = ("format", "stack", "packages", "bundled", "gpus", "sources", "notes")
+
+
+def render(captured: Captured) -> str:
+    """As TOML, with each value's source beside it."""
+    lines = [f"# {one_line(note, 600)}" for note in captured.notes]
+    lines.append(f"format = {FORMAT}")
+    lines += [f"gpus = {_toml(captured.gpus)}"] if captured.gpus else []
+    if captured.bundled:
+        lines.append(
+            f"bundled = {_toml(captured.bundled)}  # these came with torch, and are not pinned"
+        )
+    lines += ["", "[stack]"]
+    for name, value in captured.stack.items():
+        lines.append(f"{f'{name} = {_toml(value)}':28} # from {one_line(captured.sources[name])}")
+    if unknown := [name for name in COMPONENTS if name not in captured.stack]:
+        lines.append(f"# not established: {', '.join(unknown)}")
+    if captured.packages:
+        lines += ["", "[packages]  # pinned wherever a cell needs them"]
+        lines += [f"{name} = {_toml(version)}" for name, version in captured.packages.items()]
+    return "\n".join(lines) + "\n"
+
+
+def _toml(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def load(path: Path) -> Captured:
+    """TOML, the JSON of `capture --json`, or text that `capture` can read."""
+    text = read_text(path)
+    try:
+        if text.lstrip().startswith("{"):
+            return _captured(json.loads(text, parse_float=tables.Decimal))
+        if path.suffix.lower() == ".toml" or re.search(r"(?im)^\[stack\]", text):
+            return _captured(tomllib.loads(text, parse_float=tables.Decimal))
+    except ValueError as error:
+        raise UsageError(f"{path} is not a stack file: {error}") from None
+    except UsageError as error:
+        raise UsageError(f"{path}: {error.message}", error.tip) from None
+    if not (captured := pasted.read(text)).stack:
+        raise UsageError(
+            f"{path} establishes no version", "`torchmatrix capture` writes a stack file"
+        )
+    return captured
+
+
+def _captured(document: Any) -> Captured:
+    top = tables.table(document, "a stack file", _KEYS)
+    if top.get("format", FORMAT) != FORMAT:
+        raise UsageError(f"it has format {top['format']}, and this version reads {FORMAT}")
+    spelled = tables.table(top.get("stack", {}), "[stack]")
+    renamed = {"torch" if key.lower() == "pytorch" else key: v for key, v in spelled.items()}
+    stack = tables.table(renamed, "[stack]", COMPONENTS)
+    if not stack or len(renamed) < len(spelled):
+        raise UsageError("its [stack] is empty, or has torch twice")
+    packages = tables.table(top.get("packages", {}), "[packages]")
+    return Captured(
+        stack={name: tables.text(value, name) for name, value in stack.items()},
+        packages={
+            axes.package_name(n): tables.text(v, n) for n, v in packages.items() if n != "apex"
+        },
+        bundled=[name.strip().lower() for name in tables.texts(top.get("bundled", []), "bundled")],
+    )

@@ -1,0 +1,181 @@
+"""A stack file in the place of axes: the nearest stack that installs, and how it differs."""
+
+import dataclasses
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
+
+from torchmatrix.capture import stackfile
+from torchmatrix.capture.facts import Captured
+from torchmatrix.errors import UsageError
+from torchmatrix.progress import Progress
+from torchmatrix.resolve.planner import Planner
+from torchmatrix.resolve.recipe import Recipe
+from torchmatrix.resolve.solver import today
+from torchmatrix.sources import Sources
+from torchmatrix.sources.glibc import host_glibc
+from torchmatrix.sources.torch_index import nightly_date
+from torchmatrix.spec import axes
+from torchmatrix.spec.matrix import Cell, Matrix
+
+_NIGHTLIES_KEPT_DAYS = 60
+_ROUNDS = 3
+
+
+def is_file(text: str) -> bool:
+    """Whether the value of a flag means a stack file, and not AXIS=VALUE or a version."""
+    if re.match(r"[\w.-]+ ?(=|[<>!~]=?)", text) and not os.path.isfile(text):  # noqa: PTH113
+        return False
+    return os.path.isfile(text) or "/" in text or text.endswith((".toml", ".json", ".txt", ".yml"))  # noqa: PTH113
+
+
+@dataclasses.dataclass(frozen=True)
+class StackFiles:
+    """For the workloads of one matrix."""
+
+    sources: Sources
+    planner: Planner
+    matrix: Matrix
+    progress: Progress
+
+    def spelled_out(self, texts: Sequence[str]) -> list[str]:
+        """The flags of one stack, with a file's values for the axes that the others do not name."""
+        files, flags = [t for t in texts if is_file(t)], [t for t in texts if not is_file(t)]
+        if len(files) > 1:
+            raise UsageError(f"{files[0]} and {files[1]} are two stacks", "give one for each side")
+        named = dict(
+            axes.parse_assignment(t if "=" in t or "<" in t or ">" in t else f"torch={t}")
+            for t in flags
+            if files
+        )
+        values = self.values(Path(files[0]), {a: v[0] for a, v in named.items()}) if files else {}
+        return [*(axes.assignment(axis, value) for axis, value in values.items()), *flags]
+
+    def values(self, path: Path, overridden: Mapping[str, str]) -> dict[str, str]:
+        """Its axes, less those that are overridden and what came with an overridden torch."""
+        captured = stackfile.load(path.expanduser())
+        dropped = {*overridden, *(["glibc"] if "image" in overridden else [])}
+        dropped |= {"cuda", *axes.LIBRARIES} if "torch" in overridden else set()
+        dropped |= {*axes.LIBRARIES} if "cuda" in overridden else set()
+        values = dict(self._axes(path, captured, dropped))
+        if "torch" in overridden:
+            return values
+        return values | self.pins(captured.packages, {**values, **overridden})
+
+    def as_matrix(self, files: Sequence[str]) -> Matrix:
+        """Each file's stack, crossed with the axes that flags gave."""
+        given = self.matrix.axes
+        stacks = [self.values(Path(file), {a: v[0] for a, v in given.items()}) for file in files]
+        if len(stacks) == 1:
+            return dataclasses.replace(
+                self.matrix, axes={**{a: (v,) for a, v in stacks[0].items()}, **given}
+            )
+        cells = (
+            Cell({**stack, **cell.asked}, True) for stack in stacks for cell in self.matrix.cells()
+        )
+        return dataclasses.replace(self.matrix, axes={}, include=tuple(cells))
+
+    def pins(self, packages: Mapping[str, str], values: Mapping[str, str]) -> dict[str, str]:
+        """The axes that give a stack these versions of the packages that it needs anyway."""
+        pins: dict[str, str] = {}
+        # Another version can need other packages.
+        for _ in range(_ROUNDS):
+            if not (more := dict(self._pins(packages, {**values, **pins}))):
+                break
+            pins |= more
+        return pins
+
+    def _axes(self, path: Path, captured: Captured, dropped: set[str]) -> Iterator[tuple[str, str]]:
+        for component, value in captured.stack.items():
+            axis = "pkg.numpy" if component == "numpy" else component
+            if axis in dropped:
+                continue
+            if component == "driver":
+                self.progress.note(
+                    f"{path}: driver {value} belongs to its host; cells use this one's"
+                )
+            elif component in captured.bundled:
+                self.progress.note(
+                    f"{path}: {component} {value} came with its torch, and is not pinned"
+                )
+            elif component == "apex" and value == "0.1":
+                self.progress.note(f"{path}: apex 0.1 names no commit, so Apex is left out")
+            elif component == "torch":
+                yield axis, self._torch(path, value)
+            elif component == "glibc":
+                yield axis, self._glibc(path, axes.normal_value(axis, value))
+            else:
+                axes.normal_value(axis, value)
+                yield axis, value
+
+    def _torch(self, path: Path, spelled: str) -> str:
+        value = axes.normal_value("torch", spelled)
+        if not value[:1].isdigit():
+            return value
+        version, day = Version(value), nightly_date(value)
+        if day and (today() - day).days <= _NIGHTLIES_KEPT_DAYS:
+            return value
+        if not version.is_prerelease and (not version.local or axes.cuda_of_variant(version.local)):
+            return value
+        known = [
+            v
+            for v, r in self.sources.index.releases("torch").items()
+            if not v.is_prerelease and r.wheels
+        ]
+        base = Version(version.base_version)
+        nearest = min((v for v in known if v >= base), default=max(known, default=base))
+        self.progress.note(
+            f"{path}: torch {value} is no release, so the nearest, {nearest}, stands in"
+        )
+        return str(nearest)
+
+    def _glibc(self, path: Path, value: str) -> str:
+        if not value[:1].isdigit() or self.sources.glibcs.find(Version(value)):
+            return value
+        if host_glibc().version == Version(value):
+            return axes.HOST
+        known = ", ".join(map(str, self.sources.glibcs.versions()))
+        raise UsageError(
+            f"{path}: glibc {value} has no source, and is never rounded",
+            f"after the file, give the same flag again with image=NAME, or glibc= one of {known}",
+        )
+
+    def _pins(
+        self, packages: Mapping[str, str], values: Mapping[str, str]
+    ) -> Iterator[tuple[str, str]]:
+        """For each package that the cell would get at another version than the file has."""
+        if not packages:
+            return
+        single = {axis: (value,) for axis, value in values.items()}
+        matrix = dataclasses.replace(
+            self.matrix, axes=single, include=(), exclude=(), pairwise=False
+        )
+        locks = [
+            j.outcome.lock for j in self.planner.plan(matrix)[0] if isinstance(j.outcome, Recipe)
+        ]
+        for lock in locks:
+            for package in lock.packages:
+                axis, pinned = f"pkg.{package.name}", packages.get(package.name)
+                has_axis = axis in values or package in map(lock.nvidia, axes.LIBRARIES)
+                if (
+                    pinned
+                    and not has_axis
+                    and package.kind != "project"
+                    and self._differs(package.name, package.version, pinned)
+                ):
+                    yield axis, f"=={Version(pinned).public}"
+
+    def _differs(self, name: str, resolved: str, pinned: str) -> bool:
+        try:
+            wanted = Version(Version(pinned).public)
+        except InvalidVersion:
+            return False
+        if wanted == Version(Version(resolved).public):
+            return False
+        if wanted not in self.sources.index.releases(name):
+            self.progress.note(f"{name} {pinned} is not on the index, so {resolved} stands in")
+            return False
+        return True

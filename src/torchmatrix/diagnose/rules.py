@@ -1,0 +1,78 @@
+"""The classifier's rules: those of `data/failures.toml`, and the user's own."""
+
+import functools
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from torchmatrix import resources
+from torchmatrix.errors import UsageError
+from torchmatrix.spec import tables
+from torchmatrix.spec.files import read_text
+
+OWN, CAUSE, SYMPTOM, FOLLOWS, BLOCKED, VAGUE = range(6)
+_KEYS = ("kind", "pattern", "level", "means", "next")
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Of the lines that match, one of the lowest `level` is the root. `ending` is for memory."""
+
+    kind: str
+    level: float
+    pattern: re.Pattern[str]
+    from_match: bool = False
+    ending: str | None = None
+    means: str | None = None
+    next: str | None = None
+
+
+@functools.cache
+def built_in() -> tuple[Rule, ...]:
+    """In the order in which they are tried."""
+    entries = resources.data("failures")["rule"]
+    return tuple(Rule(**{**entry, "pattern": _joined(entry["pattern"])}) for entry in entries)
+
+
+@functools.cache
+def phrases(name: str) -> re.Pattern[str]:
+    """One of the lists under [phrases], as a pattern."""
+    return _joined(resources.data("failures")["phrases"][name])
+
+
+def _joined(patterns: list[str]) -> re.Pattern[str]:
+    return re.compile("|".join(f"(?:{pattern})" for pattern in patterns))
+
+
+def load_rules(path: Path) -> tuple[Rule, ...]:
+    """The `[[rule]]` tables of a user's file."""
+    try:
+        document = tables.table(tomllib.loads(read_text(path)), "the top level", ("rule",))
+        if not (entries := tables.listed(document.get("rule", []))):
+            raise UsageError("it has no [[rule]]")
+        return tuple(_rule(tables.table(entry, "[[rule]]", _KEYS)) for entry in entries)
+    except tomllib.TOMLDecodeError as error:
+        tip = "put a pattern in single quotes, where a backslash is itself"
+        raise UsageError(f"{path} is not valid TOML: {error}", tip) from None
+    except UsageError as error:
+        where = "" if str(path) in error.message else f"{path}: "
+        raise UsageError(where + error.message, error.tip) from None
+
+
+def _rule(entry: Mapping[str, Any]) -> Rule:
+    for key in {"kind", "pattern"} - entry.keys():
+        raise UsageError(f"a [[rule]] has no {key}")
+    texts = {key: tables.text(value, f"{key} in [[rule]]") for key, value in entry.items()}
+    if not re.fullmatch(r"[a-z\d][a-z\d-]*", kind := texts["kind"].lower()) or kind == "none":
+        raise UsageError(f"{kind!r} cannot be a kind", "write it like bad-checkpoint")
+    try:
+        pattern = re.compile(texts["pattern"])
+    except re.error as error:
+        raise UsageError(f"{texts['pattern']!r} is not a regular expression: {error}") from None
+    if pattern.search(""):
+        raise UsageError(f"{texts['pattern']!r} matches every line")
+    level = int(tables.choice(texts.get("level", "0"), "level", ("0", "1", "2", "3")))
+    return Rule(kind, level, pattern, means=texts.get("means"), next=texts.get("next"))

@@ -1,0 +1,63 @@
+"""What `newest` prints: a requirements file, with all else as its comments."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from torchmatrix.newest import Candidate
+from torchmatrix.results import FORMAT
+from torchmatrix.settings import Settings
+from torchmatrix.sources import Sources
+from torchmatrix.spec import axes
+from torchmatrix.text import one_line, without_credentials
+
+_MOST_REJECTED = 5
+
+
+def document(ranked: Sequence[Candidate], wanted: Sequence[str], on_gpu: bool) -> dict[str, Any]:
+    """`stack` is None if none passes. `rejected` has the newer ones, each with the reason."""
+    found: dict[str, Any] = {
+        "format": FORMAT,
+        "stack": None,
+        "workloads": wanted,
+        "pins": [],
+        "rejected": [],
+    }
+    for candidate in ranked if wanted else ():
+        if reason := candidate.objection(wanted, on_gpu):
+            found["rejected"].append({"stack": candidate.stack, "reason": reason})
+            continue
+        results = [candidate.results[name] for name in wanted]
+        packages = [p for p in candidate.packages(wanted) if p.kind != "project"]
+        return found | {
+            "stack": candidate.stack,
+            "pins": [f"{package.name}=={package.version}" for package in packages],
+            "origins": sorted({package.origin for package in packages if package.origin}),
+            "results": [result.id for result in results],
+            "device": "gpu" if all(result.device == "gpu" for result in results) else "cpu",
+            "date": min(result.date for result in results),
+            "host": candidate.run.host,
+        }
+    return found
+
+
+def render(found: Mapping[str, Any]) -> str:
+    """Ready for `pip install --no-deps -r`."""
+    if found["stack"] is None:
+        said = ["No stored stack under these constraints passes everything."]
+    else:
+        warning = "" if found["device"] == "gpu" else ", which says nothing of the GPU path"
+        where = f"{found['host']['name']}, {found['date'][:10]}"
+        said = [
+            axes.label(found["stack"]),
+            f"passed {', '.join(found['workloads'])}",
+            f"on the {found['device'].upper()}{warning} ({where}).",
+            f"Install into Python {found['stack']['python']} with: pip install --no-deps -r FILE",
+        ]
+    for each in found["rejected"][:_MOST_REJECTED]:
+        shown = {a: v for a, v in each["stack"].items() if a not in ("nccl", "pkg.numpy", "python")}
+        said.append(f"Not {axes.label(shown)}: {each['reason']}")
+    lines = [f"# {one_line(line).rstrip(chr(92))}" for line in said]
+    for origin in found.get("origins", ()):
+        url = Sources.open(Settings.load()).index_of(origin).url
+        lines.append(f"--extra-index-url {without_credentials(url)}")
+    return "\n".join([*lines, *found["pins"]]) + "\n"

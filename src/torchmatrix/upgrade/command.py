@@ -1,0 +1,162 @@
+"""One upgrade from start to end, stored as a run."""
+
+import contextlib
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from torchmatrix import pipeline
+from torchmatrix.bisect import SearchFlags, prepare, run_bisect
+from torchmatrix.errors import UsageError
+from torchmatrix.progress import Progress
+from torchmatrix.resolve.recipe import Job, Recipe
+from torchmatrix.results import Run, Status, Trial
+from torchmatrix.spec import axes
+from torchmatrix.store import Store
+from torchmatrix.trial.runner import Finding, Pending, Runner
+from torchmatrix.upgrade.document import Entry, document
+from torchmatrix.upgrade.pairs import Pair, Values
+from torchmatrix.upgrade.sorting import REGRESSED, SECONDS, Limits, Side, looks_slower, sort_pair
+
+# Four against four tell a change from chance, and twenty against twenty a rate of a quarter.
+_USUAL_RUNS, _WHERE_DIFFERENT, _WHERE_FLAKY, _TIMED_RUNS = 3, 4, 20, 3
+_OF_A_BISECT = ("verdict", "reason", "culprits", "together", "cleared", "confidence", "pin")
+
+
+class _Trials:
+    """Of every job, topped up in rounds."""
+
+    def __init__(self, plan: pipeline.Plan, run: Run, runner: Runner, progress: Progress) -> None:
+        self._plan = plan
+        self._run = run
+        self._runner = runner
+        self._progress = progress
+        self._positions = {id(job): position for position, job in enumerate(plan.jobs)}
+        self._findings, pending = runner.triage(plan.jobs)
+        self._execute(pending)
+
+    def side(self, job: Job | None) -> Side | None:
+        if job is None:
+            return None
+        position = self._positions[id(job)]
+        finding = self._findings[position]
+        return Side(
+            pipeline.result_of(self._plan, self._run, position, job, finding), finding.trials
+        )
+
+    def add(self, more: Sequence[tuple[Job, int]], alone: bool = False) -> None:
+        """That many more trials of each job that can run."""
+        pending = []
+        for job, number in more:
+            position = self._positions[id(job)]
+            trials, task = list(self._findings[position].trials), self._runner.task(job)
+            if number > 0 and not isinstance(task, Trial) and all(t.status.ran for t in trials):
+                pending.append(Pending(task, trials, len(trials) + number, [position], alone))
+        self._execute(pending)
+
+    def _execute(self, pending: Sequence[Pending]) -> None:
+        def deliver(findings: Mapping[int, Finding]) -> None:
+            for position, finding in findings.items():
+                self._findings[position] = finding
+                result = pipeline.result_of(
+                    self._plan, self._run, position, self._plan.jobs[position], finding
+                )
+                self._progress.finished(pipeline.announcement(result))
+
+        self._progress.expect(sum(len(entry.positions) for entry in pending))
+        self._runner.run(pending, deliver)
+
+
+def run_upgrade(
+    plan: pipeline.Plan,
+    pairs: Sequence[Pair],
+    ends: tuple[Values, Values],
+    limits: Limits,
+    bisect: bool,
+    store: Store,
+    progress: Progress,
+) -> Run:
+    """Run both sides, rerun what differs, and time alone what looks slower."""
+    pairs = [Pair(p.cell, _repeated(plan, p.before), _repeated(plan, p.after)) for p in pairs]
+    plan = dataclasses.replace(plan, jobs=[j for p in pairs for j in (p.before, p.after) if j])
+    record, runner = pipeline.start(plan, store, progress)
+    trials = _Trials(plan, record, runner, progress)
+
+    def both() -> list[list[tuple[Job, Side]]]:
+        jobs = ((pair.before, pair.after) for pair in pairs if pair.before and pair.after)
+        return [[(job, side) for job in two if (side := trials.side(job))] for two in jobs]
+
+    for _ in range(2):
+        trials.add(
+            [(job, _runs_needed(two) - side.result.runs) for two in both() for job, side in two]
+        )
+    slow = [two for two in both() if looks_slower(two[0][1], two[1][1], limits, crowded_too=True)]
+    trials.add(
+        [(job, _TIMED_RUNS - len(side.readings(SECONDS))) for two in slow for job, side in two],
+        alone=True,
+    )
+    entries = []
+    for pair in pairs:
+        before, after = trials.side(pair.before), trials.side(pair.after)
+        job = pair.after or pair.before
+        assert job
+        entry = Entry(job.workload.name, pair.cell, before, after, sort_pair(before, after, limits))
+        if bisect and entry.change.change == REGRESSED:
+            entry.bisect = _bisected(plan, pair, entry, store, progress)
+        entries.append(entry)
+    found = document(entries, [axes.label(end) for end in ends], record.device)
+    # Last, so that it and not one of its bisects is the latest run.
+    store.add_run(dataclasses.replace(record, upgrade=found))
+    store.add_results(
+        record.id, {n: side.result for n, job in enumerate(plan.jobs) if (side := trials.side(job))}
+    )
+    return store.run(record.id)
+
+
+def _repeated(plan: pipeline.Plan, job: Job | None) -> Job | None:
+    if job is None or plan.request.flags.repeat:
+        return job
+    workload = dataclasses.replace(job.workload, repeat=max(job.workload.repeat, _USUAL_RUNS))
+    return dataclasses.replace(job, workload=workload)
+
+
+def _runs_needed(two: Sequence[tuple[Job, Side]]) -> int:
+    statuses = {side.result.status for _, side in two}
+    if not all(status.ran for status in statuses):
+        return 0
+    return (
+        _WHERE_FLAKY if Status.FLAKY in statuses else _WHERE_DIFFERENT if len(statuses) > 1 else 0
+    )
+
+
+def _bisected(
+    plan: pipeline.Plan, pair: Pair, entry: Entry, store: Store, progress: Progress
+) -> dict[str, Any]:
+    assert pair.before and pair.after
+    workload = next(w for w in plan.matrix.workloads if w.name == entry.workload)
+    request = dataclasses.replace(
+        plan.request,
+        flags=dataclasses.replace(plan.request.flags, axes=(), cover=None, targets=()),
+        options=dataclasses.replace(plan.request.options, fresh=False),
+    )
+    matrix = dataclasses.replace(plan.matrix, axes={}, workloads=(workload,))
+    narrow = dataclasses.replace(plan, request=request, matrix=matrix, jobs=(), coverage=None)
+    over = next((shift.metric for shift in entry.change.shifts if shift.over), None)
+    progress.note(f"bisecting {entry.workload}")
+    try:
+        good, bad = (_exactly(narrow, job) for job in (pair.before, pair.after))
+        setups = prepare(narrow, SearchFlags(good, bad, metric=over), progress)
+        run = run_bisect(narrow, setups, store, progress)
+    except UsageError as error:
+        return {"id": None, "verdict": "inconclusive", "reason": error.message, "culprits": []}
+    return {"id": run.id, **{key: (run.bisect or {})[key] for key in _OF_A_BISECT}}
+
+
+def _exactly(plan: pipeline.Plan, job: Job) -> list[str]:
+    """As an end of a bisect. That dates dependencies by torch, so what today gave is pinned."""
+    recipe = job.outcome if isinstance(job.outcome, Recipe) else None
+    values = pipeline.exact_values(job, recipe)
+    if recipe and not recipe.own and job.wanted.as_of != plan.matrix.as_of:
+        with contextlib.suppress(UsageError):
+            values |= plan.files.pins({p.name: p.version for p in recipe.lock.packages}, values)
+    return [axes.assignment(axis, value) for axis, value in values.items()]

@@ -1,0 +1,69 @@
+"""Two stored runs, result by result."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from torchmatrix.errors import UsageError
+from torchmatrix.results import Result, Run
+from torchmatrix.spec import axes
+from torchmatrix.upgrade.document import Entry, document
+from torchmatrix.upgrade.sorting import Limits, Side, sort_pair
+
+
+def compare(before: Run, after: Run, limits: Limits) -> dict[str, Any]:
+    """An axis that has one value in each run, and not the same, is taken for what changed."""
+    for run in (before, after):
+        if run.bisect or run.upgrade:
+            raise UsageError(f"run {run.id} is not a plain run", "compare takes two of `run`")
+    named = axes.ordered({axis for run in (before, after) for r in run.results for axis in r.asked})
+    seen = [{a: {_value(r, a) for r in run.results} for a in named} for run in (before, after)]
+    varying = [axis for axis in named if any(len(values[axis]) > 1 for values in seen)]
+    changed = [a for a in named if a not in varying and seen[0][a] != seen[1][a]]
+    old, new = (
+        _by(run.results, lambda r: (r.workload, *(_value(r, a) for a in varying)))
+        for run in (before, after)
+    )
+    if not old.keys() & new.keys():
+        raise UsageError(f"runs {before.id} and {after.id} have no workload and cell in common")
+    entries = []
+    for key in {**old, **new}:
+        sides = [Side(results[key]) if key in results else None for results in (old, new)]
+        result = new.get(key) or old[key]
+        cell = {axis: value for axis in varying if (value := _value(result, axis))}
+        entries.append(
+            Entry(result.workload, cell, sides[0], sides[1], sort_pair(sides[0], sides[1], limits))
+        )
+    ends = [
+        ", ".join(
+            [
+                f"run {run.id}",
+                *_host(run, other),
+                *(f"{a}={v}" for a in changed for v in values[a] if v),
+            ]
+        )
+        for run, other, values in ((before, after, seen[0]), (after, before, seen[1]))
+    ]
+    found = document(entries, ends, after.device)
+    if len(after.results) < after.planned and found["verdict"] == "safe":
+        found["verdict"] = "incomplete"
+    return found
+
+
+def _value(result: Result, axis: str) -> str | None:
+    """As spelled, so that `latest` meets `latest`; but a range stands for several."""
+    if axis not in result.asked:
+        return None
+    spelled = axes.normal_value(axis, result.asked[axis])
+    return (
+        result.stack.get(axis) if axes.is_software(axis) and axes.is_specifier(spelled) else spelled
+    )
+
+
+def _by(results: Sequence[Result], key: Callable[[Result], Hashable]) -> dict[Hashable, Result]:
+    """Of two spellings of one cell, the one that went worse."""
+    return {key(r): r for r in sorted(results, key=lambda result: result.status.failed)}
+
+
+def _host(run: Run, other: Run) -> list[str]:
+    differing = (key for key in ("name", "kernel", "driver") if run.host[key] != other.host[key])
+    return [f"{'host' if key == 'name' else key} {run.host[key]}" for key in differing]
