@@ -1,6 +1,7 @@
 """Saying why a run failed: the kind of failure, and the line at its root."""
 
-from torchmatrix.diagnose.classify import Diagnosis, classify, examine, signal_name
+from torchmatrix.diagnose.classify import classify, examine, signal_name
+from torchmatrix.diagnose.diagnosis import Diagnosis
 from torchmatrix.diagnose.sameness import same_failure
 
 __all__ = ["Diagnosis", "classify", "examine", "same_failure", "signal_name"]

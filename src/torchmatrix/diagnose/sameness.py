@@ -6,7 +6,7 @@ In doubt they are not: a search then steps around a version, where it might have
 import re
 
 from torchmatrix import resources
-from torchmatrix.diagnose.classify import Diagnosis
+from torchmatrix.diagnose.diagnosis import Diagnosis
 
 _CLASS = re.compile(r"(?:\w+\.)*([A-Z]\w*)(?::\s*|$)")
 _INCIDENTAL = re.compile(

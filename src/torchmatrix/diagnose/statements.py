@@ -59,16 +59,22 @@ class _Speaker:
     quoting: bool = False
 
 
+def is_warning(line: str) -> bool:
+    """By its own words."""
+    return bool(_WARNING.search(line))
+
+
 class Statements:
     """It follows each rank by itself, since their tracebacks interleave."""
 
     def __init__(self) -> None:
         self._speakers: dict[int | None, _Speaker] = {}
+        self._mid_traceback: set[int | None] = set()
 
     @property
     def idle(self) -> bool:
-        """Whether no rank is in the middle of a traceback or a warning."""
-        return not self._speakers
+        """Whether no rank is in the middle of a traceback."""
+        return not self._mid_traceback
 
     def read(self, raw: str) -> Statement | None:
         """None for quoted source, a warning, or an exception that Python itself ignored."""
@@ -87,7 +93,12 @@ class Statements:
         if speaker.in_traceback or speaker.ignored or speaker.quoting:
             if len(self._speakers) >= _MOST_SPEAKERS:
                 self._speakers.clear()
+                self._mid_traceback.clear()
             self._speakers[rank] = speaker
+        if speaker.in_traceback or speaker.ignored:
+            self._mid_traceback.add(rank)
+        else:
+            self._mid_traceback.discard(rank)
         return statement
 
     @staticmethod
