@@ -20,6 +20,7 @@ class Candidate:
 
     run: Run
     results: dict[str, Result] = field(default_factory=dict)
+    regressed: set[str] = field(default_factory=set)
 
     @property
     def stack(self) -> dict[str, str]:
@@ -35,6 +36,10 @@ class Candidate:
                 return f"{name} was not run"
             if result.status is not Status.PASS:
                 return f"{name}: {result.status}, {result.root or result.reason}"
+            if wrong := [metric for metric, value in result.metrics.items() if value is None]:
+                return f"{name} passed, but its {wrong[0]} is not finite"
+            if name in self.regressed:
+                return f"{name} passed, but an upgrade to this stack found it regressed"
             if on_gpu and result.device != "gpu":
                 return f"{name} passed only on the CPU"
         versions: dict[str, str] = {}
@@ -63,6 +68,8 @@ def candidates(runs: Iterable[Run], constraints: Rule) -> tuple[list[Candidate],
     wanted: dict[str, None] = {}
     with_git = any(map(axes.is_git_axis, constraints.values))
     for run in runs:
+        changes = run.upgrade["changes"] if run.upgrade else ()
+        verdicts = {change["to_result"]: change["change"] for change in changes}
         for result in run.results:
             chosen = not constraints.workloads or result.workload in constraints.workloads
             says = result.status.ran or result.status is Status.INCOMPATIBLE
@@ -76,6 +83,9 @@ def candidates(runs: Iterable[Run], constraints: Rule) -> tuple[list[Candidate],
             key = (_identity(result), tuple(dict.fromkeys(run.host["gpus"])), run.host["driver"])
             candidate = found.setdefault(key, Candidate(run))
             candidate.run, candidate.results[name] = run, result
+            if result.id in verdicts:
+                candidate.regressed -= {name}
+                candidate.regressed |= {name} if verdicts[result.id] == "regressed" else set()
             # A workload that only Apex cells have is no demand on a stack without Apex.
             if (
                 with_git

@@ -71,6 +71,17 @@ def test_drift_and_slowdown_are_reported_and_can_be_limited(tm):
         )
     script(tm, "print('METRIC loss=' + ('1', 'nan')[v])")
     assert tm.json("upgrade", *ENDS, "my.py", code=1)["verdict"] == "regressed"
+    assert "reused from earlier trials" in tm("upgrade", *ENDS, "my.py", code=1).stdout
+    assert "not finite" in tm("newest", "env.V=1", code=1).stdout
+    assert "# Not torch=none" in tm("newest").stdout
+    script(tm, "v or print('METRIC loss=1')")
+    assert tm.json("upgrade", *ENDS, "my.py", code=1)["verdict"] == "incomplete"
+
+
+def test_a_new_failure_behind_an_old_one_is_not_safe(tm):
+    script(tm, "if sys.argv[1] == 'b': raise (KeyError('old'), ValueError('new'))[v]")
+    answer = tm.json("upgrade", *ENDS, "-aparam.w=a,b", "my.py", "{w}", code=1)
+    assert (answer["verdict"], "KeyError" in answer["changes"][0]["reason"]) == ("incomplete", True)
 
 
 def test_new_packages_are_todays_and_a_new_host_keeps_the_old_ones(tm, index):
@@ -139,6 +150,7 @@ def test_two_stored_runs_are_compared(tm):
     assert tm.json("compare", second, first)["verdict"] == "safe"
     assert tm.json("compare", first, part, code=1)["verdict"] == "incomplete"
     assert "env.V=1" in tm("compare", first, "latest", code=1).stdout
+    assert "--fresh" in tm("compare", second, part, code=1).stdout
 
 
 def test_the_newest_stack_that_passes_everything(tm, index):

@@ -65,6 +65,7 @@ def test_interleaved_ranks_give_the_root_its_rank_and_what_followed():
     assert [(each.kind, each.rank) for each in found.followed] == [("nccl-error", 0)]
 
 
+OLD_DRIVER = "UserWarning: The NVIDIA driver on your system is too old\n"
 OOM = "RuntimeError: CUDA out of memory. Tried to allocate 2 GiB\n"
 
 
@@ -80,8 +81,21 @@ OOM = "RuntimeError: CUDA out of memory. Tried to allocate 2 GiB\n"
         ("slurmstepd: error: *** JOB 7 CANCELLED AT noon DUE TO TIME LIMIT ***\n", "hang"),
         ("." * 300_000 + OOM, "gpu-oom"),
         ("Warmup ends; " + OOM, "gpu-oom"),
+        (
+            "ray.exceptions.OutOfMemoryError: killed due to the node running low on memory",
+            "host-oom",
+        ),
+        ("NCCL WARN Call to ibv_reg_mr failed with error Cannot allocate memory", "nccl-error"),
+        (f"{OLD_DRIVER}ValueError: no GPUs found!", "driver-too-old"),
+        (f"{OLD_DRIVER}KeyError: 'x'", "exception"),
+        (f"{OLD_DRIVER}step 1", "none"),
+        (
+            "RuntimeError: CUDA error: an illegal memory\naccess was encountered",
+            "illegal-memory-access",
+        ),
+        ("worker: exit code 0\n" * 9 + "worker: exit code 9\n", "unknown"),
     ],
-    ids=range(9),
+    ids=lambda value: value[-30:],
 )
 def test_what_was_survived_and_what_was_not(log, kind):
     assert diagnosed(log.encode()).kind == kind
@@ -118,7 +132,7 @@ def test_rules_of_ones_own_come_first(tmp_path):
     (path := tmp_path / "rules.toml").write_text(
         "[[rule]]\nkind = 'bad-shard'\npattern = 'shard \\d+ is short'\nnext = 'Copy it again.'"
     )
-    found = examine([f"shard 7 is short\n{OOM}"], load_rules(path))
+    found = examine([f"WARNING: shard 7 is short\n{OOM}"], load_rules(path))
     assert (found.kind, found.next_step, found.followed[0].kind) == (
         "bad-shard",
         "Copy it again.",

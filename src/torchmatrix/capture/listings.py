@@ -27,6 +27,7 @@ _WHEEL = re.compile(
     rf"(?:^|/)(?P<name>\w+)-{_VERSION}(?:-\d\w*)?-(?:cp3(?P<minor>\d+)|py\d)[\w.-]*\.whl"
 )
 _APEX = re.compile(r"git\+\S+@(?P<commit>[0-9a-f]{7,40})\b")
+_NOT_ON_PIP = ("cuda", "cudnn", "nccl", "gcc", "glibc", "ubuntu", "centos", "debian", "magma")
 _CONDA_TORCH = ("pytorch", "pytorch-nightly", "pytorch-cpu")
 
 
@@ -60,7 +61,9 @@ def rows(lines: Sequence[str]) -> Iterator[Row]:
             conda = found.re in _CONDA
             build = (found["build"] or "") if conda else None
             by = f"the {'conda' if conda else 'pip'} package on {source}"
-            if not re.fullmatch(r"[A-Z]+(_[A-Z]+)+", found["name"]):
+            # Variables, and prose such as "- CUDA 11.3", look like rows too.
+            prose = not conda and found["name"].lower() in _NOT_ON_PIP
+            if not prose and not re.fullmatch(r"[A-Z]+(_[A-Z]+)+", found["name"]):
                 yield Row(canonicalize_name(found["name"]), found["version"], by, build)
 
 

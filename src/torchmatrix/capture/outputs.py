@@ -11,18 +11,22 @@ _TORCH = r"v?(\d+\.\d+\.\d+(?:[\w+.]*\w)?)"
 _GIVES = r"""[^\d\n]{1,24}"""
 # The component, its pattern, what to call the source, and its weight.
 _PATTERNS = [
-    ("torch", rf"^PyTorch version ?: *{_TORCH}", "collect_env", Weight.LOADED),
+    ("torch", rf"^PyTorch version *: *{_TORCH}", "collect_env", Weight.LOADED),
     ("torch", rf"torch\.__version__{_GIVES}{_TORCH}", "torch.__version__", Weight.LOADED),
-    ("cuda", rf"CUDA used to build PyTorch ?: *{_DOTTED}", "collect_env", Weight.LOADED),
+    ("cuda", rf"CUDA used to build PyTorch *: *{_DOTTED}", "collect_env", Weight.LOADED),
     ("cuda", rf"torch\.version\.cuda{_GIVES}{_DOTTED}", "torch.version.cuda", Weight.LOADED),
+    ("cuda", rf"^- CUDA Runtime {_DOTTED}", "torch's build settings", Weight.LISTED),
+    ("cudnn", rf"^- CuDNN {_DOTTED}", "torch's build settings", Weight.LISTED),
+    ("cuda", rf"CUDA/cuDNN version: *(?:CUDA )?{_DOTTED}", "the form", Weight.PROSE),
+    ("cudnn", rf"CUDA/cuDNN version:[^/]*/ *(?:cuDNN )?v?{_DOTTED}", "the form", Weight.PROSE),
     ("cuda", rf"NCCL version \d\.[\d.]+\+cuda{_DOTTED}", "NCCL's banner", Weight.BESIDE),
-    ("cuda", rf"CUDA runtime version ?: *{_DOTTED}", "the system's nvcc", Weight.BESIDE),
+    ("cuda", rf"CUDA runtime version *: *{_DOTTED}", "the system's nvcc", Weight.BESIDE),
     ("cuda", rf"compilation tools, release {_DOTTED}", "the system's nvcc", Weight.BESIDE),
     ("cudnn", rf"cudnn\.version\(\){_GIVES}(\d{{4,5}})\b", "the loaded library", Weight.LOADED),
     ("cudnn", rf"cudnn(?:_version)?\.h\b[^.]{{0,60}}? {_DOTTED}", "the header", Weight.BESIDE),
     ("nccl", r"NCCL version (\d\.\d+\.\d+)\+cuda", "NCCL's banner", Weight.LOADED),
     ("nccl", r"NCCL version (\d\.\d+\.\d+)\b(?!\+)", "torch's message", Weight.PROSE),
-    ("python", rf"^Python version ?: *{_DOTTED}", "collect_env", Weight.LOADED),
+    ("python", rf"^Python version *: *{_DOTTED}", "collect_env", Weight.LOADED),
     (
         "python",
         r"/lib/python(3\.\d+)/(?:site|dist)-packages/torch/",
@@ -31,7 +35,7 @@ _PATTERNS = [
     ),
     ("glibc", rf"ldd \([^)]*\) {_DOTTED}", "ldd", Weight.LOADED),
     ("glibc", r"\bglibc-(2\.\d+)-\d+\.(?:el|fc|amzn)", "its package", Weight.LISTED),
-    ("driver", r"(?i:driver version) ?: *(\d{3}(?:\.\d+)+)", "the driver", Weight.LOADED),
+    ("driver", r"(?i:driver version) *: *(\d{3}(?:\.\d+)+)", "the driver", Weight.LOADED),
     ("driver", r"NVRM version:.*? (\d{3}(?:\.\d+)+)", "the driver", Weight.LOADED),
 ]
 _SYSTEM = [
@@ -50,7 +54,7 @@ def facts(lines: Sequence[str], links_system: bool) -> Iterator[Fact]:
     patterns = [*_PATTERNS, *((name, p, source, system) for name, p, source in _SYSTEM)]
     compiled = [(name, re.compile(p), source, weight) for name, p, source, weight in patterns]
     # Before 3.8, Python reports the glibc that it was built against.
-    old_python = any(re.match(r"\s*Python version ?: *(2\.|3\.[0-7]\b)", line) for line in lines)
+    old_python = any(re.match(r"\s*Python version *: *(2\.|3\.[0-7]\b)", line) for line in lines)
     for number, whole in enumerate(lines, 1):
         line = whole.strip()[:2000]
         if line.startswith(">>>") and number < len(lines):
@@ -62,7 +66,7 @@ def facts(lines: Sequence[str], links_system: bool) -> Iterator[Fact]:
                 yield from with_variant(
                     Fact(component, value, f"{source} on line {number}", weight)
                 )
-        libc = re.search(r"(?:Libc version ?: *glibc-|-with-glibc)(2\.\d+)", line)
+        libc = re.search(r"(?:Libc version *: *glibc-|-with-glibc)(2\.\d+)", line)
         if libc and not old_python and (libc[0].startswith("Libc") or int(libc[1][2:]) > 10):
             yield Fact("glibc", libc[1], f"Python's report on line {number}", Weight.LISTED)
     header = [

@@ -9,7 +9,7 @@ from torchmatrix.spec import axes
 from torchmatrix.text import printable
 
 _NVIDIA = ("cuda", "cudnn", "nccl")
-_ROCM = re.compile(r"torch\S*[ =:]+\S*\+rocm|ROCM used to build PyTorch ?: *\d", re.IGNORECASE)
+_ROCM = re.compile(r"torch\S*[ =:]+\S*\+rocm|ROCM used to build PyTorch *: *\d", re.IGNORECASE)
 
 
 def read(text: str) -> Captured:

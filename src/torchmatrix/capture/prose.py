@@ -27,7 +27,8 @@ _MENTIONS = {
 _NOT_NOW = re.compile(
     r"(?i)\?$|\b(ran|worked|works|fine|used to|was|were|had|previous\w*|before|until|earlier|old\w*"
     r"|would|could|should|might|if|try|tried|plan\w*|want\w*|requires?|needs?|supports?|since|fixed"
-    r"|or (later|newer|higher)|instead|nvidia-smi|nvcc|colleague|other (machine|node|server)s?)\b"
+    r"|or (later|newer|higher)|instead|nvidia-smi|nvcc|colleague|install"
+    r"|other (machine|node|server)s?)\b"
     r"|Error\b|Warning\b|runtime version|Driver Version|NCCL version"
 )
 _UPGRADE = re.compile(r"(?i)\bfrom .{1,60}? to ")
@@ -35,7 +36,7 @@ _UPGRADE = re.compile(r"(?i)\bfrom .{1,60}? to ")
 
 def facts(lines: Sequence[str]) -> Iterator[Fact]:
     """A sentence that tells of the past, of a wish or of another machine establishes nothing."""
-    lines = ["" if re.match(r"\s*# *- ", line) else line for line in lines]
+    lines = ["" if re.match(r"\s*# *(- |[\w.-]+ ?[=<>])", line) else line for line in lines]
     text = "\n".join(line.strip().replace("**", "").replace("`", "")[:2000] for line in lines)
     # A line break ends a sentence unless the text was wrapped there.
     start, number = 0, 1

@@ -38,7 +38,12 @@ def render_run(run: "Run", store: "Store", style: str, to_screen: bool = True) -
         return render_blocks(bisect.blocks(run), style, to_screen)
     if run.upgrade:
         locks = (result.lock for result in run.results)
-        closing = [*summary.heading(run), *filter(None, [run.coverage]), *summary.policy(locks)]
+        closing = [
+            *summary.heading(run),
+            *filter(None, [run.coverage]),
+            *summary.policy(locks),
+            *summary.reuse(run),
+        ]
         return render_blocks(upgrade.blocks(run.upgrade, closing), style, to_screen)
     if style == "markdown":
         return markdown.render(run)

@@ -1,12 +1,13 @@
 """The classifier. Its rules, and how they rank, are in `data/failures.toml`."""
 
 import dataclasses
+import re
 import signal as signals
 from collections.abc import Iterable, Sequence
 
 from torchmatrix.diagnose.diagnosis import Diagnosis
 from torchmatrix.diagnose.reader import RAISED, Finding, Reader
-from torchmatrix.diagnose.rules import BLOCKED, FOLLOWS, VAGUE, Rule
+from torchmatrix.diagnose.rules import BLOCKED, FOLLOWS, SYMPTOM, VAGUE, Rule
 from torchmatrix.text import one_line
 
 NONE = "none"
@@ -17,7 +18,7 @@ _MOST_FOLLOWED = 8
 def classify(log: Iterable[str], code: int | None = None, own: Sequence[Rule] = ()) -> Diagnosis:
     """Diagnose a run that is known to have failed. A negative `code` is a signal."""
     reader = _read(log, own)
-    findings = [f for f in reader.findings.values() if f.level < BLOCKED]
+    findings = [f for f in _findings(reader) if f.level < BLOCKED]
     if signalled := _signal(code):
         # An abort is how C++ ends on an exception, and the exception says more.
         level = RAISED + (0.1 if code == -signals.SIGABRT else -0.1)
@@ -28,9 +29,10 @@ def classify(log: Iterable[str], code: int | None = None, own: Sequence[Rule] = 
 def examine(log: Iterable[str], own: Sequence[Rule] = ()) -> Diagnosis:
     """Diagnose a log of a run that may have gone well."""
     reader = _read(log, own)
-    findings = list(reader.findings.values())
+    findings = _findings(reader)
     survived = reader.ended_well and reader.steps_since >= _STEPS_TO_SURVIVE
-    harmless = (f.recovered or (reader.ended_well and f.level == VAGUE) for f in findings)
+    went_on = reader.ended_well or reader.steps_since >= _STEPS_TO_SURVIVE
+    harmless = (f.recovered or (went_on and f.level == VAGUE) for f in findings)
     if survived or all(harmless):
         return Diagnosis(NONE, "")
     return _root(findings) or Diagnosis(NONE, "")
@@ -42,6 +44,15 @@ def _read(log: Iterable[str], own: Sequence[Rule]) -> Reader:
         reader.feed(block)
     reader.finish()
     return reader
+
+
+def _findings(reader: Reader) -> list[Finding]:
+    """With a warning about the driver or the build, if the GPU then turned out to be unusable."""
+    findings = list(reader.findings.values())
+    raised = (f for f in findings if SYMPTOM <= f.level <= RAISED and not f.recovered)
+    if reader.warned and any(re.search(r"(?i)gpu|cuda", f.diagnosis.root) for f in raised):
+        findings.append(Finding(SYMPTOM - 0.5, reader.warned, 0))
+    return findings
 
 
 def _root(findings: list[Finding]) -> Diagnosis | None:

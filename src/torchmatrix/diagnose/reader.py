@@ -1,12 +1,13 @@
 """One pass over a log, in bounded memory, for the lines that could be its root."""
 
+import dataclasses
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from torchmatrix import resources
 from torchmatrix.diagnose.diagnosis import Diagnosis
-from torchmatrix.diagnose.rules import FOLLOWS, SYMPTOM, Rule, built_in, phrases
+from torchmatrix.diagnose.rules import CAUSE, FOLLOWS, SYMPTOM, Rule, built_in, phrases
 from torchmatrix.diagnose.statements import Statement, Statements, is_warning
 from torchmatrix.text import one_line
 
@@ -49,6 +50,8 @@ class Reader:
         self.findings: dict[tuple[object, ...], Finding] = {}
         self._harmless: dict[bytes, bool] = {}
         self._passed_over: str | None = None
+        self._warned_kinds = resources.data("failures")["phrases"]["warned"]
+        self.warned: Diagnosis | None = None
         self.last = ""
         self.steps_since = 0
         self.ended_well = False
@@ -119,6 +122,17 @@ class Reader:
         """Whether it is harmless wherever it stands."""
         if statement := self._statements.read(line):
             return self._consider(statement, suspects)
+        if self._own and is_warning(line):
+            own = self._finding(Statement(line.strip()[:2000], None, False), suspect=False)
+            if own and own.diagnosis.rule:
+                self._count += 1
+                self.findings.setdefault((own.level, own.diagnosis.kind, False), own)
+                return False
+        if not self.warned and is_warning(line):
+            found = self._finding(Statement(line.strip()[:2000], None, False), suspect=True)
+            self.warned = (
+                found.diagnosis if found and found.diagnosis.kind in self._warned_kinds else None
+            )
         if self._latest and phrases("recovery").search(line[:500]):
             self._settle(recovered=True)
         elif self._latest and self._lines - (self._latest.diagnosis.line or 0) > _LAST_LINES:
@@ -130,6 +144,8 @@ class Reader:
         self.last = text = statement.text
         lower = text.lower()
         finding = self._finding(statement, any(word in lower for word in suspects))
+        if not finding:
+            self._unwrap(statement)
         if finding:
             self._settle(recovered=False)
             self._latest, self.steps_since, self.ended_well = finding, 0, False
@@ -142,6 +158,23 @@ class Reader:
         elif self._latest and self._count - self._latest.statement >= _LINES_TO_RECOVER:
             self._settle(recovered=False)
         return finding is None
+
+    def _unwrap(self, statement: Statement) -> None:
+        """A terminal or rich may have broken an exception's message over two lines."""
+        latest = self._latest
+        if (
+            not latest
+            or latest.statement != self._count - 1
+            or not SYMPTOM <= latest.level <= RAISED
+        ):
+            return
+        first = latest.diagnosis
+        joined = self._finding(Statement(f"{first.root} {statement.text}", first.rank, False), True)
+        if joined and joined.level == CAUSE and statement.rank in (None, first.rank):
+            latest.level, latest.diagnosis = (
+                CAUSE,
+                dataclasses.replace(joined.diagnosis, line=first.line),
+            )
 
     def _settle(self, recovered: bool) -> None:
         """Once it is known whether the lines after the latest finding say that it was handled."""

@@ -47,7 +47,8 @@ def _encoding(start: bytes, name: str) -> str:
     even, odd = (start[first:512:2].count(0) for first in (0, 1))
     if max(even, odd) > len(start[:512]) / 3 and min(even, odd) < max(even, odd) / 4:
         return "utf-16-le" if odd > even else "utf-16-be"
-    if start.startswith(
+    controls = sum(byte < 7 or 13 < byte < 27 for byte in start[:4096].strip(b"\0") if byte)
+    if controls > len(start[:4096]) / 25 or start.startswith(
         (b"\x7fELF", b"PK\x03\x04", b"\x89PNG", b"BZh9", b"\xfd7zXZ", b"(\xb5/\xfd")
     ):
         raise UsageError(f"{name} is not text", "give a plain or gzipped log")

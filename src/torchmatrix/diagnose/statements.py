@@ -31,6 +31,7 @@ _RANK = re.compile(
 _WARNING_LEVEL = re.compile(r"\bWARN(ING)?\b|(^|\[)W(\d{3,4}| )")
 _WARNING = re.compile(
     r"\b\w*Warning\b(: |$)|^\s*(?i:warning|warn|hint|note|tip)\b"
+    r"|is not compatible with the current PyTorch"
     r"|^W(\d{4})? |NCCL INFO|\bwarning( #[\w-]+)?: "
 )
 _SOURCE = re.compile(

@@ -14,7 +14,9 @@ _MOST_REJECTED = 5
 
 
 def document(ranked: Sequence[Candidate], wanted: Sequence[str], on_gpu: bool) -> dict[str, Any]:
-    """`stack` is None if none passes. `rejected` has the newer ones, each with the reason."""
+    """`stack` is None if none passes. `rejected` has newer ones, and its own failures under
+    other conditions, each with the reason.
+    """
     found: dict[str, Any] = {
         "format": FORMAT,
         "stack": None,
@@ -28,6 +30,13 @@ def document(ranked: Sequence[Candidate], wanted: Sequence[str], on_gpu: bool) -
             continue
         results = [candidate.results[name] for name in wanted]
         packages = [p for p in candidate.packages(wanted) if p.kind != "project"]
+        same = (
+            c for c in ranked[ranked.index(candidate) + 1 :] if _software(c) == _software(candidate)
+        )
+        reasons = (
+            (c.stack, c.objection([n for n in wanted if n in c.results], False)) for c in same
+        )
+        found["rejected"][:0] = [{"stack": stack, "reason": why} for stack, why in reasons if why]
         return found | {
             "stack": candidate.stack,
             "pins": [f"{package.name}=={package.version}" for package in packages],
@@ -40,10 +49,15 @@ def document(ranked: Sequence[Candidate], wanted: Sequence[str], on_gpu: bool) -
     return found
 
 
+def _software(candidate: Candidate) -> dict[str, str]:
+    return {axis: value for axis, value in candidate.stack.items() if axes.is_software(axis)}
+
+
 def render(found: Mapping[str, Any]) -> str:
     """Ready for `pip install --no-deps -r`."""
     if found["stack"] is None:
-        said = ["No stored stack under these constraints passes everything."]
+        what = "passes everything" if found["rejected"] else "was tested"
+        said = [f"No stored stack under these constraints {what}."]
     else:
         warning = "" if found["device"] == "gpu" else ", which says nothing of the GPU path"
         where = f"{found['host']['name']}, {found['date'][:10]}"
@@ -54,7 +68,7 @@ def render(found: Mapping[str, Any]) -> str:
             f"Install into Python {found['stack']['python']} with: pip install --no-deps -r FILE",
         ]
     for each in found["rejected"][:_MOST_REJECTED]:
-        shown = {a: v for a, v in each["stack"].items() if a not in ("nccl", "pkg.numpy", "python")}
+        shown = {a: v for a, v in each["stack"].items() if a != "nccl"}
         said.append(f"Not {axes.label(shown)}: {each['reason']}")
     lines = [f"# {one_line(line).rstrip(chr(92))}" for line in said]
     for origin in found.get("origins", ()):

@@ -1,7 +1,7 @@
 """The words around a run's table."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from torchmatrix.resolve.lock import Lock
 from torchmatrix.results import Result, Run, Status
@@ -54,6 +54,19 @@ def _cut(lock: Lock) -> str:
     return f"{name} is commit {str(lock.nightly_commit)[:12]} of the nightly branch."
 
 
+def reuse(run: Run, marked: bool = False) -> Iterator[str]:
+    """What was not really tested by this run. `marked` says that a table has a * on each."""
+    if reused := [result for result in run.results if result.status.ran and result.reused]:
+        since = min(result.date for result in reused)[:10]
+        some = ("* marks the " if marked else "") + count(len(reused), "result")
+        which = some if is_mixed(run) else "Every result that ran is"
+        yield f"{which} reused from earlier trials, the oldest of {since}; --fresh reruns."
+        if run.runtime == "process":
+            yield "A change to a file outside the workload's folder counts only with --input."
+    if any(r.lock and r.lock.as_of and r.stack.get("image", "none") != "none" for r in run.results):
+        yield "An image served only as the base: its own Python and packages were not tested."
+
+
 def closing(run: Run) -> list[str]:
     """The key to the marks, the policy and the counts. The last line is about GPUs."""
     results = run.results
@@ -61,18 +74,7 @@ def closing(run: Run) -> list[str]:
     lines = [*filter(None, [run.coverage]), *policy(result.lock for result in results)]
     if any(result.tier == "reduced" and result.status is Status.PASS for result in results):
         lines.append("~ ran on fewer GPUs than the failure that it looks for needs.")
-    if reused := [result for result in ran if result.reused]:
-        since = min(result.date for result in reused)[:10]
-        which = (
-            f"* marks the {count(len(reused), 'result')}"
-            if is_mixed(run)
-            else "Every result that ran is"
-        )
-        lines.append(f"{which} reused from earlier trials, the oldest of {since}; --fresh reruns.")
-        if run.runtime == "process":
-            lines.append(
-                "A change to a file outside the workload's folder counts only with --input."
-            )
+    lines += reuse(run, marked=True)
     if len(results) < run.planned:
         lines.append(
             f"Unfinished: {run.planned - len(results)} of {run.planned} results are missing."

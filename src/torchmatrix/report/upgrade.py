@@ -50,7 +50,7 @@ def _notes(change: Document) -> Iterator[str]:
         change["kind"]
         and f"{'was ' if change['to'] == 'pass' else ''}{change['kind']}: {change['root']}"
     )
-    if said := "; ".join(filter(None, [failure, change["reason"]])):
+    if said := "; ".join(part.rstrip(".") for part in (failure, change["reason"]) if part):
         yield said
     if change["drift"]:
         yield "; ".join(map(_shift, change["drift"]))
@@ -64,7 +64,7 @@ def _notes(change: Document) -> Iterator[str]:
 def _shift(shift: Document) -> str:
     old, new = shift["from"], shift["to"]
     words = ["not finite" if value is None else f"{value:.7g}" for value in (old, new)]
-    share = f" ({100 * (new - old) / abs(old):+.3g}%)" if old and new is not None else ""
+    share = f" ({100 * (new - old) / abs(old):+,.5g}%)" if old and new is not None else ""
     what = "slower: seconds" if shift["metric"] == "seconds" else f"drift: {shift['metric']}"
     return f"{what} {words[0]} to {words[1]}{share}"
 

@@ -224,7 +224,7 @@ class Locker:
     ) -> tuple[datetime.date | None, str]:
         """The last day whose uploads count, or None for no limit, and the rule in words."""
         if as_of == TODAY:
-            return None, "today, as asked"
+            return None, "today"
         if as_of and (not requirements or any(map(self._first_date, requirements))):
             return datetime.date.fromisoformat(as_of), f"{as_of}, as asked"
         if torch and torch.date:

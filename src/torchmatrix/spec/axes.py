@@ -246,4 +246,10 @@ def assignment(axis: str, value: str) -> str:
 
 def label(cell: Mapping[str, str]) -> str:
     """A cell in words, as its definition spells it."""
-    return ", ".join(f"{axis}={value}" for axis, value in cell.items()) or "default"
+    return (
+        ", ".join(
+            f"{axis}={value.removeprefix('==') if is_version_axis(axis) else value}"
+            for axis, value in cell.items()
+        )
+        or "default"
+    )

@@ -101,7 +101,8 @@ def run_upgrade(
         job = pair.after or pair.before
         assert job
         entry = Entry(job.workload.name, pair.cell, before, after, sort_pair(before, after, limits))
-        if bisect and entry.change.change == REGRESSED:
+        # A search needs a side that never fails.
+        if bisect and entry.change.change == REGRESSED and before and not before.result.failures:
             entry.bisect = _bisected(plan, pair, entry, store, progress)
         entries.append(entry)
     found = document(entries, [axes.label(end) for end in ends], record.device)

@@ -7,7 +7,7 @@ from torchmatrix.errors import UsageError
 from torchmatrix.results import Result, Run
 from torchmatrix.spec import axes
 from torchmatrix.upgrade.document import Entry, document
-from torchmatrix.upgrade.sorting import Limits, Side, sort_pair
+from torchmatrix.upgrade.sorting import NOT_TESTED, Change, Limits, Side, sort_pair
 
 
 def compare(before: Run, after: Run, limits: Limits) -> dict[str, Any]:
@@ -30,13 +30,14 @@ def compare(before: Run, after: Run, limits: Limits) -> dict[str, Any]:
         sides = [Side(results[key]) if key in results else None for results in (old, new)]
         result = new.get(key) or old[key]
         cell = {axis: value for axis in varying if (value := _value(result, axis))}
-        entries.append(
-            Entry(result.workload, cell, sides[0], sides[1], sort_pair(sides[0], sides[1], limits))
-        )
+        change = sort_pair(sides[0], sides[1], limits)
+        if key in old and key in new and result.log and old[key].log == result.log:
+            change = Change(NOT_TESTED, "the later run reused earlier trials; run it with --fresh")
+        entries.append(Entry(result.workload, cell, sides[0], sides[1], change))
     ends = [
         ", ".join(
             [
-                f"run {run.id}",
+                f"run {run.id} of {run.date[:16].replace('T', ' ')}",
                 *_host(run, other),
                 *(f"{a}={v}" for a in changed for v in values[a] if v),
             ]

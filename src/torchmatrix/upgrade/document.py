@@ -64,7 +64,7 @@ def _change(entry: Entry) -> dict[str, Any]:
         "to_result": new and new.id,
         "kind": bad and bad.kind,
         "root": bad and (bad.root or bad.reason),
-        "reason": entry.change.reason,
+        "reason": entry.change.reason or (new.reason if new and new.stacks else None),
         "drift": [
             {"metric": s.metric, "from": s.before, "to": s.after, "over": s.over}
             for s in entry.change.shifts

@@ -114,7 +114,8 @@ def pairs_of(plan: Plan, old: Values, new: Values) -> tuple[list[Pair], str | No
         p.before and p.after and p.before.stack == p.after.stack and p.before.asked == p.after.asked
         for p in pairs
     ):
-        raise UsageError(f"--from and --to are the same stack: {axes.label(new)}")
+        tip = "a stack file pins only the packages that a workload requires"
+        raise UsageError(f"--from and --to are the same stack: {axes.label(new)}", tip)
     return pairs, coverage
 
 

@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from torchmatrix.diagnose import Diagnosis, same_failure
 from torchmatrix.results import Result, Status, Trial
 from torchmatrix.search.question import Tolerance
 from torchmatrix.units import count
@@ -54,7 +55,7 @@ class Shift:
 
 @dataclass(frozen=True)
 class Change:
-    """`doubtful` is for a flake that may be new, which no verdict can call safe."""
+    """`doubtful` is for a failure that may be new, which no verdict can call safe."""
 
     change: str
     reason: str | None = None
@@ -77,7 +78,7 @@ def sort_pair(before: Side | None, after: Side | None, limits: Limits) -> Change
             return Change(REGRESSED)
         if new.status is Status.FLAKY:
             return Change(FLAKY, f"failed {new.failures} of {count(new.runs, 'run')}")
-        return Change(STILL_FAILING, None if old.kind == new.kind else f"before, it was {old.kind}")
+        return _still_failing(old, new)
     if old.status is not Status.PASS:
         return Change(FIXED)
     if old.device == "gpu" and new.device != "gpu":
@@ -87,8 +88,19 @@ def sort_pair(before: Side | None, after: Side | None, limits: Limits) -> Change
         )
     shifts = list(_shifts(before, after, limits))
     if over := [shift.metric for shift in shifts if shift.over]:
-        return Change(REGRESSED, f"it passes, but {', '.join(over)} went beyond the limit", shifts)
+        return Change(REGRESSED, f"it passes, but its {', '.join(over)} is not acceptable", shifts)
+    if gone := [name for name in old.metrics if name not in new.metrics]:
+        return Change(NOT_TESTED, f"it passes, but no longer reports {', '.join(gone)}", shifts)
     return Change(UNCHANGED, shifts=shifts)
+
+
+def _still_failing(old: Result, new: Result) -> Change:
+    """A new failure can hide behind an old one."""
+    before, after = (Diagnosis(str(r.kind), r.root or r.reason or "") for r in (old, new))
+    if not same_failure(before, after):
+        reason = f"it fails differently; before, {before.kind}: {before.root}"
+        return Change(STILL_FAILING, reason, doubtful=True)
+    return Change(STILL_FAILING, f"in all of {count(new.runs, 'run')}" if new.runs else None)
 
 
 def _flaky(old: Result, new: Result) -> Change:
