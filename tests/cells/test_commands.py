@@ -152,7 +152,7 @@ def test_nox_lists_the_cells_with_nothing_but_nox_and_no_network():
     names = re.findall(r"^[*-] (.+?) ->", listed.stdout, re.MULTILINE)
     assert {"matrix", "report", "tests", "lint", "cell(torch=1.12.1, glibc=2.17)"} <= set(names)
     assert "cell(torch=2.6.0, glibc=2.28, cudnn=9.5)" in names
-    assert sum(name.startswith("cell(") for name in names) == 10
+    assert sum(name.startswith("cell(") for name in names) == 12
 
 
 def test_the_wheel_runs_its_bundled_definition_outside_the_checkout(tm, tmp_path):

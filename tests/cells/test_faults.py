@@ -115,7 +115,7 @@ def test_a_workload_that_meets_a_full_disk_is_an_error_not_a_failure(tm, small_d
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_an_interrupt_leaves_nothing_running_and_keeps_what_finished(tm, request, runtime, number):
     mark = f"600.{secrets.randbelow(10**9)}"
-    arguments = ("--run", "sleep {time}", *BARE, runtime, "-j1")
+    arguments = ("--run", "sleep {time}", *BARE, runtime, "-j2")
     with tm.start("run", *arguments, f"-aparam.time=0,{mark}") as process:
         try:
             wait_until(lambda: processes_with(mark) and list(tm.folder.glob("results/*/logs/*")))

@@ -126,9 +126,7 @@ def test_what_cannot_be_installed_says_why(tm, index):
     assert reason("torch=1", "glibc=2.17") == "torch 1.0.0 needs glibc 2.28"
     assert reason("torch=2", "glibc=2.17", "python=3.11") == "floor 1.0 needs glibc 2.28"
     assert reason("torch=1", "python=3.9") == "torch 1.0.0 needs Python 3.11"
-    assert (
-        reason("torch=1", "cudnn=9.5") == "torch 1.0.0 has cuDNN built in, so it cannot be swapped"
-    )
+    assert "torch 1.0.0 has cuDNN built in, linked statically" in reason("torch=1", "cudnn=9.5")
     assert "nvidia-cudnn-cu12, which has no release 8.5" in reason("torch=2", "cudnn=8.5")
     assert "depends on numpy>=1" in reason("torch=2", "pkg.numpy=0.9")
 

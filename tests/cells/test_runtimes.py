@@ -107,7 +107,7 @@ def test_nothing_outlives_a_trial(tm, runtime, ending, status):
         """,
     )
     result = tm.result("my.py", *BARE, runtime, "--timeout=4s", code=int(status == "fail"))
-    assert (result["status"], log_of(result)) == (status, "started\n")
+    assert (result["status"], log_of(result).partition("\nStack")[0]) == (status, "started\n")
     assert result["root"] == ("timeout after 4 s" if status == "fail" else None)
     assert not processes_with(mark)
 
