@@ -1,7 +1,9 @@
 import contextlib
 import functools
+import gc
 import os
 import secrets
+import warnings
 
 import pytest
 from driver import Driver
@@ -20,11 +22,15 @@ os.environ.setdefault("TORCHMATRIX_CACHE_BUDGET", "25G")
 
 @functools.cache
 def _engine_problem():
-    try:
-        engine.connect().close()
-    except EngineError as error:
-        return error.message
-    return None
+    problem = None
+    # The SDK leaves its socket open when it cannot connect.
+    with warnings.catch_warnings(action="ignore", category=ResourceWarning):
+        try:
+            engine.connect().close()
+        except EngineError as error:
+            problem = error.message
+        gc.collect()
+    return problem
 
 
 @pytest.fixture

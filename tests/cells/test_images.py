@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from driver import BARE, culprits, statuses
+from driver import BARE, culprits, log_of, statuses
 
 IMPORT = ("--run", "python -c 'import torch'")
 BUG = "raise RuntimeError('the kernel is wrong')"
@@ -90,17 +90,19 @@ def environment(tm, name, version, code=""):
     (site / "torch").mkdir()
     (site / "torch/version.py").write_text(f"__version__ = {version!r}\ncuda = '12.6'")
     (site / "torch/__init__.py").write_text(f"from .version import __version__\n{code}")
-    (site / "sitecustomize.py").write_text("import sys\nsys.customized = True")
+    (site / "sitecustomize.py").write_text("")
     return folder
 
 
 def test_an_existing_environment_is_tested_as_it_is(tm):
     folder = environment(tm, "my env", "2.6.0a0+ecf3bae.nv25.1")
+    script = tm.write("my.py", "import sys, torch\nprint(sys.modules['sitecustomize'].__file__)")
+    directly = subprocess.check_output([folder / "bin/python", "-B", script], text=True)
     before = sorted(folder.rglob("*"))
-    tm.write("my.py", "import sys, torch\nassert sys.customized")
     arguments = ("my.py", f"-apython={folder}/bin/python")
     result = tm.result(*arguments)
     assert (result["stack"]["torch"], result["runtime"]) == ("2.6.0a0", "process")
+    assert log_of(result) == directly
     assert tm.repeated(result)["stack"] == result["stack"]
     assert sorted(folder.rglob("*")) == before
     assert tm.result(*arguments, "--requires=six", code=1)["status"] == "skipped"

@@ -71,15 +71,22 @@ def _unpack(glibc: Glibc, sources: Sources, read_image: ImageReader, folder: Pat
 
 
 def extract_inside(archive: tarfile.TarFile, folder: Path) -> None:
-    """Unpack an archive, less the links and files that would lead outside the folder."""
+    """Unpack an archive, less the links and files that would lead outside the folder.
 
-    def inside(member: tarfile.TarInfo, destination: str) -> tarfile.TarInfo | None:
-        try:
-            return tarfile.data_filter(member, destination)
-        except tarfile.FilterError:
-            return None
-
-    archive.extractall(folder, filter=inside)
+    By hand, since Debian 12's Python 3.11.2 has no extraction filters.
+    """
+    root = folder.resolve()
+    for member in archive:
+        path = root / member.name.lstrip("/")
+        link = (path.parent if member.issym() else root) / member.linkname
+        if not all(each.resolve().is_relative_to(root) for each in (path, link)):
+            continue
+        (path if member.isdir() else path.parent).mkdir(parents=True, exist_ok=True)
+        if member.issym() and not path.is_symlink() and not path.exists():
+            path.symlink_to(member.linkname)
+        elif (member.isfile() or member.islnk()) and (content := archive.extractfile(member)):
+            path.write_bytes(content.read())
+            path.chmod(member.mode & 0o755 | 0o600)
 
 
 def _first(folders: Iterable[Path], name: str) -> Path | None:
