@@ -12,13 +12,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from torchmatrix import commands, resources
+from torchmatrix import commands
 from torchmatrix.capture.use import StackFiles, is_file
 from torchmatrix.errors import UsageError
 from torchmatrix.host import Host, check_platform, detect_host
 from torchmatrix.layers.builder import Builder
 from torchmatrix.preflight import Predictor
 from torchmatrix.progress import Progress
+from torchmatrix.repeat import repeating
 from torchmatrix.resolve.checkouts import Checkouts
 from torchmatrix.resolve.lock import Lock
 from torchmatrix.resolve.planner import Planner
@@ -36,14 +37,11 @@ from torchmatrix.spec import axes
 from torchmatrix.spec.files import read_text
 from torchmatrix.spec.flags import Flags, build_matrix
 from torchmatrix.spec.matrix import Matrix
-from torchmatrix.store import Store
-from torchmatrix.text import without_credentials
+from torchmatrix.store import DEFAULT_RESULTS, Store
 from torchmatrix.trial.runner import Finding, Options, Runner
 from torchmatrix.trial.summary import summarize
 from torchmatrix.trial.task import Tasks
 from torchmatrix.workspace import sweep, workspace
-
-DEFAULT_RESULTS = Path("results")
 
 
 @dataclass(frozen=True)
@@ -203,53 +201,6 @@ def announcement(result: Result) -> str:
     cell = {axis: result.stack[axis] for axis in ("torch", *result.asked) if axis in result.stack}
     took = "" if result.seconds is None else f" ({result.seconds:.1f} s)"
     return f"{result.status:5} {result.workload} on {axes.label(cell)}{took}"
-
-
-def repeating(plan: Plan, job: Job, runtime: str, *, locked: bool = True) -> str:
-    """The shell command that runs this one job again. Without its lock it works anywhere."""
-    request, source = plan.request, plan.matrix.source
-    if source and source.is_relative_to(resources.PACKAGE):
-        source = None
-    words, last = request.flags.for_workload(job.workload.name, source)
-    if plan.matrix.source and not source:
-        words.append("--only")
-    recipe = job.outcome if isinstance(job.outcome, Recipe) else None
-    for axis, value in exact_values(job, recipe).items():
-        is_package = axis.startswith(("torch", "pkg."))
-        if job.asked.get(axis, "").strip().startswith("==") and is_package and not locked:
-            value = f"=={value}"
-        words += ["-a", axes.assignment(axis, value)]
-    if recipe and not recipe.own and locked:
-        words += ["--lock", recipe.lock.id]
-    elif recipe and not recipe.own and "python" not in job.asked:
-        words += ["-a", f"python={recipe.lock.python_minor}"]
-    words += ["--runtime", runtime, "--fresh"]
-    if request.options.device != plan.matrix.device or request.options.device != "auto":
-        words += ["--device", request.options.device]
-    if request.index:
-        words += ["--index", without_credentials(request.index)]
-    if request.torch_index:
-        words += ["--torch-index", without_credentials(request.torch_index)]
-    if request.results != DEFAULT_RESULTS:
-        words += ["--results", str(request.results)]
-    return f"torchmatrix run {shlex.join([*words, *last])}"
-
-
-def exact_values(job: Job, recipe: Recipe | None) -> dict[str, str]:
-    """As resolved, except what stands for something that is there: the host, an environment."""
-    named = {"torch", *job.asked, *(["cuda"] if "cuda" in job.wanted.values else [])}
-    named |= {"glibc"} if "glibc" in job.stack and not (recipe and recipe.ground) else set()
-    values = {axis: job.stack.get(axis) or job.asked[axis] for axis in axes.ordered(named)}
-    for axis, spelled in job.asked.items():
-        value = axes.normal_value(axis, spelled)
-        if axes.is_version_axis(axis) and (
-            value in (axes.HOST, axes.BUNDLED, axes.DEFAULT) or axes.is_path(value)
-        ):
-            values[axis] = value
-    if (recipe and recipe.own) or values["torch"] == axes.OWN:
-        del values["torch"]
-        values |= {"torch": axes.OWN} if job.asked.get("torch") == axes.OWN else {}
-    return values
 
 
 def _read_lock(name: str, results: Path) -> Lock:

@@ -19,6 +19,7 @@ from torchmatrix.results import Result, Run, Status, Trial
 from torchmatrix.snapshot import STORE_FILE
 
 STORE_FORMAT = 1
+DEFAULT_RESULTS = Path("results")
 _SCHEMA = (
     "CREATE TABLE trials (id INTEGER PRIMARY KEY, key TEXT, data TEXT NOT NULL)",
     "CREATE INDEX trials_by_key ON trials (key)",

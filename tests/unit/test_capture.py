@@ -69,7 +69,9 @@ def test_a_stack_file_reads_back_in_both_forms(name, tmp_path):
 
 
 def test_a_stack_file_as_people_write_it(tmp_path):
-    (path := tmp_path / "s.toml").write_text("[Stack]\nPyTorch = '2.5.1'\npython = 3.10")
+    (path := tmp_path / "s.toml").write_text(
+        "format = '1'\n[Stack]\nPyTorch = '2.5.1'\npython = 3.10"
+    )
     assert stackfile.load(path).stack == {"torch": "2.5.1", "python": "3.10"}
     for text, words in (("format = 2", "format 2"), ("[stack]\ntorh = '1'", "torh"), ("", "empty")):
         path.write_text(text)

@@ -10,12 +10,12 @@ from typing import Any
 
 from packaging.version import Version
 
-from torchmatrix import pipeline
 from torchmatrix.bisect.lab import StoreLab
 from torchmatrix.bisect.resolver import UNSET, is_package, shortened
 from torchmatrix.bisect.setup import Setup
 from torchmatrix.bisect.upstream import upstream
 from torchmatrix.errors import UsageError
+from torchmatrix.repeat import repeating
 from torchmatrix.results import Status, Trial
 from torchmatrix.search import Answer, Culprit, Stack
 from torchmatrix.search.lab import named_changes
@@ -110,7 +110,7 @@ class Writer:
         # A lock that was made for an older glibc is not what the command would resolve by itself.
         borrowed = resolver.oldest_glibc != stack.get("glibc")
         job = resolver.job(stack)
-        return pipeline.repeating(plan, job, self.lab.record.runtime, locked=borrowed)
+        return repeating(plan, job, self.lab.record.runtime, locked=borrowed)
 
     def _pin(self, pin: Pin) -> dict[str, Any]:
         def line(axis: str, value: str) -> str:

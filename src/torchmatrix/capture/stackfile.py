@@ -62,7 +62,7 @@ def load(path: Path) -> Captured:
 
 def _captured(document: Any) -> Captured:
     top = tables.table(document, "a stack file", _KEYS)
-    if top.get("format", FORMAT) != FORMAT:
+    if str(top.get("format", FORMAT)).strip() != str(FORMAT):
         raise UsageError(f"it has format {top['format']}, and this version reads {FORMAT}")
     spelled = tables.table(top.get("stack", {}), "[stack]")
     renamed = {"torch" if key.lower() == "pytorch" else key: v for key, v in spelled.items()}

@@ -9,6 +9,7 @@ from torchmatrix import pipeline
 from torchmatrix.bisect import SearchFlags, prepare, run_bisect
 from torchmatrix.errors import UsageError
 from torchmatrix.progress import Progress
+from torchmatrix.repeat import exact_values
 from torchmatrix.resolve.recipe import Job, Recipe
 from torchmatrix.results import Run, Status, Trial
 from torchmatrix.spec import axes
@@ -156,7 +157,7 @@ def _bisected(
 def _exactly(plan: pipeline.Plan, job: Job) -> list[str]:
     """As an end of a bisect. That dates dependencies by torch, so what today gave is pinned."""
     recipe = job.outcome if isinstance(job.outcome, Recipe) else None
-    values = pipeline.exact_values(job, recipe)
+    values = exact_values(job, recipe)
     if recipe and not recipe.own and job.wanted.as_of != plan.matrix.as_of:
         with contextlib.suppress(UsageError):
             values |= plan.files.pins({p.name: p.version for p in recipe.lock.packages}, values)
