@@ -42,6 +42,15 @@ def test_five_axes_and_six_workloads_fit_100_columns_and_lose_no_result():
     assert text.count("pass cpu") == 32 * 6
 
 
+def test_workloads_that_share_no_row_get_tables_of_their_own():
+    plain = [result({"torch": "2.6.0"}, name) for name in ("smoke", "amp-ddp")]
+    parts = arrange([*plain, result({"torch": "2.6.0", "apex": "25.04"}, "apex-amp")]).parts()
+    assert [(part.column_titles, len(part.rows)) for part in parts] == [
+        (["smoke", "amp-ddp"], 1),
+        (["apex-amp"], 1),
+    ]
+
+
 def test_a_row_shows_cuda_cudnn_and_apex_though_they_do_not_vary():
     lines = terminal.render(run(result({"glibc": "2.17"}), result({"glibc": "2.41"}))).splitlines()
     assert lines[4].split() == [

@@ -26,6 +26,21 @@ class Grid:
     rows: list[tuple[list[str], list[Result | None]]]
     constants: Mapping[str, str]
 
+    def parts(self) -> list["Grid"]:
+        """Apart wherever some columns share no row with the rest, as Apex's workloads may."""
+        groups: list[set[int]] = []
+        for _, results in self.rows:
+            filled = {column for column, result in enumerate(results) if result}
+            groups = [g for g in groups if not g & filled] + [
+                filled.union(*(g for g in groups if g & filled))
+            ]
+        return [self._only(sorted(group)) for group in sorted(groups, key=min)]
+
+    def _only(self, columns: list[int]) -> "Grid":
+        rows = [(labels, [results[column] for column in columns]) for labels, results in self.rows]
+        titles = [self.column_titles[column] for column in columns]
+        return Grid(self.label_titles, titles, [row for row in rows if any(row[1])], self.constants)
+
 
 def arrange(results: Sequence[Result]) -> Grid:
     """Workloads across; with only one, the glibcs or another axis across instead."""

@@ -35,7 +35,8 @@ def render(run: Run, width: int = WIDTH, colour: bool = False) -> str:
         if grid.constants:
             fixed = ", ".join(f"{axis} {value}" for axis, value in grid.constants.items())
             blocks[0] += "\n" + paragraph([f"All cells: {fixed}"], width)
-        blocks += _tables(grid, [list(map(cell, results)) for _, results in grid.rows], width)
+        for part in grid.parts() if "workload" not in grid.constants else [grid]:
+            blocks += _tables(part, [list(map(cell, results)) for _, results in part.rows], width)
     if entries := notes.entries():
         lines = [
             f"[{n}] {text}" + (f" (show\xa0{r.id})" if r.log else "") for n, text, r in entries
