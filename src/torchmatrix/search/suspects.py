@@ -6,6 +6,7 @@ from torchmatrix.results import Status
 from torchmatrix.search.evidence import Evidence
 from torchmatrix.search.lab import Change, Stack, named_changes
 from torchmatrix.search.question import Answer, Question
+from torchmatrix.spec.axes import SIZES
 
 
 def suspects(evidence: Evidence, question: Question, answer: Answer) -> dict[str, str]:
@@ -26,7 +27,10 @@ def _reasons(evidence: Evidence, question: Question, change: Change) -> Iterator
     bad = [stack for stack in list(trials) if evidence.state(stack) == "bad"]
     for stack in (stack for stack in bad if stack.get(axis) == change.bad):
         twin = stack | {axis: change.good}
-        if _is_good(evidence, twin):
+        # At the very edge of a memory limit, anything tips the balance.
+        sizes = (a for a in SIZES if a in question.bad)
+        at_edge = any(stack[a] not in (question.good[a], question.bad[a]) for a in sizes)
+        if not at_edge and _is_good(evidence, twin):
             others = ", ".join(
                 f"{a}={stack[a]}"
                 for a in question.bad
