@@ -128,11 +128,11 @@ def test_each_trial_writes_in_a_copy_of_its_own(tm, runtime):
 
 
 def test_mounts_are_found_by_relative_and_absolute_paths(tm, runtime):
-    outside = tm.write("../shared data/a", "outside")
+    outside = tm.write("../outer data/a", "outside")
     tm.write("data/b", "inside")
     tm.write("my.py", "import sys; print([open(path).read() for path in sys.argv[1:]])")
-    mounts = ("--mount", "../shared data", "--mount", "data")
-    result = tm.result(*BARE, runtime, *mounts, "my.py", outside, "../shared data/a", "data/b")
+    mounts = ("--mount", "../outer data", "--mount", "data")
+    result = tm.result(*BARE, runtime, *mounts, "my.py", outside, "../outer data/a", "data/b")
     assert log_of(result) == "['outside', 'outside', 'inside']\n"
 
 
