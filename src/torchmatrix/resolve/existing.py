@@ -4,8 +4,6 @@ import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from torchmatrix.errors import Incompatible, Untestable
@@ -93,9 +91,4 @@ def _satisfied(value: str, found: str) -> bool:
 def _lacking(lock: Lock, values: Mapping[str, str], requires: Requires) -> Iterator[str]:
     yield from (f"{a} {v}" for a, v in values.items() if axes.is_git_axis(a) and v != axes.NONE)
     yield from (f"the project {project.path.name}" for project in requires.projects)
-    python = {"python_version": lock.python_minor, "python_full_version": lock.python}
-    for requirement in map(Requirement, requires.packages):
-        version = lock.version_of(canonicalize_name(requirement.name))
-        applies = not requirement.marker or requirement.marker.evaluate(python)
-        if applies and not (version and requirement.specifier.contains(version, prereleases=True)):
-            yield str(requirement)
+    yield from (str(requirement) for requirement, _ in lock.unmet(requires.packages))

@@ -3,10 +3,11 @@
 import dataclasses
 import functools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
@@ -79,6 +80,16 @@ class Lock:
             a: known[a] if a in known else self.version_of(a.removeprefix("pkg.")) for a in wanted
         }
         return {axis: value for axis, value in found.items() if isinstance(value, str)}
+
+    def unmet(self, requirements: Iterable[str]) -> Iterator[tuple[Requirement, str | None]]:
+        """Those that apply on its Python and that it does not satisfy, with the version it has."""
+        python = {"python_version": self.python_minor, "python_full_version": self.python}
+        for requirement in map(Requirement, requirements):
+            version = self.version_of(canonicalize_name(requirement.name))
+            applies = not requirement.marker or requirement.marker.evaluate(python)
+            met = version and requirement.specifier.contains(version, prereleases=True)
+            if applies and not met:
+                yield requirement, version
 
     def nvidia(self, library: str) -> Locked | None:
         """The wheel of 'cudnn', 'nccl' or 'cuda-runtime', whichever CUDA it is for."""

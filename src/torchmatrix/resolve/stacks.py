@@ -3,8 +3,6 @@
 import dataclasses
 from collections.abc import Iterable, Sequence
 
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from torchmatrix import resources
@@ -179,15 +177,11 @@ def _check_replay(
             f"the local project {name} is in only one of --requires and lock {lock.id}",
             "give the same projects, or leave out --lock",
         )
-    python = {"python_version": lock.python_minor, "python_full_version": lock.python}
-    for requirement in map(Requirement, requirements):
-        version = lock.version_of(canonicalize_name(requirement.name))
-        applies = not requirement.marker or requirement.marker.evaluate(python)
-        if applies and not (version and requirement.specifier.contains(version, prereleases=True)):
-            raise UsageError(
-                f"{requirement} contradicts lock {lock.id}, which has {version or axes.NONE}",
-                "leave out one of them",
-            )
+    for requirement, version in lock.unmet(requirements):
+        raise UsageError(
+            f"{requirement} contradicts lock {lock.id}, which has {version or axes.NONE}",
+            "leave out one of them",
+        )
     level = uv.platform_level(glibc.version)
     for package in lock.packages:
         if package.kind == "wheel" and not wheels.best_wheel(
