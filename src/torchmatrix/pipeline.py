@@ -57,6 +57,7 @@ class Request:
     cell: str | None = None
     lock: str | None = None
     torch_index: str | None = None
+    offline: bool = False
 
 
 class Purpose(enum.Enum):
@@ -119,7 +120,7 @@ def opened(request: Request, progress: Progress, purpose: Purpose = Purpose.RUN)
     request, matrix = dataclasses.replace(request, flags=flags), build_matrix(flags)
     options = dataclasses.replace(request.options, device=request.options.device or matrix.device)
     request = dataclasses.replace(request, options=options)
-    settings = Settings.load(request.index, request.refresh, request.torch_index)
+    settings = Settings.load(request.index, request.refresh, request.torch_index, request.offline)
     host = detect_host()
     supply = (
         Supply(sys.maxsize) if purpose is Purpose.BAKE else Supply(len(host.gpus), options.device)

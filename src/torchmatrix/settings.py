@@ -28,11 +28,16 @@ class Settings:
     budget: int | None = None
     refresh: bool = False
     torch_index: str | None = None
+    offline: bool = False
     torch_git: str = "https://github.com/pytorch/pytorch"
 
     @classmethod
     def load(
-        cls, index: str | None = None, refresh: bool = False, torch_index: str | None = None
+        cls,
+        index: str | None = None,
+        refresh: bool = False,
+        torch_index: str | None = None,
+        offline: bool = False,
     ) -> "Settings":
         """From the environment, with the flags that override it."""
         cache = os.environ.get("TORCHMATRIX_CACHE") or platformdirs.user_cache_dir("torchmatrix")
@@ -55,6 +60,7 @@ class Settings:
             debian_mirror=os.environ.get("TORCHMATRIX_DEBIAN_MIRROR") or None,
             budget=parse_size(budget, "TORCHMATRIX_CACHE_BUDGET") if budget else None,
             refresh=refresh,
+            offline=offline,
         )
 
 

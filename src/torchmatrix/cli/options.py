@@ -88,9 +88,12 @@ Network = Annotated[bool, Option("--network", help="Give the workload the networ
 Compiler = Annotated[bool, Option("--compiler", help="Have compilers in the cell from the start.")]
 Fresh = Annotated[bool, Option("--fresh", help="Run even what the store already knows.")]
 DeviceChoice = Annotated[Device | None, Option(help="With gpu, nothing falls back to the CPU.")]
-RuntimeName = Annotated[str, Option(metavar="auto|docker|process", help="How cells are run.")]
+RuntimeName = Annotated[
+    str, Option(metavar="auto|docker|apptainer|process", help="How cells are run.")
+]
 Jobs = Annotated[int | None, Option("--jobs", "-j", min=1, metavar="N", help="Trials at once.")]
 Results = Annotated[Path, Option(metavar="DIR", help="The folder of the result store.")]
 Index = Annotated[str | None, Option(metavar="URL", help="The package index; pip's unless set.")]
 Refresh = Annotated[bool, Option("--refresh", help="Ask the indexes again, whatever is cached.")]
+Offline = Annotated[bool, Option("--offline", help="Touch no network; `fetch` prepares for it.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]

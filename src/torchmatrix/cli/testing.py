@@ -47,6 +47,7 @@ def _request(
     index: o.Index = None,
     torch_index: o.TorchIndex = None,
     refresh: o.Refresh = False,
+    offline: o.Offline = False,
 ) -> "Request":
     from torchmatrix.pipeline import Request
     from torchmatrix.spec.flags import Flags
@@ -75,7 +76,9 @@ def _request(
         cover=cover and cover.value,
     )
     options = Options(device.value if device else "", jobs, fresh)
-    return Request(flags, options, runtime, results, index, refresh, cell, lock, torch_index)
+    return Request(
+        flags, options, runtime, results, index, refresh, cell, lock, torch_index, offline
+    )
 
 
 def takes_request(command: Callable[..., None]) -> Callable[..., None]:

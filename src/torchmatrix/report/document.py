@@ -30,7 +30,7 @@ def result_document(result: Result, run: Run, log_path: LogPath) -> dict[str, An
         **vars(result),
         "as_of": result.lock and result.lock.as_of,
         "lock": result.lock and result.lock.to_json(),
-        "host": run.host,
+        "host": result.host or run.host,
         "runtime": run.runtime,
         "log": result.log and str(log_path(result.log)),
     }

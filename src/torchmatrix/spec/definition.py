@@ -39,7 +39,7 @@ _TOP_KEYS = (
     "cover",
     "rules",
 )
-_COUNTS = {"gpus": 0, "gpus_wanted": 0, "repeat": 1}
+_COUNTS = {"gpus": 0, "gpus_wanted": 0, "repeat": 1, "ranks": 1}
 _SWITCHES = ("network", "compiler")
 _WORKLOAD_KEYS = (
     *("run", "requires", "params", "timeout", "mounts", "inputs", "env", "needs"),

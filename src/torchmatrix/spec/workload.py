@@ -33,6 +33,8 @@ class Workload:
     gpus_wanted: int = 1
     timeout: float = 600.0
     repeat: int = 1
+    # Copies of the command that run together, as under torchrun; 0 for one plain process.
+    ranks: int = 0
     network: bool = False
     compiler: bool = False
     mounts: tuple[Path, ...] = ()

@@ -90,7 +90,7 @@ class Tasks:
         )
         key = digest(
             cell_key,
-            [job.argv, workload.timeout, workload.compiler, vars(conditions)],
+            [job.argv, workload.ranks, workload.timeout, workload.compiler, vars(conditions)],
             [{**vars(rule), "pattern": rule.pattern.pattern} for rule in workload.rules],
             [gpus, workload.gpus_wanted if gpus else 0],
             [files and files.digest, workload.folder.name, workload.mounts, inputs],
