@@ -95,7 +95,8 @@ class Run:
     """One command's results. `planned` is more than their number if it was interrupted.
 
     `bisect` or `upgrade` is the answer of one that came to an end, as in its JSON. `coverage` says
-    how far the cells cover the matrix, if they are not all of it.
+    how far the cells cover the matrix, if they are not all of it. One that is `merged` from others
+    has the id, date and runtime of each, and is never stored.
     """
 
     id: str
@@ -108,6 +109,17 @@ class Run:
     bisect: Mapping[str, Any] | None = None
     upgrade: Mapping[str, Any] | None = None
     coverage: str | None = None
+    merged: Sequence[Mapping[str, str]] = field(default_factory=list)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is a table of results, with no answer drawn from them."""
+        return not (self.bisect or self.upgrade)
+
+    def runtime_of(self, result: Result) -> str:
+        """What one of its results ran in."""
+        own = (run["runtime"] for run in self.merged if result.id.startswith(run["id"]))
+        return next(own, self.runtime)
 
     @property
     def exit_code(self) -> int:

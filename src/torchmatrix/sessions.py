@@ -59,6 +59,11 @@ def register(
         """Print the latest table again. Flags of `torchmatrix report` go after --."""
         torchmatrix(session, "report")
 
+    @nox.session(python=False, default=False)
+    def serve(session: nox.Session) -> None:
+        """Serve the pages and the API. Flags of `torchmatrix serve` go after --."""
+        torchmatrix(session, "serve", *named())
+
     try:
         labels = list(dict.fromkeys(label(c.asked) for c in load_definition(definition).cells()))
     except UsageError as error:

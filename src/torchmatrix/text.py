@@ -3,13 +3,16 @@
 import re
 
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[@-Z\\-_])")
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+# These would show a line in another order than it is copied in.
+_DIRECTIONS = re.compile(r"[\u202a-\u202e\u2066-\u2069]")
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]+@")
 
 
 def printable(text: str) -> str:
     """Without terminal escapes and control characters; tabs and line feeds stay."""
-    return _CONTROLS.sub("", _ESCAPES.sub("", text.replace("\r\n", "\n").replace("\r", "\n")))
+    lines = text.replace("\r\n", "\n").replace("\r", "\n")
+    return _DIRECTIONS.sub("", _CONTROLS.sub("", _ESCAPES.sub("", lines)))
 
 
 def one_line(text: str, limit: int = 400) -> str:

@@ -1,31 +1,13 @@
 import itertools
 
 import pytest
+from samples import result, run
 
 from torchmatrix.report import markdown, terminal
 from torchmatrix.report.grid import arrange
-from torchmatrix.results import Result, Run, Status
+from torchmatrix.results import Status
 
-HOST = {"name": "h", "cpu": "cpu", "cores": 2, "kernel": "6.1", "gpus": [], "driver": None}
 WORKLOADS = ["smoke", "fp16-gather", "amp-ddp", "rnn-memory", "uneven-batch", "nccl-broadcast"]
-
-
-def result(asked, workload="smoke", status=Status.PASS, stack=None, **more):
-    known = {
-        "torch": "2.10.0",
-        "cuda": "12.8",
-        "cudnn": "9.10.2.21",
-        "python": "3.10.4",
-        "glibc": "2.28",
-    }
-    stack = {**known, **asked, **(stack or {})}
-    return Result(status, asked=asked, stack=stack, workload=workload, **more)
-
-
-def run(*results, planned=None, device="auto"):
-    return Run(
-        "id", "2026-01-02T03:04:05", HOST, "docker", device, planned or len(results), results
-    )
 
 
 def test_five_axes_and_six_workloads_fit_100_columns_and_lose_no_result():

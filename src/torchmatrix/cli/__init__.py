@@ -2,21 +2,26 @@
 
 import errno
 import os
-import signal
 import sys
-from types import FrameType
 from typing import Annotated, NoReturn
 
 import typer
 
-from torchmatrix import commands
-from torchmatrix.cli import bisecting, cells, explaining, machine, stored, testing, upgrading
+from torchmatrix import interrupts
+from torchmatrix.cli import (
+    bisecting,
+    cells,
+    exchanging,
+    explaining,
+    machine,
+    serving,
+    stored,
+    testing,
+    upgrading,
+)
 from torchmatrix.cli.starter import init
 from torchmatrix.errors import Cancelled, DiskFullError, TorchmatrixError
 from torchmatrix.text import printable
-
-INTERRUPTED = 130
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 app = typer.Typer(
     add_completion=False,
@@ -36,13 +41,16 @@ for _command in (
     explaining.capture,
     stored.report,
     stored.show,
+    exchanging.export,
+    exchanging.import_,
+    serving.serve,
     cells.shell,
     cells.image,
     machine.cache,
     machine.doctor,
     init,
 ):
-    app.command()(_command)
+    app.command(_command.__name__.rstrip("_"))(_command)
 
 
 def _print_version(wanted: bool) -> None:
@@ -62,18 +70,6 @@ def _top(
     """Which PyTorch stacks work? Runs real code on real builds, and prints the table."""
 
 
-class _Interrupted(BaseException):
-    """Not KeyboardInterrupt, which typer would handle in its own way."""
-
-
-def _interrupt(_number: int, _frame: FrameType | None) -> None:
-    """Unwind once. Cleaning up takes a moment, and a second Ctrl-C must not cut it short."""
-    for number in _STOP_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
-    commands.cancelled.set()
-    raise _Interrupted
-
-
 def _fail(error: TorchmatrixError) -> NoReturn:
     tip = f"\n  {error.tip}" if error.tip else ""
     print(printable(f"error: {error.message}{tip}"), file=sys.stderr)
@@ -82,20 +78,18 @@ def _fail(error: TorchmatrixError) -> NoReturn:
 
 def main() -> None:
     """Every expected failure ends here, in one message. Only a bug shows a traceback."""
-    for number in _STOP_SIGNALS:
-        if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:
-            signal.signal(number, _interrupt)
+    interrupts.install()
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="torchmatrix")
     except TorchmatrixError as error:
         _fail(error)
-    except (_Interrupted, Cancelled):
+    except (interrupts.Interrupted, Cancelled):
         print(
             "interrupted; finished results are kept, and the next run reuses them", file=sys.stderr
         )
-        sys.exit(INTERRUPTED)
+        sys.exit(interrupts.EXIT_CODE)
     except OSError as error:
         where = (
             f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str | bytes) else ""

@@ -30,25 +30,20 @@ def progress() -> Iterator[Progress]:
 
 def render_run(run: "Run", store: "Store", style: str, to_screen: bool = True) -> str:
     """A run in one of the report formats."""
-    from torchmatrix.report import bisect, document, markdown, summary, terminal, upgrade
+    from torchmatrix.report import formats
 
-    if style == "json":
-        return document.dump(document.run_document(run, store.log_path))
-    if run.bisect:
-        return render_blocks(bisect.blocks(run), style, to_screen)
-    if run.upgrade:
-        locks = (result.lock for result in run.results)
-        closing = [
-            *summary.heading(run),
-            *filter(None, [run.coverage]),
-            *summary.policy(locks),
-            *summary.reuse(run),
-        ]
-        return render_blocks(upgrade.blocks(run.upgrade, closing), style, to_screen)
-    if style == "markdown":
-        return markdown.render(run)
     colour = to_screen and sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    return terminal.render(run, _width(to_screen), colour)
+    return formats.render(run, style, store.log_path, _width(to_screen), colour)
+
+
+def add_to_step_summary(run: "Run", store: "Store") -> bool:
+    """Under GitHub Actions, show the run on the job's page. Elsewhere, return False."""
+    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+        from torchmatrix.report import embed, markdown, verdict
+
+        in_short = markdown.escape(verdict.verdict(run).words)
+        embed.add_to_summary(Path(path), render_run(run, store, "markdown"), in_short)
+    return bool(path)
 
 
 def render_blocks(blocks: Iterable["Block"], style: str, to_screen: bool = True) -> str:
@@ -80,6 +75,8 @@ def write(text: str, path: Path | None = None) -> None:
         partial = target.with_name(f".{target.name}.{os.getpid()}")
         try:
             partial.write_text(text, encoding="utf-8", errors="replace")
+            if target.exists():
+                shutil.copymode(target, partial)
             partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)

@@ -1,7 +1,6 @@
 """`report` and `show`, which read the store."""
 
 import contextlib
-import enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,37 +9,51 @@ from typer import Argument, Option
 from torchmatrix.cli import options as o
 from torchmatrix.cli import output
 from torchmatrix.errors import UsageError
+from torchmatrix.report.names import BY_SUFFIX, Format
 from torchmatrix.text import printable
 
 if TYPE_CHECKING:
     from torchmatrix.results import Result, Run
 
 
-class Format(enum.StrEnum):
-    """Of a report."""
-
-    TERMINAL = "terminal"
-    MARKDOWN = "markdown"
-    JSON = "json"
-
-
 def report(
-    run: Annotated[str | None, Argument(help="A run's id; the latest unless given.")] = None,
+    runs: Annotated[
+        list[str] | None,
+        Argument(metavar="[RUN]...", help="The latest unless given. Several, or all, are merged."),
+    ] = None,
     style: Annotated[
         Format | None, Option("--format", "-f", help="As -o's suffix says, or else terminal.")
     ] = None,
     path: Annotated[Path | None, Option("--output", "-o", help="Write to this file.")] = None,
+    update: Annotated[
+        Path | None, Option(metavar="FILE", help="Put Markdown between this file's markers.")
+    ] = None,
+    marker: Annotated[
+        str, Option(metavar="NAME", help="Which markers, if there are several.")
+    ] = "",
+    step_summary: Annotated[
+        bool, Option("--step-summary", help="Also add it to GitHub's step summary.")
+    ] = False,
     results: o.Results = Path("results"),
     as_json: o.Json = False,
 ) -> None:
-    """Print a stored run, bisect or upgrade."""
+    """Print or publish a stored run, bisect or upgrade."""
+    from torchmatrix.merge import chosen_run
+    from torchmatrix.report import embed
     from torchmatrix.store import Store
 
-    suffixes = {".md": Format.MARKDOWN, ".json": Format.JSON}
-    style = style or suffixes.get(path.suffix.lower() if path else "", Format.TERMINAL)
+    if update and (path or as_json or style not in (None, Format.MARKDOWN)):
+        raise UsageError("--update writes Markdown into that file", "leave out -o and --format")
+    if marker and not update:
+        raise UsageError("--marker goes with --update")
+    style = style or BY_SUFFIX.get(path.suffix.lower() if path else "", Format.TERMINAL)
+    style = Format.MARKDOWN if update else Format.JSON if as_json else style
     with contextlib.closing(Store(results, create=False)) as store:
-        text = output.render_run(store.run(run), store, "json" if as_json else style, path is None)
-    output.write(text, path)
+        run = chosen_run(store, runs or ())
+    if step_summary and not output.add_to_step_summary(run, store):
+        raise UsageError("GITHUB_STEP_SUMMARY is not set", "GitHub Actions sets it for each step")
+    text = output.render_run(run, store, style, path is None)
+    output.write(embed.between_markers(update, text, marker) if update else text, update or path)
 
 
 def show(

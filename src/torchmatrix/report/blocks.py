@@ -1,5 +1,6 @@
 """The parts of a report in prose, which each format draws in its own way. All hold plain text."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -36,10 +37,15 @@ class Code:
 
 @dataclass(frozen=True)
 class Link:
-    """The URL is one of ours, never the user's text."""
+    """Only a plain web address becomes a link, since an imported run can hold any text."""
 
     title: str
     url: str
+
+    @property
+    def is_safe(self) -> bool:
+        """Whether it may be drawn as a link."""
+        return bool(re.fullmatch(r"https?://[\w./:%+~@=?#-]+", self.url, re.ASCII))
 
 
 Block = Headline | Text | Table | Code | Link

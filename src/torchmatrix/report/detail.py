@@ -1,9 +1,11 @@
 """Everything about one result, for `show`."""
 
+import dataclasses
 from collections import deque
 from pathlib import Path
 
 from torchmatrix.diagnose import stacks
+from torchmatrix.privacy import private_path
 from torchmatrix.report import diagnosis, summary
 from torchmatrix.report.terminal import table
 from torchmatrix.results import Result, Run
@@ -39,7 +41,9 @@ def render(result: Result, run: Run, log: Path | None) -> str:
         for axis in axes.ordered({*result.stack, *result.asked})
     ]
     blocks = [
-        "\n".join([f"Result {result.id}", *summary.heading(run)]),
+        "\n".join(
+            [f"Result {result.id}", *summary.heading(dataclasses.replace(run, results=(result,)))]
+        ),
         table([[name, str(value)] for name, value in facts.items() if value]),
         table(versions, ["axis", "asked", "resolved", "loaded"]),
     ]
@@ -65,7 +69,9 @@ def _log(path: Path) -> str:
         with path.open(encoding="utf-8", errors="replace") as stream:
             numbered = deque(enumerate(stream, 1), _LOG_LINES)
     except OSError as error:
-        return f"Log {path}: {error.strerror}"
+        return f"Log {private_path(path)}: {error.strerror}"
     total = numbered[-1][0] if numbered else 0
     part = f", last {_LOG_LINES} of {total} lines (--log prints all)" if total > _LOG_LINES else ""
-    return "\n".join([f"Log {path}{part}", *(f"  {line.rstrip()[:1000]}" for _, line in numbered)])
+    return "\n".join(
+        [f"Log {private_path(path)}{part}", *(f"  {line.rstrip()[:1000]}" for _, line in numbered)]
+    )

@@ -5,14 +5,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from torchmatrix.privacy import private_path
 from torchmatrix.results import FORMAT, Result, Run
 
 LogPath = Callable[[str], Path]
 
 
-def dump(document: object) -> str:
+def dump(document: object, indent: int | None = 1) -> str:
     """One document, with its closing newline."""
-    return json.dumps(document, indent=1, allow_nan=False) + "\n"
+    return json.dumps(document, indent=indent, allow_nan=False) + "\n"
 
 
 def run_document(run: Run, log_path: LogPath) -> dict[str, Any]:
@@ -31,6 +32,6 @@ def result_document(result: Result, run: Run, log_path: LogPath) -> dict[str, An
         "as_of": result.lock and result.lock.as_of,
         "lock": result.lock and result.lock.to_json(),
         "host": result.host or run.host,
-        "runtime": run.runtime,
-        "log": result.log and str(log_path(result.log)),
+        "runtime": run.runtime_of(result),
+        "log": result.log and private_path(log_path(result.log)),
     }

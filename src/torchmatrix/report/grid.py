@@ -12,7 +12,14 @@ from torchmatrix.text import one_line
 
 UNKNOWN = "-"
 _ALWAYS = ("torch", "cuda", "cudnn", "apex", "python", "glibc")
-_TITLES = {"cuda": "CUDA", "cudnn": "cuDNN", "nccl": "NCCL", "apex": "Apex", "python": "py"}
+_TITLES = {
+    "cuda": "CUDA",
+    "cudnn": "cuDNN",
+    "nccl": "NCCL",
+    "apex": "Apex",
+    "gpu": "GPU",
+    "python": "py",
+}
 _MOST_PIVOTED = 8
 _LIBRARY_AXES = ("cuda", "cudnn", "nccl")
 
@@ -44,14 +51,14 @@ class Grid:
 
 def arrange(results: Sequence[Result]) -> Grid:
     """Workloads across; with only one, the glibcs or another axis across instead."""
-    results = _with_known_builds(results)
+    results = with_known_builds(results)
     named = axes.ordered({axis for result in results for axis in result.asked} | set(_ALWAYS))
     # A param that not every workload has tells columns apart, not rows.
     partial = [
         a for a in named if a.startswith("param.") and any(a not in r.asked for r in results)
     ]
     named = [axis for axis in named if axis not in partial]
-    values = {axis: {_value(result, axis) for result in results} for axis in named}
+    values = {axis: {value_of(result, axis) for result in results} for axis in named}
     constants = {a: min(values[a]) for a in named if len(values[a]) == 1 and a not in _ALWAYS}
     shown = [axis for axis in named if axis not in constants]
 
@@ -75,7 +82,7 @@ def arrange(results: Sequence[Result]) -> Grid:
         constants = {"workload": workload(results[0]), **constants}
 
         def column(result: Result) -> str:
-            return f"{title(pivot)} {_value(result, pivot)}"
+            return f"{title(pivot)} {value_of(result, pivot)}"
 
     columns = list(dict.fromkeys(map(column, results)))
     rows: dict[tuple[object, ...], list[Result]] = {}
@@ -93,7 +100,7 @@ def arrange(results: Sequence[Result]) -> Grid:
     return Grid([title(axis) for axis in shown], columns, laid_out, constants)
 
 
-def _with_known_builds(results: Sequence[Result]) -> list[Result]:
+def with_known_builds(results: Sequence[Result]) -> list[Result]:
     """Where torch did not install or import, its CUDA and cuDNN are known from where it did."""
 
     def build(result: Result) -> tuple[str | None, ...]:
@@ -120,7 +127,7 @@ def title(axis: str) -> str:
 
 
 def _varies(results: Sequence[Result], axis: str) -> bool:
-    return len({_value(result, axis) for result in results if axis in result.asked}) > 1
+    return len({value_of(result, axis) for result in results if axis in result.asked}) > 1
 
 
 def _identity(result: Result, axis: str) -> str | None:
@@ -128,7 +135,7 @@ def _identity(result: Result, axis: str) -> str | None:
     if axis in axes.LIBRARIES and result.asked.get(axis, "").strip().lower() == axes.BUNDLED:
         return None
     named = axis in ("torch", "glibc") or axis in result.asked
-    return _value(result, axis) if named or axes.is_git_axis(axis) or axis == "image" else None
+    return value_of(result, axis) if named or axes.is_git_axis(axis) or axis == "image" else None
 
 
 def _consistent(
@@ -139,7 +146,7 @@ def _consistent(
     for result in row:
         for part in parts:
             agree = all(
-                len({_value(r, a) for r in (*part, result)} - {UNKNOWN}) <= 1 for a in shown
+                len({value_of(r, a) for r in (*part, result)} - {UNKNOWN}) <= 1 for a in shown
             )
             clash = any(column(r) == column(result) and not _same(r, result) for r in part)
             if agree and not clash:
@@ -155,10 +162,11 @@ def _same(one: Result, other: Result) -> bool:
 
 
 def _label(row: list[Result], axis: str) -> str:
-    return next((v for result in row if (v := _value(result, axis)) != UNKNOWN), UNKNOWN)
+    return next((v for result in row if (v := value_of(result, axis)) != UNKNOWN), UNKNOWN)
 
 
-def _value(result: Result, axis: str) -> str:
+def value_of(result: Result, axis: str) -> str:
+    """As a table shows it."""
     value = result.stack.get(axis)
     spelled = result.asked.get(axis, "")
     if value is None:
@@ -188,7 +196,7 @@ class Footnotes:
 
     def mark(self, result: Result) -> str:
         """'[3]', or nothing for a result that needs no explaining."""
-        text = _explanation(result)
+        text = explanation(result)
         if not text:
             return ""
         return f"[{self._notes.setdefault(text, (len(self._notes) + 1, result))[0]}]"
@@ -198,7 +206,8 @@ class Footnotes:
         return [(number, text, result) for text, (number, result) in self._notes.items()]
 
 
-def _explanation(result: Result) -> str:
+def explanation(result: Result) -> str:
+    """Its footnote, which is empty for a plain pass."""
     if not result.status.failed:
         prefix = "" if result.status is Status.PASS else f"{result.status}: "
         return prefix + one_line(result.reason, 600) if result.reason else ""

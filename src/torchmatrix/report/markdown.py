@@ -35,7 +35,7 @@ def render_blocks(blocks: Iterable[Block]) -> str:
                 fence = "`" * (1 + max([2, *map(len, re.findall("`+", code))]))
                 return f"{escape(title)}\n\n{fence}\n{code}\n{fence}"
             case Link(title, url):
-                return f"{escape(title)}: <{url}>"
+                return f"{escape(title)}: {f'<{url}>' if block.is_safe else escape(url)}"
 
     return "\n\n".join(map(text, blocks)) + "\n"
 

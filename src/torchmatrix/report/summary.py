@@ -1,13 +1,15 @@
 """The words around a run's table."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 from torchmatrix.resolve.lock import Lock
 from torchmatrix.results import Result, Run, Status
 from torchmatrix.units import count
 
 _WORDS = {Status.INCOMPATIBLE: "n/a", Status.SKIPPED: "skip", Status.ERROR: "ERROR"}
+_MOST_HOSTS = 4
 
 
 def cell_word(result: Result) -> str:
@@ -26,15 +28,27 @@ def is_mixed(run: Run) -> bool:
 
 def heading(run: Run) -> list[str]:
     """When, where and on what."""
-    host = run.host
+    first = f"Run {run.id} of {run.date[:16].replace('T', ' ')} UTC"
+    if run.merged:
+        days = dict.fromkeys(each["date"][:10] for each in (run.merged[0], run.merged[-1]))
+        first = f"Merged from {count(len(run.merged), 'run')} of {' to '.join(days)}"
+    hosts = [result.host for result in run.results if result.host] or [run.host]
+    kinds: dict[str, dict[str, None]] = {}
+    for host in hosts:
+        kinds.setdefault(hardware(host), {})[host["name"]] = None
+    lines = [f"{first}, runtime {run.runtime}"]
+    for kind, names in kinds.items():
+        more = f" and {len(names) - _MOST_HOSTS} more" if len(names) > _MOST_HOSTS else ""
+        listed = ", ".join(list(names)[:_MOST_HOSTS]) + more
+        lines.append(f"Host{'s' * (len(names) > 1)} {listed}: {kind}")
+    return lines
+
+
+def hardware(host: Mapping[str, Any]) -> str:
+    """A host in words, less its name."""
     gpus = ", ".join(f"{n} x {name}" for name, n in Counter(host["gpus"]).items())
     device = f"{gpus}, driver {host['driver']}" if gpus else host.get("gpu_problem", "no GPU")
-    when = run.date[:16].replace("T", " ")
-    cores = count(host["cores"], "core")
-    return [
-        f"Run {run.id} of {when} UTC, runtime {run.runtime}",
-        f"Host {host['name']}: {host['cpu']}, {cores}, Linux {host['kernel']}, {device}",
-    ]
+    return f"{host['cpu']}, {count(host['cores'], 'core')}, Linux {host['kernel']}, {device}"
 
 
 def policy(locks: Iterable[Lock | None]) -> list[str]:
@@ -67,14 +81,14 @@ def reuse(run: Run, marked: bool = False) -> Iterator[str]:
         yield "An image served only as the base: its own Python and packages were not tested."
 
 
-def closing(run: Run) -> list[str]:
+def closing(run: Run, marked: bool = True) -> list[str]:
     """The key to the marks, the policy and the counts. The last line is about GPUs."""
     results = run.results
     ran = [result for result in results if result.status.ran]
     lines = [*filter(None, [run.coverage]), *policy(result.lock for result in results)]
     if any(result.tier == "reduced" and result.status is Status.PASS for result in results):
         lines.append("~ ran on fewer GPUs than the failure that it looks for needs.")
-    lines += reuse(run, marked=True)
+    lines += reuse(run, marked)
     if len(results) < run.planned:
         lines.append(
             f"Unfinished: {run.planned - len(results)} of {run.planned} results are missing."

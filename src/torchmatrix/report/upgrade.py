@@ -26,7 +26,7 @@ def blocks(document: Document, closing: Sequence[str] = ()) -> Iterator[Block]:
     notes: dict[str, int] = {}
 
     def row(change: Document) -> list[str]:
-        marks = "".join(f" [{notes.setdefault(n, len(notes) + 1)}]" for n in _notes(change))
+        marks = "".join(f" [{notes.setdefault(n, len(notes) + 1)}]" for n in notes_of(change))
         return [
             change["workload"],
             *(change["cell"].get(axis, UNKNOWN) for axis in shown),
@@ -42,10 +42,11 @@ def blocks(document: Document, closing: Sequence[str] = ()) -> Iterator[Block]:
         )
     if notes:
         yield Text([f"[{number}] {text}" for text, number in notes.items()])
-    yield Text([*closing, *_limits(document)])
+    yield Text([*closing, *limits(document)])
 
 
-def _notes(change: Document) -> Iterator[str]:
+def notes_of(change: Document) -> Iterator[str]:
+    """What there is to say of one change."""
     failure = (
         change["kind"]
         and f"{'was ' if change['to'] == 'pass' else ''}{change['kind']}: {change['root']}"
@@ -69,7 +70,8 @@ def _shift(shift: Document) -> str:
     return f"{what} {words[0]} to {words[1]}{share}"
 
 
-def _limits(document: Document) -> Iterator[str]:
+def limits(document: Document) -> Iterator[str]:
+    """What the verdict does not rule out."""
     if document["could_miss"]:
         yield (
             f"With {count(document['least_runs'], 'run')} each, a failure that shows in up to "

@@ -1,0 +1,48 @@
+"""A bisect between two jobs that another command has run."""
+
+import contextlib
+import dataclasses
+
+from torchmatrix import pipeline
+from torchmatrix.bisect.command import run_bisect
+from torchmatrix.bisect.flags import SearchFlags
+from torchmatrix.bisect.setup import prepare
+from torchmatrix.errors import UsageError
+from torchmatrix.progress import Progress
+from torchmatrix.repeat import exact_values
+from torchmatrix.resolve.recipe import Job, Recipe
+from torchmatrix.results import Run
+from torchmatrix.spec import axes
+from torchmatrix.store import Store
+
+
+def bisect_between(
+    plan: pipeline.Plan,
+    good: Job,
+    bad: Job,
+    store: Store,
+    progress: Progress,
+    metric: str | None = None,
+) -> Run:
+    """Both are of one workload. A UsageError says that there is no line between them."""
+    workload = next(w for w in plan.matrix.workloads if w.name == bad.workload.name)
+    request = dataclasses.replace(
+        plan.request,
+        flags=dataclasses.replace(plan.request.flags, axes=(), cover=None, targets=()),
+        options=dataclasses.replace(plan.request.options, fresh=False),
+    )
+    matrix = dataclasses.replace(plan.matrix, axes={}, workloads=(workload,))
+    narrow = dataclasses.replace(plan, request=request, matrix=matrix, jobs=(), coverage=None)
+    progress.note(f"bisecting {workload.name}")
+    flags = SearchFlags(_exactly(narrow, good), _exactly(narrow, bad), metric=metric)
+    return run_bisect(narrow, prepare(narrow, flags, progress), store, progress)
+
+
+def _exactly(plan: pipeline.Plan, job: Job) -> list[str]:
+    """As an end of a bisect. That dates dependencies by torch, so what today gave is pinned."""
+    recipe = job.outcome if isinstance(job.outcome, Recipe) else None
+    values = exact_values(job, recipe)
+    if recipe and not recipe.own and job.wanted.as_of != plan.matrix.as_of:
+        with contextlib.suppress(UsageError):
+            values |= plan.files.pins({p.name: p.version for p in recipe.lock.packages}, values)
+    return [axes.assignment(axis, value) for axis, value in values.items()]

@@ -1,0 +1,88 @@
+"""The store's SQLite file. Every write is a transaction, so a kill loses nothing finished."""
+
+import contextlib
+import sqlite3
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from torchmatrix.errors import DiskFullError, StoreError
+
+STORE_FORMAT = 1
+_TABLES = {
+    "trials": "id INTEGER PRIMARY KEY, key TEXT, data TEXT NOT NULL",
+    "probes": "key TEXT PRIMARY KEY, data TEXT NOT NULL",
+    "locks": "key TEXT PRIMARY KEY, id TEXT NOT NULL, data TEXT NOT NULL",
+    "runs": "number INTEGER PRIMARY KEY, id TEXT UNIQUE NOT NULL, data TEXT NOT NULL",
+    "results": "run TEXT NOT NULL, position INTEGER NOT NULL, lock TEXT, data TEXT NOT NULL,"
+    " PRIMARY KEY (run, position)",
+    "jobs": "number INTEGER PRIMARY KEY, id TEXT UNIQUE NOT NULL, state TEXT NOT NULL,"
+    " data TEXT NOT NULL",
+    "events": "number INTEGER PRIMARY KEY, job TEXT NOT NULL, date TEXT NOT NULL,"
+    " text TEXT NOT NULL",
+    "watched": "axis TEXT PRIMARY KEY, data TEXT NOT NULL",
+}
+_INDEXES = {"trials_by_key": "trials (key)", "events_by_job": "events (job, number)"}
+
+
+class Database:
+    """Shared by threads. It keeps SQLite's rollback journal: WAL cannot span hosts."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._mutex = threading.RLock()
+        with self._errors():
+            self._db = sqlite3.connect(
+                path, timeout=60, isolation_level=None, check_same_thread=False
+            )
+        try:
+            self._check_format()
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        """Let go of the file."""
+        self._db.close()
+
+    def _check_format(self) -> None:
+        if (found := self.query("PRAGMA user_version")[0][0]) > STORE_FORMAT:
+            raise StoreError(
+                f"{self._path} has format {found}, and this version reads up to {STORE_FORMAT}",
+                "upgrade torchmatrix, or use another --results folder",
+            )
+        if _TABLES.keys() - {name for (name,) in self.query("SELECT name FROM sqlite_master")}:
+            with self.transaction():
+                for name, columns in _TABLES.items():
+                    self.query(f"CREATE TABLE IF NOT EXISTS {name} ({columns})")
+                for name, columns in _INDEXES.items():
+                    self.query(f"CREATE INDEX IF NOT EXISTS {name} ON {columns}")
+                self.query(f"PRAGMA user_version = {STORE_FORMAT}")
+
+    @contextlib.contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            if getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_FULL:
+                raise DiskFullError(f"cannot write {self._path}") from None
+            raise StoreError(
+                f"cannot use {self._path}: {error}", "use another --results folder"
+            ) from None
+
+    def query(self, statement: str, *values: object) -> list[Any]:
+        """The rows of one statement."""
+        with self._mutex, self._errors():
+            return self._db.execute(statement, values).fetchall()
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All of it or none. One inside another is part of the outer one."""
+        with self._mutex:
+            if self._db.in_transaction:
+                yield
+                return
+            with self._errors(), self._db:
+                self.query("BEGIN IMMEDIATE")
+                yield

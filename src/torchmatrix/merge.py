@@ -1,0 +1,91 @@
+"""Several runs, from any hosts, as one table with the GPU and the driver as axes."""
+
+import dataclasses
+from collections.abc import Hashable, Iterable, Sequence
+
+from torchmatrix.errors import UsageError
+from torchmatrix.results import TIERS, Result, Run, Status
+from torchmatrix.spec import axes
+from torchmatrix.store import Store
+from torchmatrix.units import count
+
+ALL = "all"
+HOST_AXES = ("gpu", "driver")
+_WORST_FIRST = (Status.FAIL, Status.FLAKY, Status.INCOMPATIBLE, Status.PASS)
+
+
+def chosen_run(store: Store, names: Sequence[str]) -> Run:
+    """One stored run, or several merged. "all" stands for every plain run."""
+    if len(names) <= 1 and ALL not in names:
+        return store.run(names[0] if names else None)
+    runs = [store.run(name) for name in names if name != ALL]
+    for run in runs:
+        if not run.is_plain:
+            raise UsageError(f"run {run.id} is a bisect or an upgrade", "report it by itself")
+    if ALL in names:
+        runs = [run for run in store.runs() if run.is_plain]
+    if not runs:
+        raise UsageError("the store has no run of a matrix", "run `torchmatrix run`, or import one")
+    return merged({run.id: run for run in runs}.values())
+
+
+def merged(runs: Iterable[Run]) -> Run:
+    """Each cell has the latest word of each place, and where places disagree, the worst."""
+    runs = sorted(runs, key=lambda run: run.date)
+    cells: dict[Hashable, dict[Hashable, Result]] = {}
+    for run in runs:
+        for result in (on_host_axes(each, run) for each in run.results):
+            places = cells.setdefault(_cell(result), {})
+            # A pass on the CPU is no later word on a failure on the GPU.
+            place = ((result.host or {})["name"], run.runtime, result.tier)
+            if place not in places or _says(result) or not _says(places[place]):
+                places[place] = result
+    results = tuple(_telling(list(places.values())) for places in cells.values())
+    unfinished = sum(len(run.results) < run.planned for run in runs)
+    notes = [*dict.fromkeys(run.coverage for run in runs if run.coverage)]
+    notes += [f"{count(unfinished, 'run')} of these did not finish."] if unfinished else []
+    return Run(
+        id=ALL,
+        date=runs[-1].date,
+        host=runs[-1].host,
+        runtime=", ".join(dict.fromkeys(run.runtime for run in runs)),
+        device="gpu" if any(run.device == "gpu" for run in runs) else runs[-1].device,
+        planned=len(results),
+        results=results,
+        coverage=" ".join(notes) or None,
+        merged=[{"id": run.id, "date": run.date, "runtime": run.runtime} for run in runs],
+    )
+
+
+def on_host_axes(result: Result, run: Run) -> Result:
+    """With its host, and that host's GPU and driver among its axes."""
+    host = result.host or run.host
+    gpu = ", ".join(dict.fromkeys(host["gpus"]))
+    more = dict(zip(HOST_AXES, (gpu or axes.NONE, host["driver"] or axes.NONE), strict=True))
+    return dataclasses.replace(
+        result, host=host, asked={**result.asked, **more}, stack={**result.stack, **more}
+    )
+
+
+def _cell(result: Result) -> Hashable:
+    named = {"torch", "glibc", *result.asked}
+    return result.workload, *((axis, result.stack.get(axis)) for axis in sorted(named))
+
+
+def _says(result: Result) -> bool:
+    """A skip or an error says nothing of the stack."""
+    return result.status in _WORST_FIRST
+
+
+def _telling(results: list[Result]) -> Result:
+    results.sort(key=lambda result: result.date, reverse=True)
+    if not (saying := list(filter(_says, results))):
+        return results[0]
+    worst = min(
+        saying, key=lambda r: (_WORST_FIRST.index(r.status), r.expected, -TIERS.index(r.tier))
+    )
+    if not (other := next((r for r in saying if r.status is not worst.status), None)):
+        return worst
+    where = f"{(other.host or {})['name']}, {other.device}"
+    reason = f"{worst.reason or ''} Result {other.id} disagrees: {other.status} ({where})."
+    return dataclasses.replace(worst, reason=reason.strip())

@@ -1,0 +1,32 @@
+"""A run as a status badge."""
+
+from html import escape
+
+from torchmatrix.report.verdict import verdict
+from torchmatrix.results import Run
+from torchmatrix.text import one_line
+
+_LABEL = "torchmatrix"
+_COLOURS = {"good": "#1a7f37", "partly": "#0b6bcb", "bad": "#cf222e", "open": "#6e7781"}
+_LETTER, _MARGIN = 6.3, 12
+
+
+def render(run: Run) -> str:
+    """Green only where every result is a pass on a GPU."""
+    said = verdict(run)
+    words = one_line(said.words, 90)
+    left, right = (round(len(text) * _LETTER) + _MARGIN for text in (_LABEL, words))
+    title = escape(f"{_LABEL}: {words} ({one_line(run.date[:10])})")
+
+    def text(content: str, start: int, width: int) -> str:
+        place = f'x="{start + _MARGIN // 2}" y="14" textLength="{width - _MARGIN}"'
+        return f"<text {place}>{escape(content)}</text>"
+
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{left + right}" height="20" role="img"'
+        f' aria-label="{title}"><title>{title}</title>'
+        f'<rect width="{left + right}" height="20" rx="3" fill="{_COLOURS[said.tone]}"/>'
+        f'<path d="M3 0H{left}V20H3A3 3 0 0 1 0 17V3A3 3 0 0 1 3 0" fill="#424a53"/>'
+        '<g fill="#fff" font-family="Verdana,DejaVu Sans,sans-serif" font-size="11">'
+        f"{text(_LABEL, 0, left)}{text(words, left, right)}</g></svg>\n"
+    )

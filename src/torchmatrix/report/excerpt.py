@@ -1,0 +1,22 @@
+"""As much of a log as a report has room for."""
+
+from pathlib import Path
+
+from torchmatrix.text import printable
+
+
+def excerpt(path: Path, size: int) -> str:
+    """The whole of it, or its start and its end with a line that says what is left out."""
+    try:
+        with path.open("rb") as stream:
+            total = path.stat().st_size
+            if total <= size:
+                return printable(stream.read(size).decode(errors="replace"))
+            start = stream.read(size // 4)
+            stream.seek(total - (size - len(start)))
+            end = stream.read(size)
+    except OSError:
+        return "[the log is no longer in the store]"
+    start, end = start.rpartition(b"\n")[0] or start, end.partition(b"\n")[2] or end
+    gap = f"\n[... {total - len(start) - len(end):,} bytes left out ...]\n"
+    return printable(start.decode(errors="replace") + gap + end.decode(errors="replace"))

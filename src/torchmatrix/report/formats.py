@@ -1,0 +1,54 @@
+"""A run in each of the report formats."""
+
+from collections.abc import Iterator
+
+from torchmatrix.report import bisect, document, markdown, summary, terminal, upgrade
+from torchmatrix.report.blocks import Block
+from torchmatrix.report.document import LogPath
+from torchmatrix.report.names import Format
+from torchmatrix.results import Run
+
+__all__ = ["Format", "prose", "render"]
+
+
+def render(
+    run: Run, style: str, log_path: LogPath, width: int = terminal.WIDTH, colour: bool = False
+) -> str:
+    """`width` and `colour` are for a terminal."""
+    match Format(style):
+        case Format.JSON:
+            return document.dump(document.run_document(run, log_path))
+        case Format.HTML:
+            from torchmatrix.report import page
+
+            return page.render(run, log_path, render(run, Format.TERMINAL, log_path))
+        case Format.CSV:
+            from torchmatrix.report import sheet
+
+            return sheet.render(run)
+        case Format.JUNIT:
+            from torchmatrix.report import junit
+
+            return junit.render(run, log_path)
+        case Format.BADGE:
+            from torchmatrix.report import badge
+
+            return badge.render(run)
+        case Format.MARKDOWN:
+            return markdown.render(run) if run.is_plain else markdown.render_blocks(prose(run))
+    if run.is_plain:
+        return terminal.render(run, width, colour)
+    return terminal.render_blocks(prose(run), width)
+
+
+def prose(run: Run) -> Iterator[Block]:
+    """The report of a bisect or an upgrade."""
+    if run.bisect:
+        return bisect.blocks(run)
+    closing = [
+        *summary.heading(run),
+        *filter(None, [run.coverage]),
+        *summary.policy(result.lock for result in run.results),
+        *summary.reuse(run),
+    ]
+    return upgrade.blocks(run.upgrade or {}, closing)

@@ -1,0 +1,104 @@
+"""A run as JUnit XML, which is red exactly when the command that made it did not exit with 0."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from xml.etree import ElementTree
+
+from torchmatrix.report.document import LogPath
+from torchmatrix.report.excerpt import excerpt
+from torchmatrix.report.verdict import verdict
+from torchmatrix.results import NO_GPU, Result, Run, Status
+from torchmatrix.spec import axes
+from torchmatrix.text import one_line, printable
+
+_LOG_BYTES = 16_000
+_COUNTS = {"failure": "failures", "error": "errors", "skipped": "skipped"}
+_OF_CHANGE = {"regressed": "failure", "not-tested": "skipped", "still-failing": "skipped"}
+
+
+@dataclass(frozen=True)
+class _Case:
+    suite: str
+    name: str
+    outcome: str | None
+    message: str
+    result: Result | None = None
+
+
+def render(run: Run, log_path: LogPath) -> str:
+    """A suite for each workload. A case's name says where it ran."""
+    cases = list(_cases(run))
+    said = verdict(run)
+    if not said.clean and not any(case.outcome in ("failure", "error") for case in cases):
+        cases.append(_Case("torchmatrix", "complete", "error", said.words))
+    suites: dict[str, list[_Case]] = {}
+    for case in cases:
+        suites.setdefault(case.suite, []).append(case)
+    root = ElementTree.Element("testsuites", _totals(cases), name="torchmatrix")
+    for name, members in suites.items():
+        facts = {"name": name, "timestamp": run.date[:19], "hostname": run.host["name"]}
+        suite = _add(root, "testsuite", **facts, **_totals(members))
+        for case in members:
+            _add_case(suite, case, log_path)
+    ElementTree.indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
+
+
+def _cases(run: Run) -> Iterator[_Case]:
+    if run.bisect:
+        said = verdict(run)
+        outcome = None if said.clean else "error" if run.bisect["incomplete"] else "failure"
+        yield _Case(run.bisect["workload"], f"bisect: {said.words}", outcome, said.words)
+    elif run.upgrade:
+        results = {result.id: result for result in run.results}
+        for change in run.upgrade["changes"]:
+            result = results.get(change["to_result"] or change["from_result"])
+            parts = (change["change"], change["root"], change["reason"])
+            name = _name(result) if result else axes.label(change["cell"])
+            outcome = _OF_CHANGE.get(change["change"])
+            yield _Case(change["workload"], name, outcome, ": ".join(filter(None, parts)), result)
+    else:
+        for result in run.results:
+            status = "known failure" if result.expected else result.status
+            message = f"{status}: {result.root or result.reason}"
+            yield _Case(result.workload, _name(result), _outcome(result, run), message, result)
+
+
+def _name(result: Result) -> str:
+    named = axes.ordered({"torch", *result.asked} & result.stack.keys())
+    cell = axes.label({axis: result.stack[axis] for axis in named})
+    return f"{cell} [{result.device}]" if result.status.ran else cell
+
+
+def _outcome(result: Result, run: Run) -> str | None:
+    if result.status is Status.ERROR or (run.device == "gpu" and result.kind == NO_GPU):
+        return "error"
+    if result.status.failed and not result.expected:
+        return "failure"
+    return None if result.status is Status.PASS else "skipped"
+
+
+def _totals(cases: list[_Case]) -> dict[str, str]:
+    counts = {name: sum(c.outcome == outcome for c in cases) for outcome, name in _COUNTS.items()}
+    return {name: str(number) for name, number in {"tests": len(cases), **counts}.items()}
+
+
+def _add(parent: ElementTree.Element, tag: str, **attributes: str) -> ElementTree.Element:
+    return ElementTree.SubElement(
+        parent, tag, {k: one_line(v, 2000) for k, v in attributes.items()}
+    )
+
+
+def _add_case(suite: ElementTree.Element, case: _Case, log_path: LogPath) -> None:
+    result = case.result
+    seconds = f"{(result and result.seconds) or 0:.3f}"
+    element = _add(suite, "testcase", classname=case.suite, name=case.name, time=seconds)
+    if not case.outcome:
+        return
+    kind = {"type": result.kind} if result and result.kind and case.outcome != "skipped" else {}
+    detail = _add(element, case.outcome, message=case.message, **kind)
+    if result and case.outcome != "skipped":
+        lines = (result.root, result.reason, f"To repeat it: {result.command}")
+        detail.text = printable("\n".join(filter(None, lines)))
+        if result.log:
+            _add(element, "system-out").text = excerpt(log_path(result.log), _LOG_BYTES)

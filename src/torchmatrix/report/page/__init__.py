@@ -1,0 +1,15 @@
+"""A run as one web page that asks for nothing else. The service draws the same page, live."""
+
+from torchmatrix.report.document import LogPath
+from torchmatrix.report.page.data import page_document
+from torchmatrix.report.page.shell import REPORT_PARTS, assemble
+from torchmatrix.results import Run
+
+__all__ = ["REPORT_PARTS", "assemble", "page_document", "render"]
+
+
+def render(run: Run, log_path: LogPath, as_text: str) -> str:
+    """`as_text` is shown where scripts are off."""
+    document = page_document(run, log_path)
+    title = f"{document['title']}: {document['verdict']['words']}"
+    return assemble(title, REPORT_PARTS, document=document, fallback=as_text)

@@ -1,0 +1,141 @@
+"""All that the page shows of a run, as JSON. The scripts lay it out, and judge nothing."""
+
+import dataclasses
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
+
+from torchmatrix.diagnose import stacks
+from torchmatrix.merge import on_host_axes
+from torchmatrix.report import bisect, diagnosis, grid, summary, upgrade
+from torchmatrix.report.blocks import Block, Link
+from torchmatrix.report.document import LogPath
+from torchmatrix.report.excerpt import excerpt
+from torchmatrix.report.page import tables, tracks
+from torchmatrix.report.verdict import verdict
+from torchmatrix.results import Result, Run, Status
+from torchmatrix.spec import axes
+from torchmatrix.text import printable
+from torchmatrix.units import MIB
+
+# Bytes for one log and for all of them, of failures and of the rest.
+_ROOM = {True: (64_000, 6 * MIB), False: (4_000, 2 * MIB)}
+_AS_THEY_ARE = (
+    *("id", "workload", "status", "expected", "reused", "device", "tier", "kind", "root"),
+    *("reason", "next_step", "rank", "signal", "runs", "failures", "seconds", "peak_memory"),
+    *("crowded", "metrics", "date", "glibc_origin"),
+)
+
+
+class _Shared:
+    """What many results have in common stands once, and they have its number."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[Hashable, int] = {}
+        self.values: list[object] = []
+
+    def number(self, value: object, key: Hashable = None) -> int:
+        key = key or repr(value)
+        if key not in self._numbers:
+            self._numbers[key] = len(self.values)
+            self.values.append(value)
+        return self._numbers[key]
+
+
+def page_document(run: Run, log_path: LogPath | None) -> dict[str, Any]:
+    """With no `log_path`, logs are left for the page to ask its server for."""
+    shared, said = _Shared(), verdict(run)
+    locks = {lock: shared.number(lock.to_json(), lock) for lock in _locks(run)}
+    logs = {name: shared.number(text) for name, text in _logs(run, log_path).items()}
+    results = [
+        _result(result, run, shared)
+        | ({"lock": locks[result.lock]} if result.lock else {})
+        | ({"log": logs.get(result.log, True)} if result.log else {})
+        for result in run.results
+    ]
+    placed = grid.with_known_builds(run.results)
+    if any(result.host for result in placed):
+        placed = [on_host_axes(result, run) for result in placed]
+    document = {
+        "id": run.id,
+        "title": "Bisect" if run.bisect else "Upgrade" if run.upgrade else "Compatibility matrix",
+        "verdict": vars(said),
+        "heading": summary.heading(run),
+        "closing": summary.closing(run, marked=False),
+        "results": results,
+        "table": tables.tested(placed),
+        "predicted": tables.predicted(run.results),
+        "bisect": run.bisect and _bisect(run, run.bisect),
+        "upgrade": run.upgrade and _upgrade(run.upgrade),
+    }
+    return dict(_printable(document | {"shared": shared.values}))
+
+
+def _locks(run: Run) -> Iterable[Any]:
+    return {id(result.lock): result.lock for result in run.results if result.lock}.values()
+
+
+def _logs(run: Run, log_path: LogPath | None) -> dict[str, str]:
+    """Failures get more room, and the more logs there are, the less each gets."""
+    found = {}
+    for failed, (most, total) in _ROOM.items() if log_path else ():
+        names = [r.log for r in run.results if r.log and (r.status is not Status.PASS) == failed]
+        for name in names:
+            assert log_path
+            found[name] = excerpt(log_path(name), min(most, max(total // len(names), 200)))
+    return found
+
+
+def _result(result: Result, run: Run, shared: _Shared) -> dict[str, Any]:
+    host = result.host or run.host
+    versions = [
+        [axis, *(side.get(axis) or "" for side in (result.asked, result.stack, result.loaded))]
+        for axis in axes.ordered({*result.stack, *result.asked})
+    ]
+    note = grid.explanation(result)
+    facts = {
+        **{name: getattr(result, name) for name in _AS_THEY_ARE},
+        "host": shared.number(f"{host['name']}: {summary.hardware(host)}"),
+        "runtime": run.runtime_of(result),
+        "versions": shared.number(versions),
+        "note": shared.number(note) if note else None,
+        "followed": [f"{diagnosis.place(each)}: {each['root']}" for each in result.followed],
+        "stacks": "\n".join(stacks.text(result.stacks, every_thread=False)),
+        # The reader's folder is not the author's.
+        "command": "torchmatrix run " + result.command.partition(" && torchmatrix run ")[2],
+    }
+    return {name: value for name, value in facts.items() if value or type(value) is int}
+
+
+def _bisect(run: Run, found: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        "blocks": list(map(_block, bisect.blocks(run)))[:-1],
+        "tracks": tracks.tracks(found),
+        "metric": found["metric"],
+    }
+
+
+def _block(block: Block) -> dict[str, Any]:
+    if isinstance(block, Link) and not block.is_safe:
+        return {"type": "text", "lines": [f"{block.title}: {block.url}"]}
+    return {"type": type(block).__name__.lower(), **dataclasses.asdict(block)}
+
+
+def _upgrade(found: Mapping[str, Any]) -> dict[str, Any]:
+    changes = [
+        {
+            **{key: change[key] for key in ("workload", "change", "from_result", "to_result")},
+            "cell": axes.label(change["cell"]) if change["cell"] else "",
+            "notes": list(upgrade.notes_of(change)),
+        }
+        for change in found["changes"]
+    ]
+    ends = {side: found[side] for side in ("from", "to")}
+    return {**ends, "changes": changes, "limits": list(upgrade.limits(found))}
+
+
+def _printable(value: Any) -> Any:
+    if isinstance(value, str):
+        return value if value.isprintable() else printable(value)
+    if isinstance(value, Mapping):
+        return {_printable(name): _printable(each) for name, each in value.items()}
+    return list(map(_printable, value)) if isinstance(value, list | tuple) else value

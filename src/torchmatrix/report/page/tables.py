@@ -1,0 +1,81 @@
+"""The axes that a reader can lay a table out by, and where each result lies on them."""
+
+import contextlib
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from packaging.version import Version
+
+from torchmatrix.errors import UsageError
+from torchmatrix.merge import HOST_AXES
+from torchmatrix.report.grid import UNKNOWN, title, value_of
+from torchmatrix.results import Result
+from torchmatrix.spec import axes
+from torchmatrix.units import parse_size
+
+_WORKLOAD, _TARGET = "workload", "target"
+_TELLING = ("torch", "cuda", "cudnn", "python", "glibc")
+
+
+def tested(results: Sequence[Result]) -> dict[str, Any]:
+    """`at` has, for each result, the number of its value on each axis."""
+    asked = {"torch", "glibc", *(axis for result in results for axis in result.asked)}
+    names = axes.ordered(asked | set(_TELLING))
+    points = [{**{a: value_of(r, a) for a in names}, _WORKLOAD: r.workload} for r in results]
+    table = _table([*names, _WORKLOAD], points, asked | {_WORKLOAD})
+    free = [axis["name"] for axis in table["axes"] if axis["asked"] and len(axis["values"]) > 1]
+    across = [axis for axis in free if axis in (*HOST_AXES, _WORKLOAD)]
+    others = [axis for axis in free if axis not in ("torch", "cuda", *axes.LIBRARIES)]
+    across = across or (["glibc"] if "glibc" in free else others[-1:]) or [_WORKLOAD]
+    across.sort(key=[*HOST_AXES, *names, _WORKLOAD].index)
+    return table | {"rows": [a for a in free if a not in across] or ["torch"], "cols": across}
+
+
+def predicted(results: Sequence[Result]) -> dict[str, Any] | None:
+    """A table of its own, so that no cell holds both a result and a prediction."""
+    results = [result for result in results if result.predictions]
+    named = {axis for result in results for axis in result.asked if axes.is_software(axis)}
+    names = axes.ordered(named - {"glibc"} | {"torch"})
+    cells = {
+        (*(value_of(result, axis) for axis in names), each["target"], repr(each)): each
+        for result in results
+        for each in result.predictions
+    }
+    if not cells:
+        return None
+    points = [dict(zip([*names, _TARGET], key, strict=False)) for key in cells]
+    table = _table([*names, _TARGET], points, {*names, _TARGET})
+    return table | {"rows": names, "cols": [_TARGET], "items": list(cells.values())}
+
+
+def _table(names: list[str], points: list[dict[str, str]], asked: set[str]) -> dict[str, Any]:
+    values = {axis: in_order(axis, (point[axis] for point in points)) for axis in names}
+    names = [axis for axis in names if values[axis] != [UNKNOWN]]
+    numbers = {axis: {value: n for n, value in enumerate(values[axis])} for axis in names}
+    described = [
+        {
+            "name": axis,
+            "title": "Python" if axis == "python" else title(axis),
+            "values": values[axis],
+            "asked": axis in asked,
+        }
+        for axis in names
+    ]
+    return {"axes": described, "at": [[numbers[a][point[a]] for a in names] for point in points]}
+
+
+def in_order(axis: str, values: Iterable[str]) -> list[str]:
+    """Each once: versions, sizes and numbers ascending, then words as they came."""
+
+    def rank(value: str) -> tuple[bool, Any]:
+        with contextlib.suppress(ValueError, UsageError):
+            if axis in axes.SIZES:
+                return False, parse_size(value, axis)
+            if axes.is_version_axis(axis) or axis == "driver":
+                return False, Version(value.partition(" ")[0])
+            if re.fullmatch(r"-?[\d.]+(e-?\d+)?", value) and not axes.is_git_axis(axis):
+                return False, float(value)
+        return True, value == UNKNOWN
+
+    return sorted(dict.fromkeys(values), key=rank)

@@ -1,0 +1,55 @@
+"""A run as CSV, with one row for each result."""
+
+import csv
+import io
+
+from torchmatrix.results import Result, Run
+from torchmatrix.spec import axes
+from torchmatrix.text import one_line
+
+_FIELDS = (
+    *("status", "expected", "device", "tier", "runs", "failures", "reused", "kind", "root"),
+    *("reason", "seconds", "peak_memory", "date"),
+)
+_FORMULA = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
+
+
+def render(run: Run) -> str:
+    """Axes as resolved. `verdict` is a bisect's word on the stack, or an upgrade's on the pair."""
+    names = axes.ordered({axis for result in run.results for axis in result.stack})
+    names = [name for name in names if name not in ("gpu", "driver")]
+    metrics = sorted({name for result in run.results for name in result.metrics})
+    verdicts = {p["result"]: p["state"] for p in (run.bisect or {}).get("probes", ())}
+    for change in (run.upgrade or {}).get("changes", ()):
+        verdicts |= {change["from_result"]: "before", change["to_result"]: change["change"]}
+
+    def row(result: Result) -> list[object]:
+        host = result.host or run.host
+        values = (result.metrics.get(name, "") for name in metrics)
+        return [
+            *(result.id, result.workload),
+            *(result.stack.get(axis) for axis in names),
+            *(getattr(result, field) for field in _FIELDS),
+            *(host["name"], ", ".join(dict.fromkeys(host["gpus"])), host["driver"]),
+            *(verdicts.get(result.id), result.command),
+            *(float("nan") if value is None else value for value in values),
+        ]
+
+    titles = ["id", "workload", *names, *_FIELDS, "host", "gpu", "driver", "verdict", "command"]
+    rows: list[list[object]] = [
+        [*titles, *(f"metric.{name}" for name in metrics)],
+        *map(row, run.results),
+    ]
+    out = io.StringIO()
+    # Quoted always: where spreadsheets split at ; an unquoted text could start a new cell.
+    csv.writer(out, quoting=csv.QUOTE_ALL).writerows(map(_cell, cells) for cells in rows)
+    return out.getvalue()
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if not isinstance(value, str):
+        return value
+    text = one_line(value, 30_000)
+    return f"'{text}" if text.startswith(_FORMULA) else text

@@ -1,0 +1,1 @@
+"""The pages live, and a queue of jobs behind a JSON API. Only the server needs FastAPI."""

@@ -1,0 +1,147 @@
+"""The process that runs one job. To resume is to run it again: the store has its trials."""
+
+import contextlib
+import dataclasses
+import os
+import pickle
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+
+from torchmatrix import interrupts, pipeline
+from torchmatrix.bisect import SearchFlags, prepare, run_bisect
+from torchmatrix.errors import Cancelled, TorchmatrixError
+from torchmatrix.progress import Progress
+from torchmatrix.report.verdict import Verdict, verdict
+from torchmatrix.resolve import versions
+from torchmatrix.results import Run, now
+from torchmatrix.service.config import Config
+from torchmatrix.service.orders import Menu, Order
+from torchmatrix.service.queue import ACTIVE, WATCH, Job, Queue, State
+from torchmatrix.service.watch import watch
+from torchmatrix.spec import axes
+from torchmatrix.store import Store
+from torchmatrix.text import one_line
+from torchmatrix.upgrade import command, pairs, sorting
+from torchmatrix.workspace import locked
+
+WORKER_LOCK = "worker.lock"
+
+
+class _JobStore(Store):
+    """Tells the job of each run as it begins, so that its page can be followed."""
+
+    def __init__(self, config: Config, job_id: str) -> None:
+        super().__init__(config.request.results)
+        self.queue = Queue(self.db)
+        self._job_id = job_id
+        self._runs: list[str] = []
+
+    def add_run(self, run: Run) -> None:
+        super().add_run(run)
+        if run.id not in self._runs:
+            self._runs.append(run.id)
+            main = run.id if run.upgrade else self._runs[0]
+            self.queue.update(self._job_id, run=main, runs=self._runs)
+
+
+class _JobProgress(Progress):
+    def __init__(self, queue: Queue, job_id: str) -> None:
+        self._queue = queue
+        self._job_id = job_id
+        self._mutex = threading.Lock()
+        self._done = self._total = 0
+
+    def note(self, text: str) -> None:
+        self._queue.tell(self._job_id, text)
+
+    def status(self, text: str) -> None:
+        self.note(text)
+        self._queue.update(self._job_id, step=one_line(text))
+
+    def expect(self, results: int) -> None:
+        with self._mutex:
+            self._total += results
+            self._queue.update(self._job_id, total=self._total)
+
+    def finished(self, line: str) -> None:
+        with self._mutex:
+            self._done += 1
+            self._queue.update(self._job_id, done=self._done)
+        if line:
+            self.status(line)
+
+    @contextlib.contextmanager
+    def working(self, label: str, total: int = 0) -> Iterator[Callable[[int], None]]:
+        self.status(label)
+        yield lambda _: None
+
+
+def main() -> None:
+    """The server writes its config and the job's id to standard input, and keeps that open."""
+    interrupts.install()
+    try:
+        config, job_id = pickle.load(sys.stdin.buffer)
+        threading.Thread(target=_stop_with_server, daemon=True).start()
+        store = _JobStore(config, job_id)
+        with contextlib.closing(store), locked(store.folder / WORKER_LOCK):
+            if (job := store.queue.get(job_id)) and job.state is State.RUNNING:
+                _finish(config, job, store)
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    except (interrupts.Interrupted, Cancelled, EOFError):
+        sys.exit(interrupts.EXIT_CODE)
+
+
+def _stop_with_server() -> None:
+    os.read(0, 1)
+    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+
+
+def _finish(config: Config, job: Job, store: _JobStore) -> None:
+    queue, progress = store.queue, _JobProgress(store.queue, job.id)
+    queue.update(job.id, started=job.started or now(), done=0, total=0)
+    try:
+        if job.kind == WATCH:
+            said = watch(config.request, store, progress)
+        else:
+            said = _answer(config, Order.model_validate(job.request), store, progress)
+    except (TorchmatrixError, OSError) as error:
+        queue.move(job.id, ACTIVE, State.FAILED, summary=one_line(str(error), 1000))
+    else:
+        queue.move(job.id, ACTIVE, State.DONE, summary=one_line(said.words, 1000), tone=said.tone)
+
+
+def _answer(config: Config, order: Order, store: Store, progress: Progress) -> Verdict:
+    # Checked again, since the definition may have changed while the job waited.
+    menu = Menu(config)
+    request = menu.request(order)
+    with pipeline.opened(request, progress) as plan:
+        if order.kind == "bisect":
+            flags = SearchFlags(menu.flags(order.good), menu.flags(order.bad), metric=order.metric)
+            return verdict(run_bisect(plan, prepare(plan, flags, progress), store, progress))
+        if order.kind == "upgrade":
+            ends = pairs.ends_of(plan, menu.flags(order.before), menu.flags(order.after))
+            _check_ranges(menu, plan, {axis: [value] for axis, value in ends[1].items()})
+            _check_ranges(menu, plan, {axis: [value] for axis, value in ends[0].items()})
+            paired, coverage = pairs.pairs_of(plan, *ends)
+            plan = dataclasses.replace(plan, coverage=coverage)
+            limits = sorting.Limits(None, None)
+            return verdict(
+                command.run_upgrade(plan, paired, ends, limits, order.bisect, store, progress)
+            )
+        _check_ranges(menu, plan, {})
+    with pipeline.planned(request, progress) as plan:
+        return verdict(pipeline.execute(plan, store, progress))
+
+
+def _check_ranges(menu: Menu, plan: pipeline.Plan, held: dict[str, list[str]]) -> None:
+    """Only the index knows how many values a range stands for."""
+
+    def size(axis: str, value: str) -> int:
+        is_range = axes.is_version_axis(axis) and axes.is_specifier(value)
+        return len(versions.expand(plan.sources, axis, value)) if is_range else 1
+
+    spelled = {**plan.matrix.axes, **held}
+    sizes = {axis: sum(size(axis, value) for value in spelled[axis]) for axis in spelled}
+    menu.check_cells(plan.matrix, sizes)
