@@ -4,7 +4,7 @@ import contextlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from torchmatrix.cli import options as o
 from torchmatrix.cli import output
@@ -34,12 +34,15 @@ def report(
     step_summary: Annotated[
         bool, Option("--step-summary", help="Also add it to GitHub's step summary.")
     ] = False,
+    check: Annotated[
+        bool, Option("--check", help="Exit with 1 unless it is whole and all as expected.")
+    ] = False,
     results: o.Results = Path("results"),
     as_json: o.Json = False,
 ) -> None:
     """Print or publish a stored run, bisect or upgrade."""
     from torchmatrix.merge import chosen_run
-    from torchmatrix.report import embed
+    from torchmatrix.report import embed, verdict
     from torchmatrix.store import Store
 
     if update and (path or as_json or style not in (None, Format.MARKDOWN)):
@@ -54,6 +57,7 @@ def report(
         raise UsageError("GITHUB_STEP_SUMMARY is not set", "GitHub Actions sets it for each step")
     text = output.render_run(run, store, style, path is None)
     output.write(embed.between_markers(update, text, marker) if update else text, update or path)
+    raise Exit(int(check and not verdict.verdict(run).clean))
 
 
 def show(

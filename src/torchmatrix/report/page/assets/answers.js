@@ -7,7 +7,7 @@ function probeButton(page, probe, value, crowded) {
   const result = page.byId.get(probe.result);
   if (!result) return null;
   const [text, name] = PROBES[probe.state] ?? PROBES.untested;
-  const runs = page.bisect.metric || !probe.failures ? counted(probe.runs, "run") : `${probe.failures} of ${probe.runs}`;
+  const runs = page.bisect.metric || !probe.failures ? counted(probe.runs, "run") : `${probe.failures}/${probe.runs} failed`;
   const said = [`${text} at ${value}`, probe.beside, runs, probe.reason].filter(Boolean).join(", ");
   return button(`cell.${name}${result.reused ? ".reused" : ""}`, () => openResult(page, result),
     [text, el("small", {}, runs, result.reused && " ↺"), crowded && el("small", {}, probe.beside)],
@@ -30,7 +30,7 @@ function track(page, { title, stops, boundaries }) {
         el("div.probes", {}, probes.map((probe) => probeButton(page, probe, value, probes.length > 1))),
         el("div.rail"), el("div.value", {}, labelled && value)),
       spans.some(([low, high]) => low === index && high === index + 1)
-        && el("li.boundary", {}, el("div"), el("div"), el("div", {}, "boundary")),
+        && el("li.boundary", {}, el("div"), el("div.rail"), el("div", {}, "boundary")),
     ];
   };
   const tested = stops.filter((each) => each.probes.length).length;
