@@ -167,8 +167,12 @@ def test_an_upgrade_shows_before_and_after_and_its_saved_lock_repeats_it(tm, pag
     page.open(tm.folder / "page.html")
     page.screenshot("upgrade")
     rows = [" ".join(text.split()) for text in page.texts(".wide tbody tr")]
-    assert rows[0] == "use ✓ pass CPU ✗ fail ▼ regressed" and "<b>bad</b> block" in rows[1]
+    assert (
+        rows[0] == "use param.size=small ✓ pass CPU ✗ fail ▼ regressed"
+        and "<b>bad</b> block" in rows[1]
+    )
     assert rows[2] == "idle ✓ pass CPU ✓ pass CPU = unchanged"
+    assert page.rows()[2:] == [["1.2.0", *["✓ pass CPU"] * 2], ["1.3.0", "✗ fail", "✓ pass CPU"]]
     page.click(".wide .fail")
     elsewhere = tm.folder.parent / "elsewhere"
     allow = {"behavior": "allow", "downloadPath": str(elsewhere)}
@@ -196,4 +200,8 @@ def test_a_bisect_of_a_passenger_and_a_metric_is_drawn_along_both_axes(tm, page,
     torch, lib = (" ".join(text.split()) for text in page.texts(".track"))
     assert "2.4.0 ✗ bad" in torch and "boundary" not in torch
     assert "1.2.0 boundary ✗ bad" in lib
+    assert (
+        page.texts("h3")[0]
+        == "torch · 5 of 8 values tried · not blamed itself: it brings lib along"
+    )
     assert len(page.texts(".chart")) == 2 and page.texts("circle.failed")

@@ -29,6 +29,9 @@ def tested(results: Sequence[Result]) -> dict[str, Any]:
     others = [axis for axis in free if axis not in ("torch", "cuda", *axes.LIBRARIES)]
     across = across or (["glibc"] if "glibc" in free else others[-1:]) or [_WORKLOAD]
     across.sort(key=[*HOST_AXES, *names, _WORKLOAD].index)
+    # A param that only some workloads have tells their columns apart, not rows.
+    params = (axis for axis in free if axis.startswith("param.") and axis not in across)
+    across += [axis for axis in params if any(point[axis] == UNKNOWN for point in points)]
     return table | {"rows": [a for a in free if a not in across] or ["torch"], "cols": across}
 
 

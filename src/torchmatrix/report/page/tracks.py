@@ -23,30 +23,43 @@ def tracks(found: Document) -> list[dict[str, Any]]:
 
 def _track(axis: str, found: Document) -> dict[str, Any]:
     """Each stop is a value with the probes there. `boundaries` are pairs of stops, good and bad."""
-    plain = min((len(probe["asked"]) for probe in found["probes"]), default=0)
     culprits = [culprit for culprit in found["culprits"] if culprit["axis"] == axis]
-    edges = {culprit[side] for culprit in culprits for side in ("good", "bad")}
-    passenger = any(culprit["carrier"] for culprit in culprits)
-    at: dict[str, list[Document]] = {}
-    for probe in found["probes"]:
-        value, swapped = probe["stack"].get(axis), len(probe["asked"]) > plain
-        if passenger and axis in probe["asked"]:
-            on_it = len(probe["asked"]) <= plain + len(found["culprits"]) or value in edges
-        else:
-            on_it = value in edges and not swapped if passenger else not swapped
-        if on_it and value:
-            at.setdefault(value, []).append(probe)
-    line = found.get("lines", {}).get(axis, ())
-    values = in_order(axis, [*line, *at, *sorted(edges)]) if at else []
+    edges = sorted({culprit[side] for culprit in culprits for side in ("good", "bad")})
+    probes = [probe for probe in found["probes"] if _lies_on(probe, axis, edges, found)]
+    others = {name for probe in probes for name in probe["asked"]} - {axis}
+    differing = [name for name in others if len({p["asked"].get(name) for p in probes}) > 1]
+    tried = [probe["stack"][axis] for probe in probes]
+    values = (
+        in_order(axis, [*found.get("lines", {}).get(axis, ()), *tried, *edges]) if tried else []
+    )
     stops = [
-        {"value": value, "probes": [_probe(probe, axis) for probe in at.get(value, ())]}
-        for value in values
+        {"value": v, "probes": [_probe(p, differing) for p in probes if p["stack"][axis] == v]}
+        for v in values
     ]
-    boundaries = [[values.index(c[side]) for side in ("good", "bad")] for c in culprits if values]
-    return {"axis": axis, "title": title(axis), "stops": stops, "boundaries": boundaries}
+    brought = [title(c["axis"]) for c in found["culprits"] if c["carrier"] == axis and not culprits]
+    return {
+        "title": title(axis),
+        "note": f"not blamed itself: it brings {', '.join(brought)} along" if brought else "",
+        "stops": stops,
+        "boundaries": [[values.index(c[s]) for s in ("good", "bad")] for c in culprits if values],
+    }
 
 
-def _probe(probe: Document, axis: str) -> dict[str, Any]:
-    beside = {name: value for name, value in probe["asked"].items() if name != axis}
+def _lies_on(probe: Document, axis: str, edges: list[str], found: Document) -> bool:
+    """A stack with something else swapped in says nothing of this axis."""
+    plain = min(len(each["asked"]) for each in found["probes"])
+    swapped = len(probe["asked"]) - plain
+    value = probe["stack"].get(axis)
+    if not any(culprit["axis"] == axis and culprit["carrier"] for culprit in found["culprits"]):
+        return value is not None and not swapped
+    if axis in probe["asked"]:
+        return swapped <= len(found["culprits"]) or value in edges
+    return value in edges and not swapped
+
+
+def _probe(probe: Document, differing: list[str]) -> dict[str, Any]:
+    beside = [
+        f"{title(a)} {probe['asked'][a]}" for a in axes.ordered(differing) if a in probe["asked"]
+    ]
     kept = {key: probe[key] for key in ("result", "state", "reason", "runs", "failures", "value")}
-    return {**kept, "beside": axes.label(beside) if beside else ""}
+    return {**kept, "beside": ", ".join(beside) if len(beside) < 3 else f"{len(beside)} changes"}

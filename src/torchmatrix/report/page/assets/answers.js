@@ -3,18 +3,18 @@
 const PROBES = { good: ["✓ good", "pass"], bad: ["✗ bad", "fail"], untested: ["○ unjudged", "skipped"] };
 const CHANGES = { regressed: "▼", fixed: "▲", unchanged: "=", flaky: "≈", "still-failing": "✗", "not-tested": "○" };
 
-function probeButton(page, probe, value, crowded) {
+function probeButton(page, probe, value) {
   const result = page.byId.get(probe.result);
   if (!result) return null;
   const [text, name] = PROBES[probe.state] ?? PROBES.untested;
   const runs = page.bisect.metric || !probe.failures ? counted(probe.runs, "run") : `${probe.failures}/${probe.runs} failed`;
   const said = [`${text} at ${value}`, probe.beside, runs, probe.reason].filter(Boolean).join(", ");
   return button(`cell.${name}${result.reused ? ".reused" : ""}`, () => openResult(page, result),
-    [text, el("small", {}, runs, result.reused && " ↺"), crowded && el("small", {}, probe.beside)],
+    [text, el("small", {}, runs, result.reused && " ↺"), probe.beside && el("small", {}, probe.beside)],
     { title: said, "aria-label": said, "data-result": result.id });
 }
 
-function track(page, { title, stops, boundaries }) {
+function track(page, { title, note, stops, boundaries }) {
   const spans = boundaries.map((pair) => [Math.min(...pair), Math.max(...pair)]);
   const stop = ({ value, probes }, index) => {
     const states = new Set(probes.map((probe) => probe.state));
@@ -27,7 +27,7 @@ function track(page, { title, stops, boundaries }) {
     ];
     return [
       el(["li", ...classes.filter(Boolean)].join("."), { title: value, "aria-hidden": !labelled && "true" },
-        el("div.probes", {}, probes.map((probe) => probeButton(page, probe, value, probes.length > 1))),
+        el("div.probes", {}, probes.map((probe) => probeButton(page, probe, value))),
         el("div.rail"), el("div.value", {}, labelled && value)),
       spans.some(([low, high]) => low === index && high === index + 1)
         && el("li.boundary", {}, el("div"), el("div.rail"), el("div", {}, "boundary")),
@@ -35,7 +35,7 @@ function track(page, { title, stops, boundaries }) {
   };
   const tested = stops.filter((each) => each.probes.length).length;
   return [
-    el("h3", {}, title, el("span.soft", {}, ` · ${tested} of ${counted(stops.length, "value")} tried`)),
+    el("h3", {}, title, el("span.soft", {}, ` · ${tested} of ${counted(stops.length, "value")} tried`, note && ` · ${note}`)),
     el("div.scroll", { "data-key": `track:${title}` }, el("ol.track", {}, stops.map(stop))),
     spans.some(([low, high]) => high - low > 1) && el("p.soft", {}, "The boundary is somewhere in the shaded part."),
     page.bisect.metric && metricAlong(page, title, stops),

@@ -45,7 +45,7 @@ function chart(page, name, labels, series, band) {
   return [el("div.scroll", {}, drawing), el("div.legend.soft", {},
     keyed && series.map((each, number) => el(`span.swatch.s${number}`, {}, each.name)),
     series.length > MOST_SERIES && el("span", {}, `${series.length} lines; filter to tell them apart.`),
-    band && el("span", {}, "The band is what counts as good."),
+    band && el("span", {}, "The band is the good end's value, with its margin."),
     points.some((point) => point.failed) && el("span", {}, "A ring is a bad result."))];
 }
 

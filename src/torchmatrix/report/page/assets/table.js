@@ -35,7 +35,8 @@ function columnHeads(down, asides, across, columns) {
     const spans = [...grouped(columns, (column) => above.map((a) => column.at[a.index]).join()).values()];
     const last = level === across.length - 1;
     return el("tr", {}, last ? corner : before > 0 && el("th.side", { colspan: before }), spans.map((span) =>
-      el(last ? "th" : "th.group", { scope: last ? "col" : "colgroup", colspan: span.length }, labelAt(axis, span[0]))));
+      el(last ? "th" : "th.group", { scope: last ? "col" : "colgroup", colspan: span.length },
+        !(level > 0 && valueAt(axis, span[0]) === "-") && labelAt(axis, span[0]))));
   });
 }
 
