@@ -45,12 +45,15 @@ def run(
     env: Mapping[str, str] | None = None,
     cwd: Path | None = None,
     stdin: str = "",
+    cleanup: bool = False,
 ) -> Finished:
     """Run to the end, or kill it with its process group when the run is interrupted.
 
     It gets a session of its own, so Ctrl-C reaches only us and cannot pass for its failure.
+    A `cleanup` runs all the same.
     """
-    check_cancelled()
+    heed = (lambda: None) if cleanup else check_cancelled
+    heed()
     with subprocess.Popen(
         [str(word) for word in argv],
         env=env,
@@ -68,7 +71,7 @@ def run(
                     break
                 except subprocess.TimeoutExpired:
                     feed = None
-                    check_cancelled()
+                    heed()
         except BaseException:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)

@@ -42,6 +42,20 @@ class EngineError(HarnessError):
     kind = "engine"
 
 
+class SchedulerError(HarnessError):
+    """Slurm does not run a job, or cannot be asked."""
+
+    kind = "scheduler"
+
+
+class JobRefused(SchedulerError):
+    """Slurm will never run a job that asks for this."""
+
+
+class JobLost(SchedulerError):
+    """A job ended with no result, and another like it may well have one."""
+
+
 class DiskFullError(HarnessError):
     """There is no room for a layer, a trial or a result."""
 

@@ -11,10 +11,16 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from torchmatrix import commands
 from torchmatrix.capture.use import StackFiles, is_file
 from torchmatrix.errors import UsageError
+from torchmatrix.executors import LOCAL, check_executor
+from torchmatrix.executors.local import LocalRunner
+from torchmatrix.executors.slurm.cluster import Cluster
+from torchmatrix.executors.slurm.runner import slurm_runner
+from torchmatrix.executors.slurm.supply import ClusterSupply
 from torchmatrix.host import Host, check_platform, detect_host
 from torchmatrix.layers.builder import Builder
 from torchmatrix.preflight import Predictor
@@ -58,6 +64,7 @@ class Request:
     lock: str | None = None
     torch_index: str | None = None
     offline: bool = False
+    executor: str = LOCAL
 
 
 class Purpose(enum.Enum):
@@ -81,6 +88,7 @@ class Plan:
     leave_out: tuple[Path, ...]
     host: Host
     files: StackFiles
+    cluster: Cluster | None = None
     jobs: Sequence[Job] = ()
     coverage: str | None = None
 
@@ -111,6 +119,7 @@ def opened(request: Request, progress: Progress, purpose: Purpose = Purpose.RUN)
     commands.cancelled.clear()
     check_platform()
     check_runtime_name(request.runtime)
+    check_executor(request.executor, request.flags.slurm)
     named = [text for text in request.flags.axes if is_file(text)]
     flags = dataclasses.replace(
         request.flags,
@@ -122,9 +131,12 @@ def opened(request: Request, progress: Progress, purpose: Purpose = Purpose.RUN)
     request = dataclasses.replace(request, options=options)
     settings = Settings.load(request.index, request.refresh, request.torch_index, request.offline)
     host = detect_host()
-    supply = (
-        Supply(sys.maxsize) if purpose is Purpose.BAKE else Supply(len(host.gpus), options.device)
-    )
+    cluster = None if request.executor == LOCAL else Cluster.read(matrix.slurm)
+    supply = Supply(len(host.gpus), options.device)
+    if purpose is Purpose.BAKE:
+        supply = Supply(sys.maxsize)
+    elif cluster:
+        supply = ClusterSupply(0, options.device, cluster=cluster)
     replay = _read_lock(request.lock, request.results) if request.lock else None
     sources = Sources.open(settings)
     builder = Builder(sources, read_image_glibc, progress)
@@ -141,49 +153,63 @@ def opened(request: Request, progress: Progress, purpose: Purpose = Purpose.RUN)
         planner = Planner(sources, stacks, supply)
         files = StackFiles(sources, planner, matrix, progress)
         matrix = files.as_matrix(named) if named else matrix
-        yield Plan(request, matrix, sources, planner, builder, folder, leave_out, host, files)
+        yield Plan(request, matrix, sources, planner, builder, folder, leave_out, host, files, cluster)
 
 
-def start(plan: Plan, store: Store, progress: Progress) -> tuple[Run, Runner]:
+def start(plan: Plan, store: Store, progress: Progress) -> tuple[Run, LocalRunner]:
     """The record of a new run on this host, not stored yet, and what runs its trials."""
     request, host = plan.request, plan.host
+    if plan.cluster:
+        raise UsageError("this command works on this host only", "leave out --executor")
     live = any(recipe.is_live for recipe in plan.recipes)
     runtime = choose_runtime(request.runtime, plan.builder, progress, live)
     if host.unused_gpus and request.options.device != "cpu":
         others = ", ".join(sorted({gpu.name for gpu in host.unused_gpus}))
         progress.note(f"using {host.gpus[0].name}, not {others}; choose with CUDA_VISIBLE_DEVICES")
-    snapshots = plan.folder / f"snapshots-{secrets.token_hex(4)}"
-    tasks = Tasks(host, runtime.name, snapshots, plan.leave_out, progress)
-    runner = Runner(host, runtime, plan.builder, store, tasks, request.options)
-    run = Run(
+    tasks = Tasks(plan.folder / f"snapshots-{secrets.token_hex(4)}", plan.leave_out, progress)
+    runner = LocalRunner(host, runtime, plan.builder, store, tasks, request.options)
+    return _record(plan, host, runtime.name), runner
+
+
+@contextlib.contextmanager
+def started(plan: Plan, store: Store, progress: Progress) -> Iterator[tuple[Run, Runner[Any]]]:
+    """As `start`, with the executor that was asked for. No job of it outlasts the block."""
+    if not plan.cluster:
+        yield start(plan, store, progress)
+        return
+    with slurm_runner(plan, plan.cluster, store, progress) as runner:
+        yield _record(plan, runner.sites.only_host() or plan.host, runner.sites.runtime), runner
+
+
+def _record(plan: Plan, host: Host, runtime: str) -> Run:
+    return Run(
         secrets.token_hex(4),
         now(),
         host.to_json(),
-        runtime.name,
-        request.options.device,
+        runtime,
+        plan.request.options.device,
         len(plan.jobs),
         coverage=plan.coverage,
     )
-    return run, runner
 
 
 def execute(plan: Plan, store: Store, progress: Progress) -> Run:
     """Run a plan. Each result is in the store from the moment that it is known."""
-    run, runner = start(plan, store, progress)
-    known, pending = runner.triage(plan.jobs)
-    store.add_run(run)
-    progress.expect(len(plan.jobs))
+    with started(plan, store, progress) as (run, runner):
+        known, pending = runner.triage(plan.jobs)
+        store.add_run(run)
+        progress.expect(len(plan.jobs))
 
-    def deliver(findings: Mapping[int, Finding], quietly: bool = False) -> None:
-        results = {}
-        for position, finding in findings.items():
-            results[position] = result_of(plan, run, position, plan.jobs[position], finding)
-        store.add_results(run.id, results)
-        for result in results.values():
-            progress.finished("" if quietly else announcement(result))
+        def deliver(findings: Mapping[int, Finding], quietly: bool = False) -> None:
+            results = {}
+            for position, finding in findings.items():
+                results[position] = result_of(plan, run, position, plan.jobs[position], finding)
+            store.add_results(run.id, results)
+            for result in results.values():
+                progress.finished("" if quietly else announcement(result))
 
-    deliver(known, quietly=True)
-    runner.run(pending, deliver)
+        deliver(known, quietly=True)
+        runner.run(pending, deliver)
     return store.run(run.id)
 
 

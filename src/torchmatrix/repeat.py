@@ -32,6 +32,8 @@ def repeating(plan: "Plan", job: Job, runtime: str, *, locked: bool = True) -> s
     elif recipe and not recipe.own and "python" not in job.asked:
         words += ["-a", f"python={recipe.lock.python_minor}"]
     words += ["--runtime", runtime, "--fresh"]
+    if plan.cluster:
+        words += ["--executor", request.executor]
     if request.options.device != plan.matrix.device or request.options.device != "auto":
         words += ["--device", request.options.device]
     if request.index:

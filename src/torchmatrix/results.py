@@ -47,7 +47,7 @@ class Trial:
     A metric that was not a finite number is None. `log` is a file name in the store. `crowded`
     says that other work of ours ran beside it, so that its timings mean little. `rank`, `ending`,
     `followed` and `next_step` are of the diagnosis, and `stacks` of a hang or a crash. `host` is
-    set where it did not run on its run's own.
+    set where it did not run on its run's own, and `job` is then the scheduler's id.
     """
 
     status: Status
@@ -70,6 +70,7 @@ class Trial:
     stacks: Sequence[Mapping[str, Any]] = field(default_factory=list)
     date: str = field(default_factory=now)
     host: Mapping[str, Any] | None = None
+    job: str | None = None
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,15 @@
 
 import functools
 from contextlib import ExitStack
+from typing import Generic
 
 from torchmatrix.layers.builder import Builder
 from torchmatrix.resolve.recipe import Recipe
 from torchmatrix.results import Trial
-from torchmatrix.runtimes.interface import ReadyCell
 from torchmatrix.search import Stack
 from torchmatrix.spec import axes
-from torchmatrix.trial.runner import Runner
+from torchmatrix.trial.runner import Cell, Runner
+from torchmatrix.trial.task import Task
 from torchmatrix.units import MIB
 
 # The nearest good, the nearest bad, and the one between.
@@ -19,32 +20,33 @@ _TORCH_SECONDS, _PART_SECONDS, _START_SECONDS = 25.0, 5.0, 2.0
 _BYTES_A_SECOND = 100 * MIB
 
 
-class Cells:
+class Cells(Generic[Cell]):
     """The last few are safe from eviction, unless the next needs their room."""
 
-    def __init__(self, runner: Runner, builder: Builder) -> None:
+    def __init__(self, runner: Runner[Cell], builder: Builder) -> None:
         self._runner = runner
         self._builder = builder
-        self._held: dict[str, tuple[ReadyCell, ExitStack]] = {}
+        self._held: dict[tuple[str, str], tuple[Cell, ExitStack]] = {}
         self._installed: set[tuple[str, str]] = set()
 
-    def ready(self, stack: Stack, recipe: Recipe) -> ReadyCell | Trial:
+    def ready(self, stack: Stack, task: Task) -> Cell | Trial:
         """The cell, or why there is none."""
-        if recipe.key not in self._held:
+        key = task.recipe.key, task.layers_key
+        if key not in self._held:
             with ExitStack() as lease:
-                cell = self._runner.prepare(recipe, lease, self._release_oldest)
+                cell = self._runner.prepare(task.recipe, task.host, lease, self._release_oldest)
                 if isinstance(cell, Trial):
                     return cell
-                self._held[recipe.key] = cell, lease.pop_all()
-        self._held[recipe.key] = self._held.pop(recipe.key)
+                self._held[key] = cell, lease.pop_all()
+        self._held[key] = self._held.pop(key)
         self._installed.update(stack.items())
         while len(self._held) > _KEPT:
             self._release_oldest()
-        return self._held[recipe.key][0]
+        return self._held[key][0]
 
     def seconds(self, stack: Stack, recipe: Recipe | None) -> float:
         """To get it ready. For a stack that is not resolved yet, a guess from its new values."""
-        if recipe and recipe.key in self._held:
+        if recipe and any(key == recipe.key for key, _ in self._held):
             return 0.0
         if recipe:
             download = sum(layer.download for layer in self._builder.missing([recipe]))

@@ -23,21 +23,21 @@ def run_bisect(
     """The next setup is used only if holding Python constant may have changed what an end does."""
     first = setups[0]
     ends = [first.resolver.job(end) for end in (first.question.good, first.question.bad)]
-    record, runner = pipeline.start(dataclasses.replace(plan, jobs=ends), store, progress)
-    record = dataclasses.replace(record, planned=0)
     narration = Narration(progress)
-    for setup in setups:
-        question = setup.question
-        question = dataclasses.replace(question, max_runs=question.max_runs - narration.runs)
-        with contextlib.closing(StoreLab(setup, record, runner, store, narration)) as lab:
-            answer = search(lab, question)
-        record = lab.record
-        if not _may_be_python(answer, setup):
-            break
-        progress.note(
-            f"{answer.verdict} on Python 3.{setup.resolver.python_near}; "
-            "trying again with the Python that `run` gives each release"
-        )
+    with pipeline.started(dataclasses.replace(plan, jobs=ends), store, progress) as (run, runner):
+        record = dataclasses.replace(run, planned=0)
+        for setup in setups:
+            question = setup.question
+            question = dataclasses.replace(question, max_runs=question.max_runs - narration.runs)
+            with contextlib.closing(StoreLab(setup, record, runner, store, narration)) as lab:
+                answer = search(lab, question)
+            record = lab.record
+            if not _may_be_python(answer, setup):
+                break
+            progress.note(
+                f"{answer.verdict} on Python 3.{setup.resolver.python_near}; "
+                "trying again with the Python that `run` gives each release"
+            )
     if answer.verdict is Verdict.INCONCLUSIVE and narration.range:
         answer = dataclasses.replace(answer, reason=f"{answer.reason} So far: {narration.range}.")
     store.add_run(dataclasses.replace(record, bisect=Writer(setup, lab, answer).document()))

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from torchmatrix import pipeline
 from torchmatrix.bisect.cells import Cells
@@ -35,7 +36,7 @@ class StoreLab(Lab):
     """Every stack with a trial is a result of `record`, stored as soon as it is known."""
 
     def __init__(
-        self, setup: Setup, record: Run, runner: Runner, store: Store, narration: Narration
+        self, setup: Setup, record: Run, runner: Runner[Any], store: Store, narration: Narration
     ) -> None:
         self._setup = setup
         self._plan = setup.resolver.plan
@@ -126,8 +127,7 @@ class StoreLab(Lab):
             if isinstance(task, Trial):
                 self._subjects[stack] = _Subject(job, task, [task])
             else:
-                reuse = task.reusable and not self._plan.request.options.fresh
-                stored = self._store.trials(task.key) if reuse else []
+                stored = self._runner.recall([task])[task.key] if task.reusable else []
                 self._subjects[stack] = _Subject(job, task, stored, len(stored))
         return self._subjects[stack]
 
@@ -135,11 +135,11 @@ class StoreLab(Lab):
         if isinstance(task, Trial):
             return task
         self._prefetcher.keep_only([stack, *self._expected])
-        cell = self._cells.ready(stack, task.recipe)
+        cell = self._cells.ready(stack, task)
         if isinstance(cell, Trial):
             return cell
         self._prefetcher.want(() if alone else self._expected)
-        return self._runner.tester.trial(task, cell, alone=alone)
+        return self._runner.trial(task, cell, alone=alone)
 
     def _fetch(self, stack: Stack) -> None:
         with self._runner.gate.background():

@@ -74,9 +74,9 @@ class Scales:
         """From good to bad, both included. Values with no order have nothing between them."""
         axis, ends = change.axis, [change.good, change.bad]
         if axis in axes.SIZES:
-            return _between(
-                ends, self._listed(axis) or _sizes(ends, self.resolver.plan.host.memory), _bytes
-            )
+            plan = self.resolver.plan
+            memory = plan.cluster.most_memory(stack) if plan.cluster else plan.host.memory
+            return _between(ends, self._listed(axis) or _sizes(ends, memory), _bytes)
         if axes.is_git_axis(axis):
             return self._commits(change)
         if axes.is_version_axis(axis):
@@ -87,7 +87,7 @@ class Scales:
             if missing := [end for end in ends if end not in listed]:
                 raise UsageError(f"-a {axis} does not list {missing[0]!r}", "list both ends")
             return _between(ends, listed, listed.index)
-        else:
+        elif axis not in axes.PLACES:
             with contextlib.suppress(ValueError, decimal.InvalidOperation):
                 return Steps(*ends)
         return ends

@@ -84,12 +84,21 @@ Env = Annotated[
 Repeat = Annotated[int | None, Option(min=1, metavar="N", help="Top each result up to N trials.")]
 Timeout = Annotated[str | None, Option(metavar="30s", help="For each trial; 10m unless set.")]
 Gpus = Annotated[int | None, Option(min=0, metavar="N", help="GPUs that each trial needs.")]
+Ranks = Annotated[
+    int | None, Option(min=1, metavar="N", help="Copies of the command, as under torchrun.")
+]
+Nodes = Annotated[int | None, Option(min=1, metavar="N", help="Slurm nodes to spread them over.")]
 Network = Annotated[bool, Option("--network", help="Give the workload the network.")]
 Compiler = Annotated[bool, Option("--compiler", help="Have compilers in the cell from the start.")]
 Fresh = Annotated[bool, Option("--fresh", help="Run even what the store already knows.")]
 DeviceChoice = Annotated[Device | None, Option(help="With gpu, nothing falls back to the CPU.")]
 RuntimeName = Annotated[
     str, Option(metavar="auto|docker|apptainer|process", help="How cells are run.")
+]
+Executor = Annotated[str, Option(metavar="local|slurm", help="Where trials run.")]
+Slurm = Annotated[
+    list[str] | None,
+    Option("--slurm", metavar="KEY[=V]", help="An option of sbatch, such as account=lab."),
 ]
 Jobs = Annotated[int | None, Option("--jobs", "-j", min=1, metavar="N", help="Trials at once.")]
 Results = Annotated[Path, Option(metavar="DIR", help="The folder of the result store.")]

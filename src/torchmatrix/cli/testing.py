@@ -37,11 +37,15 @@ def _request(
     repeat: o.Repeat = None,
     timeout: o.Timeout = None,
     gpus: o.Gpus = None,
+    ranks: o.Ranks = None,
+    nodes: o.Nodes = None,
     network: o.Network = False,
     compiler: o.Compiler = False,
     fresh: o.Fresh = False,
     device: o.DeviceChoice = None,
     runtime: o.RuntimeName = "auto",
+    executor: o.Executor = "local",
+    slurm: o.Slurm = None,
     jobs: o.Jobs = None,
     results: o.Results = Path("results"),
     index: o.Index = None,
@@ -74,10 +78,13 @@ def _request(
         rules=rules or (),
         targets=targets or (),
         cover=cover and cover.value,
+        ranks=ranks,
+        nodes=nodes,
+        slurm=slurm or (),
     )
     options = Options(device.value if device else "", jobs, fresh)
     return Request(
-        flags, options, runtime, results, index, refresh, cell, lock, torch_index, offline
+        flags, options, runtime, results, index, refresh, cell, lock, torch_index, offline, executor
     )
 
 

@@ -17,7 +17,6 @@ from torchmatrix.resolve.locker import Wanted
 from torchmatrix.resolve.recipe import Job, Recipe
 from torchmatrix.resolve.stacks import Outcome, Stacks
 from torchmatrix.resolve.supply import Supply
-from torchmatrix.results import NO_GPU
 from torchmatrix.sources import Sources
 from torchmatrix.spec import axes
 from torchmatrix.spec.matrix import Cell, Matrix, check_size
@@ -44,6 +43,8 @@ class Planner:
         With `only_cell`, the jobs of the cell with that label.
         """
         cells = matrix.cells()
+        for cell in cells:
+            self.supply.check(cell.asked)
         labels = [axes.label(cell.asked) for cell in cells]
         if only_cell is not None and only_cell not in labels:
             raise UsageError(f"there is no cell {only_cell!r}", suggest(only_cell, labels))
@@ -136,7 +137,7 @@ class Planner:
         if runnable and stack.get("cuda") == axes.CPU and self.supply.needed(draft.workload, stack):
             outcome = Incompatible("cpu-build", "it needs a GPU, and this torch is a CPU build")
         elif runnable and (shortage := self.supply.shortage(draft.workload, stack)):
-            outcome = Untestable(NO_GPU, shortage)
+            outcome = shortage
         return Job(draft.asked, stack, draft.workload, outcome, _wanted(self._group(draft), matrix))
 
     def _stack(self, values: Mapping[str, str], outcome: Outcome) -> dict[str, str]:

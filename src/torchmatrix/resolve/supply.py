@@ -1,8 +1,11 @@
-"""How many GPUs a job needs, and how many it gets."""
+"""What a job needs of the hardware, and how many GPUs it gets."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from torchmatrix.errors import Untestable, UsageError
+from torchmatrix.results import NO_GPU
+from torchmatrix.spec import axes
 from torchmatrix.spec.workload import Workload
 from torchmatrix.units import count
 
@@ -14,26 +17,41 @@ class Supply:
     gpus: int
     device: str = "auto"
 
+    def check(self, asked: Mapping[str, str]) -> None:
+        """Refuse a cell that makes no sense here."""
+        for axis in asked.keys() & axes.PLACES:
+            raise UsageError(f"the {axis} axis needs a cluster", "add --executor slurm")
+
     def needed(self, workload: Workload, stack: Mapping[str, str]) -> int:
         """With fewer, nothing is run."""
         return max(workload.gpus, int(stack.get("gpus", 0)), int(self.device == "gpu"))
 
-    def shortage(self, workload: Workload, stack: Mapping[str, str]) -> str | None:
-        """Why it cannot have those, if it cannot."""
+    def shortage(self, workload: Workload, stack: Mapping[str, str]) -> Untestable | None:
+        """Why it cannot have what it needs, if it cannot."""
         needed = self.needed(workload, stack)
+        if misfit := self._misfit(workload, stack):
+            return Untestable(NO_GPU if needed else "no-node", misfit)
+        most, why = self._most(workload, stack)
         if needed > int(stack.get("gpus", needed)):
             why = f"the cell has {stack['gpus']}"
         elif needed and self.device == "cpu":
             why = "--device is cpu"
-        elif needed > self.gpus:
-            why = f"this host has {self.gpus}"
-        else:
+        elif needed <= most:
             return None
-        return f"it needs {count(needed, 'GPU')}, and {why}"
+        return Untestable(NO_GPU, f"it needs {count(needed, 'GPU')}, and {why}")
 
     def granted(self, workload: Workload, stack: Mapping[str, str]) -> int:
         """For a job with no shortage. The gpus axis gives exactly its number."""
         needed = self.needed(workload, stack)
         if "gpus" in stack or self.device == "cpu" or stack.get("cuda") == "cpu":
             return needed
-        return max(needed, min(workload.gpus_wanted, self.gpus))
+        return max(needed, min(workload.gpus_wanted, self._most(workload, stack)[0]))
+
+    def _most(self, workload: Workload, stack: Mapping[str, str]) -> tuple[int, str]:
+        """The GPUs that it could have, and that in words."""
+        return self.gpus, f"this host has {self.gpus}"
+
+    def _misfit(self, workload: Workload, stack: Mapping[str, str]) -> str | None:
+        """What it lacks, GPUs aside."""
+        several = workload.nodes > 1
+        return f"it needs {workload.nodes} nodes, and so --executor slurm" if several else None

@@ -23,6 +23,7 @@ OWN = "own"
 
 LIBRARIES = {"cudnn": "cuDNN", "nccl": "NCCL"}
 SIZES = ("memory", "shm")
+PLACES = ("partition", "node")
 FAMILIES = ("pkg", "git", "env", "param")
 _WORDS = {
     "torch": (LATEST, NIGHTLY, OWN, NONE),
@@ -32,7 +33,7 @@ _WORDS = {
     "python": (LATEST,),
     "glibc": (LATEST, HOST),
 }
-_PLAIN = (*_WORDS, "apex", "image", "gpus", *SIZES)
+_PLAIN = (*_WORDS, "apex", "image", "gpus", *SIZES, *PLACES)
 _ALIASES = {"pytorch": "torch", "pkg.torch": "torch", "pkg.pytorch": "torch", "git.apex": "apex"}
 _SMALLEST = {"memory": 16 * MIB, "shm": MIB}
 _ORDER = (
@@ -46,6 +47,7 @@ _ORDER = (
     "pkg",
     "glibc",
     "image",
+    *PLACES,
     "gpus",
     *SIZES,
     "env",
@@ -164,6 +166,10 @@ def normal_value(axis: str, value: str) -> str:
         if not re.fullmatch(r"[0-9]{1,4}", value.strip()):
             raise UsageError(f"gpus: {value!r} is not a whole number")
         return str(int(value))
+    if axis in PLACES:
+        if not re.fullmatch(r"\w[\w.+-]*", value.strip(), re.ASCII):
+            raise UsageError(f"{axis}: {value!r} is not the name of one {axis}", "`sinfo` has them")
+        return value.strip()
     if axis == "image" or is_git_axis(axis):
         return _normal_name(axis, value.strip())
     if axis == "python" and is_path(value):

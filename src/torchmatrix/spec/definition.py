@@ -16,11 +16,13 @@ from torchmatrix.spec.matrix import Cell, Matrix, parse_as_of
 from torchmatrix.spec.repository import parse_repository
 from torchmatrix.spec.requires import parse_requires
 from torchmatrix.spec.rules import Rule
+from torchmatrix.spec.slurm import parse_options
 from torchmatrix.spec.target import parse_target
 from torchmatrix.spec.workload import (
     Workload,
     existing_path,
     mount_path,
+    ranks_per_node,
     split_command,
     variables,
 )
@@ -38,8 +40,9 @@ _TOP_KEYS = (
     "device",
     "cover",
     "rules",
+    "slurm",
 )
-_COUNTS = {"gpus": 0, "gpus_wanted": 0, "repeat": 1, "ranks": 1}
+_COUNTS = {"gpus": 0, "gpus_wanted": 0, "repeat": 1, "ranks": 1, "nodes": 1}
 _SWITCHES = ("network", "compiler")
 _WORKLOAD_KEYS = (
     *("run", "requires", "params", "timeout", "mounts", "inputs", "env", "needs"),
@@ -103,6 +106,7 @@ def _matrix(document: dict[str, Any], path: Path) -> Matrix:
         targets=tuple(parse_target(name, entry) for name, entry in targets.items()),
         device=tables.choice(document.get("device", "auto"), "device", ("auto", "gpu", "cpu")),
         pairwise=tables.choice(document.get("cover", "all"), "cover", ("all", "pairwise")) != "all",
+        slurm=parse_options(tables.table(document.get("slurm", {}), "[slurm]").items(), "[slurm]"),
     )
 
 
@@ -190,7 +194,8 @@ def _workload(name: str, entry: object, folder: Path) -> Workload:
             raise UsageError(f"{key} in {where} must be true or false, not {value!r}")
         if key in _COUNTS and (type(value) is not int or value < _COUNTS[key]):
             raise UsageError(f"{key} in {where} must be a whole number from {_COUNTS[key]} up")
-    options.setdefault("gpus_wanted", max(1, options.get("gpus", 0)))
+    each = ranks_per_node(options.get("ranks", 0), options.get("nodes", 1))
+    options.setdefault("gpus_wanted", options.get("gpus") or each)
     if options["gpus_wanted"] < options.get("gpus", 0):
         raise UsageError(f"gpus_wanted in {where} is below gpus, which is the minimum")
     if "timeout" in table:

@@ -13,11 +13,13 @@ from torchmatrix.spec.definition import find_definition, load_definition
 from torchmatrix.spec.matrix import Matrix, parse_as_of
 from torchmatrix.spec.repository import with_flags
 from torchmatrix.spec.requires import parse_requires
+from torchmatrix.spec.slurm import with_options
 from torchmatrix.spec.target import chosen_targets
 from torchmatrix.spec.workload import (
     Workload,
     existing_path,
     mount_path,
+    ranks_per_node,
     split_command,
     variables,
 )
@@ -49,6 +51,9 @@ class Flags:
     rules: Sequence[Path] = ()
     targets: Sequence[str] = ()
     cover: str | None = None
+    ranks: int | None = None
+    nodes: int | None = None
+    slurm: Sequence[str] = ()
 
     def for_workload(self, name: str, definition: Path | None) -> tuple[list[str], list[str]]:
         """The flags that give this one workload with no axes, and the words that go last."""
@@ -64,6 +69,7 @@ class Flags:
             "--env": self.env,
             "--rules": list(map(str, self.rules)),
             "--git": list(map(without_credentials, self.git)),
+            "--slurm": self.slurm,
         }
         words += [word for flag, values in lists.items() for v in values for word in (flag, v)]
         single = {
@@ -71,6 +77,8 @@ class Flags:
             "--repeat": self.repeat,
             "--timeout": self.timeout,
             "--gpus": self.gpus,
+            "--ranks": self.ranks,
+            "--nodes": self.nodes,
         }
         words += [w for flag, v in single.items() if v is not None for w in (flag, str(v))]
         words += ["--network"] * self.network + ["--compiler"] * self.compiler
@@ -114,6 +122,7 @@ def build_matrix(flags: Flags) -> Matrix:
         repositories=with_flags(matrix.repositories, flags.git),
         targets=chosen_targets(matrix.targets, flags.targets),
         pairwise=flags.cover == "pairwise" if flags.cover else matrix.pairwise,
+        slurm=with_options(matrix.slurm, flags.slurm),
     )
 
 
@@ -186,6 +195,10 @@ def _chosen(matrix: Matrix, flags: Flags) -> list[Workload]:
 
 def _with_flags(workload: Workload, flags: Flags) -> Workload:
     here = Path.cwd()
+    ranks, nodes = flags.ranks or workload.ranks, flags.nodes or workload.nodes
+    wanted = workload.gpus_wanted
+    if wanted and (flags.ranks or flags.nodes):
+        wanted = max(workload.gpus, ranks_per_node(ranks, nodes))
     return dataclasses.replace(
         workload,
         requires=workload.requires + parse_requires(flags.requires, here),
@@ -196,7 +209,9 @@ def _with_flags(workload: Workload, flags: Flags) -> Workload:
         repeat=flags.repeat or workload.repeat,
         timeout=parse_duration(flags.timeout, "--timeout") if flags.timeout else workload.timeout,
         gpus=workload.gpus if flags.gpus is None else flags.gpus,
-        gpus_wanted=workload.gpus_wanted if flags.gpus is None else flags.gpus,
+        gpus_wanted=wanted if flags.gpus is None else flags.gpus,
+        ranks=ranks,
+        nodes=nodes,
         network=workload.network or flags.network,
         compiler=workload.compiler or flags.compiler,
     )

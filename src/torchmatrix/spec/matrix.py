@@ -10,6 +10,7 @@ from pathlib import Path
 from torchmatrix.errors import UsageError
 from torchmatrix.spec.repository import Repository
 from torchmatrix.spec.rules import Rule
+from torchmatrix.spec.slurm import SlurmOptions
 from torchmatrix.spec.target import Target
 from torchmatrix.spec.workload import Workload
 
@@ -45,6 +46,7 @@ class Matrix:
     targets: tuple[Target, ...] = ()
     device: str = "auto"
     pairwise: bool = False
+    slurm: SlurmOptions = field(default_factory=dict)
 
     def cells(self) -> list[Cell]:
         """Every cell that its spelling alone does not exclude. This needs no index."""

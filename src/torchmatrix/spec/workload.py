@@ -35,6 +35,8 @@ class Workload:
     repeat: int = 1
     # Copies of the command that run together, as under torchrun; 0 for one plain process.
     ranks: int = 0
+    # That the ranks are spread over. The GPUs are those of each.
+    nodes: int = 1
     network: bool = False
     compiler: bool = False
     mounts: tuple[Path, ...] = ()
@@ -44,6 +46,12 @@ class Workload:
     needs: tuple[str, ...] = ()
     # None stands for the host's value, which is read only when a trial starts.
     env: Mapping[str, str | None] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.nodes > max(self.ranks, 1):
+            raise UsageError(
+                f"{self.name} has more nodes than ranks", "give it at least one rank for each node"
+            )
 
     @property
     def placeholders(self) -> set[str]:
@@ -56,6 +64,11 @@ class Workload:
             _PLACEHOLDER.sub(lambda found: params.get(found[1], found[0]), word)
             for word in self.command
         ]
+
+
+def ranks_per_node(ranks: int, nodes: int) -> int:
+    """On the node that has most. A plain process counts as one."""
+    return -(-max(ranks, 1) // nodes)
 
 
 def split_command(text: str) -> tuple[str, ...]:

@@ -1,27 +1,27 @@
 """Running many jobs: trials in parallel, while the next cell's layers download."""
 
+import abc
 import dataclasses
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from typing import Generic, TypeVar
 
 from torchmatrix import commands
 from torchmatrix.diagnose import classify
 from torchmatrix.errors import BuildFailed, HarnessError, Incompatible, Untestable
 from torchmatrix.host import Host
-from torchmatrix.layers.builder import Builder
 from torchmatrix.resolve.recipe import Job, Recipe
-from torchmatrix.resolve.supply import Supply
 from torchmatrix.results import Status, Trial
-from torchmatrix.runtimes.interface import Conditions, ReadyCell, Runtime
 from torchmatrix.store import Store
-from torchmatrix.trial.bench import Bench
-from torchmatrix.trial.extensions import Extensions
 from torchmatrix.trial.gate import Gate
-from torchmatrix.trial.task import Task, Tasks, conditions_of
-from torchmatrix.trial.tester import Tester, error_trial
+from torchmatrix.trial.task import Task
+from torchmatrix.trial.tester import error_trial
+
+# What an executor holds of a cell while its trials run.
+Cell = TypeVar("Cell")
 
 
 @dataclass(frozen=True)
@@ -56,43 +56,49 @@ class Pending:
     alone: bool = False
 
 
-class Runner:
-    """Holds only a few cells' layers at a time, so a matrix can be larger than the disk."""
+class Runner(abc.ABC, Generic[Cell]):
+    """Holds only a few cells' layers at a time, so a matrix can be larger than the disk.
 
-    def __init__(
-        self,
-        host: Host,
-        runtime: Runtime,
-        builder: Builder,
-        store: Store,
-        tasks: Tasks,
-        options: Options,
-    ) -> None:
-        self._host = host
-        self._runtime = runtime
-        self._builder = builder
+    Each executor says how one trial is run.
+    """
+
+    def __init__(self, store: Store, gate: Gate, fresh: bool, jobs: int, threads: int) -> None:
         self._store = store
-        self._tasks = tasks
-        self._options = options
+        self.gate = gate
+        self._fresh = fresh
+        self._jobs = jobs
+        self._threads = threads
         self._mutex = threading.Lock()
-        self._jobs = options.jobs or host.default_jobs
-        self._supply = Supply(len(host.gpus), options.device)
-        gpus = tuple(gpu.uuid for gpu in host.gpus)
-        self.gate = Gate(self._jobs, host.memory, gpus, builder.cache.folder / "locks")
-        self.bench = Bench(runtime, builder.cache.folder, host.threads)
-        self.tester = Tester(self.bench, builder, self.gate, store, options.fresh)
-        self._extensions = Extensions(self.bench, builder, self.gate, store, host, options.fresh)
+
+    @abc.abstractmethod
+    def trial(self, task: Task, cell: Cell, *, alone: bool) -> Trial:
+        """Run the task once more and store the trial. Called from several threads."""
+
+    @abc.abstractmethod
+    def _task(self, job: Job, recipe: Recipe) -> Task | Trial:
+        """As `task`, for a job that can be installed."""
+
+    @abc.abstractmethod
+    def _assemble(
+        self, recipe: Recipe, host: Host, lease: ExitStack, wait_for_room: Callable[[], bool]
+    ) -> Cell:
+        """As `prepare`, but it raises."""
+
+    def recall(self, tasks: Sequence[Task]) -> dict[str, list[Trial]]:
+        """The stored trials that still count, by their task's key."""
+        return {task.key: [] if self._fresh else self._store.trials(task.key) for task in tasks}
 
     def triage(self, jobs: Sequence[Job]) -> tuple[dict[int, Finding], list[Pending]]:
         """What is known without running anything, and what is left to run."""
         known: dict[int, Finding] = {}
         pending: dict[str, Pending] = {}
-        for position, job in enumerate(jobs):
-            task = self.task(job)
+        tasks = [self.task(job) for job in jobs]
+        recalled = self.recall([task for task in tasks if isinstance(task, Task)])
+        for position, (job, task) in enumerate(zip(jobs, tasks, strict=True)):
             if isinstance(task, Trial):
                 known[position] = Finding([task])
                 continue
-            stored = [] if self._options.fresh else self._store.trials(task.key)
+            stored = list(recalled[task.key])
             if len(stored) >= job.workload.repeat:
                 known[position] = Finding(stored, reused=True)
                 continue
@@ -105,11 +111,7 @@ class Runner:
         """The job made concrete, or why it cannot run."""
         if not isinstance(job.outcome, Recipe):
             return self._unbuilt(job.outcome)
-        if refusal := self._runtime.refusal(conditions_of(job), job.outcome.ground):
-            return Trial(Status.SKIPPED, "cannot-enforce", reason=refusal)
-        gpus = self._supply.granted(job.workload, job.stack)
-        needed = self._supply.needed(job.workload, job.stack)
-        return self._tasks.make(job, job.outcome, gpus, needs_gpu=bool(needed))
+        return self._task(job, job.outcome)
 
     def _unbuilt(self, problem: Incompatible | BuildFailed) -> Trial:
         if isinstance(problem, Incompatible):
@@ -128,10 +130,9 @@ class Runner:
         for entry in pending:
             by_lock.setdefault(entry.task.recipe.lock.id, []).append(entry)
         for entry in (entry for entries in by_lock.values() for entry in entries):
-            cells.setdefault(entry.task.recipe.key, []).append(entry)
-        # Twice the slots: a thread can be waiting for its cell's probe without holding one.
+            cells.setdefault(entry.task.layers_key, []).append(entry)
         with (
-            ThreadPoolExecutor(2 * self._jobs) as trials,
+            ThreadPoolExecutor(self._threads) as trials,
             ThreadPoolExecutor(len(cells) or 1) as keepers,
         ):
             held: dict[Future[None], str] = {}
@@ -144,11 +145,11 @@ class Runner:
 
             try:
                 for entries in cells.values():
-                    recipe = entries[0].task.recipe
+                    recipe, host = entries[0].task.recipe, entries[0].task.host
                     while self._is_ahead(list(held.values()), recipe):
                         wait_for_one()
                     with ExitStack() as lease:
-                        cell = self.prepare(recipe, lease, wait_for_one)
+                        cell = self.prepare(recipe, host, lease, wait_for_one)
                         if isinstance(cell, Trial):
                             deliver({p: Finding([cell]) for e in entries for p in e.positions})
                             continue
@@ -166,21 +167,12 @@ class Runner:
         """Whether enough is already prepared to keep every slot busy."""
         return len({*held, recipe.lock.id}) > self._jobs + 1 or len(held) > 2 * self._jobs + 2
 
-    def ready(self, job: Job, lease: ExitStack) -> ReadyCell | Trial:
-        """As `prepare`, for one job by itself."""
-        if not isinstance(job.outcome, Recipe):
-            return self._unbuilt(job.outcome)
-        if refusal := self._runtime.refusal(Conditions(), job.outcome.ground):
-            return Trial(Status.SKIPPED, "cannot-enforce", reason=refusal)
-        return self.prepare(job.outcome, lease, lambda: False)
-
     def prepare(
-        self, recipe: Recipe, lease: ExitStack, wait_for_room: Callable[[], bool]
-    ) -> ReadyCell | Trial:
-        """A cell that is ready until `lease` closes, or why there is none."""
+        self, recipe: Recipe, host: Host, lease: ExitStack, wait_for_room: Callable[[], bool]
+    ) -> Cell | Trial:
+        """A cell that is ready for that host until `lease` closes, or why there is none."""
         try:
-            layers = self._builder.lease(recipe, lease, wait_for_room, self.gate.background)
-            return self._extensions.added(recipe, self._runtime.prepare(layers, lease), lease)
+            return self._assemble(recipe, host, lease, wait_for_room)
         except (Incompatible, BuildFailed) as problem:
             return self._unbuilt(problem)
         except (HarnessError, OSError) as error:
@@ -189,7 +181,7 @@ class Runner:
     def _keep(
         self,
         entries: list[Pending],
-        cell: ReadyCell,
+        cell: Cell,
         lease: ExitStack,
         pool: ThreadPoolExecutor,
         deliver: Deliver,
@@ -198,7 +190,7 @@ class Runner:
 
         def one_trial(entry: Pending) -> None:
             commands.check_cancelled()
-            trial = self.tester.trial(entry.task, cell, alone=entry.alone)
+            trial = self.trial(entry.task, cell, alone=entry.alone)
             with self._mutex:
                 entry.trials.append(trial)
                 complete = len(entry.trials) == entry.wanted
@@ -214,7 +206,7 @@ class Runner:
 
     def _with_history(self, entry: Pending) -> list[Trial]:
         """A fresh pass does not hide that the very same trial has failed before."""
-        stored = self._store.trials(entry.task.key) if self._options.fresh else []
+        stored = self._store.trials(entry.task.key) if self._fresh else []
         failures = sum(trial.status is Status.FAIL for trial in stored)
         if not failures or any(trial.status is not Status.PASS for trial in entry.trials):
             return entry.trials

@@ -1,4 +1,4 @@
-"""A job made concrete for this host, and the key under which its trials are reused."""
+"""A job made concrete for a host, and the key under which its trials are reused."""
 
 import functools
 import os
@@ -13,6 +13,7 @@ from torchmatrix.host import Host
 from torchmatrix.memo import Memo
 from torchmatrix.progress import Progress
 from torchmatrix.resolve.recipe import Job, Recipe
+from torchmatrix.resolve.supply import Supply
 from torchmatrix.runtimes.interface import Conditions
 from torchmatrix.snapshot import Snapshot
 from torchmatrix.spec import axes
@@ -20,7 +21,7 @@ from torchmatrix.spec.workload import Workload
 from torchmatrix.units import parse_size, rough_size
 
 # What decides how a trial is run and judged. A change to any of it voids stored trials.
-_HARNESS = ("incell", "trial", "runtimes", "layers", "diagnose", "data")
+_HARNESS = ("incell", "trial", "executors", "runtimes", "layers", "diagnose", "data")
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Task:
 
     job: Job
     recipe: Recipe
+    host: Host
     conditions: Conditions
     env: Mapping[str, str]
     gpus: int
@@ -38,6 +40,12 @@ class Task:
     cell_key: str
     key: str
     reusable: bool
+
+    @property
+    def layers_key(self) -> str:
+        """Equal for tasks that run on the same layers. Extensions are compiled for a GPU."""
+        compiled_for = self.recipe.checkouts and {gpu.capability for gpu in self.host.gpus}
+        return digest(self.recipe.key, sorted(map(str, compiled_for)))
 
 
 @functools.cache
@@ -51,25 +59,20 @@ def harness_key() -> str:
 class Tasks:
     """Each folder is frozen once, in `folder`, when it is first needed."""
 
-    def __init__(
-        self,
-        host: Host,
-        runtime: str,
-        folder: Path,
-        leave_out: tuple[Path, ...],
-        progress: Progress,
-    ) -> None:
-        self._host = host
-        self._runtime = runtime
+    def __init__(self, folder: Path, leave_out: tuple[Path, ...], progress: Progress) -> None:
         self._folder = folder
         self._leave_out = leave_out
         self._progress = progress
         self._snapshots: Memo[Snapshot | None] = Memo()
         self._signatures: Memo[str] = Memo()
 
-    def make(self, job: Job, recipe: Recipe, gpus: int, needs_gpu: bool) -> Task:
-        """The task of a job that can run, on that many GPUs."""
+    def make(
+        self, job: Job, recipe: Recipe, supply: Supply, host: Host, runtime: str, place: str = ""
+    ) -> Task:
+        """The task of a job that can run. `place` stands for what is asked of a scheduler."""
         workload = job.workload
+        gpus = supply.granted(workload, job.stack)
+        needs_gpu = bool(supply.needed(workload, job.stack))
         env = {name: _value(name, value) for name, value in workload.env.items()}
         env |= axes.members(job.stack, "env")
         conditions = conditions_of(job)
@@ -81,8 +84,8 @@ class Tasks:
         )
         cell_key = digest(
             recipe.key,
-            self._runtime,
-            self._host.identity(),
+            runtime,
+            [host.identity(), place],
             harness_key(),
             env,
             [gpus, needs_gpu],
@@ -92,14 +95,14 @@ class Tasks:
             cell_key,
             [job.argv, workload.ranks, workload.timeout, workload.compiler, vars(conditions)],
             [{**vars(rule), "pattern": rule.pattern.pattern} for rule in workload.rules],
-            [gpus, workload.gpus_wanted if gpus else 0],
+            [gpus, workload.gpus_wanted if gpus else 0, workload.nodes],
             [files and files.digest, workload.folder.name, workload.mounts, inputs],
         )
         declared = all(any(m.is_relative_to(i) for i in workload.inputs) for m in workload.mounts)
         whole = files is not None or any(workload.folder.is_relative_to(i) for i in workload.inputs)
         reusable = declared and whole and not workload.network and not recipe.is_live
         return Task(
-            job, recipe, conditions, env, gpus, needs_gpu, files, inputs, cell_key, key, reusable
+            job, recipe, host, conditions, env, gpus, needs_gpu, files, inputs, cell_key, key, reusable
         )
 
     def _snapshot(self, workload: Workload) -> Snapshot | None:

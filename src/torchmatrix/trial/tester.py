@@ -2,7 +2,10 @@
 
 import dataclasses
 import errno
+from collections.abc import Mapping
 from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Protocol
 
 from torchmatrix import snapshot
 from torchmatrix.errors import DiskFullError, HarnessError, Incompatible, LayerDamaged
@@ -10,7 +13,6 @@ from torchmatrix.layers.builder import Builder
 from torchmatrix.memo import Memo
 from torchmatrix.results import Status, Trial
 from torchmatrix.runtimes.interface import ReadyCell
-from torchmatrix.store import Store
 from torchmatrix.trial.bench import Bench
 from torchmatrix.trial.gate import Gate
 from torchmatrix.trial.judge import Probe, judge, judge_probe
@@ -21,6 +23,33 @@ from torchmatrix.units import GIB
 _USUAL_MEMORY = 2 * GIB
 _ATTEMPTS = 2
 _CROWDING = {"hang": "timed out", "host-oom": "ran out of memory", "port-in-use": "lost its port"}
+
+
+class Keeper(Protocol):
+    """What a tester needs of the store. On a cluster's node something else stands in for it."""
+
+    def keep_log(self, log: Path | str) -> str: ...
+    def add_trial(self, key: str | None, trial: Trial) -> None: ...
+    def probe(self, key: str) -> dict[str, Any] | None: ...
+    def add_probe(self, key: str, report: Mapping[str, Any]) -> None: ...
+
+
+def may_be_crowding(trial: Trial, shares_ports: bool) -> bool:
+    """Whether it has to fail again by itself before that counts."""
+    if not trial.crowded or trial.status is not Status.FAIL:
+        return False
+    if trial.kind == "port-in-use":
+        return shares_ports
+    return trial.kind in _CROWDING or trial.root == "killed by SIGKILL"
+
+
+def after_crowding(crowded: Trial, alone: Trial) -> Trial:
+    """The trial that counts, with a word about the other."""
+    if alone.status is not Status.PASS:
+        return alone
+    what = _CROWDING.get(str(crowded.kind), "was killed")
+    reason = f"it {what} beside other work, and passed when run again alone"
+    return dataclasses.replace(alone, reason=reason)
 
 
 def error_trial(error: HarnessError | OSError) -> Trial:
@@ -35,7 +64,7 @@ class Tester:
     """Called from several threads. With `fresh`, stored probes are not trusted either."""
 
     def __init__(
-        self, bench: Bench, builder: Builder, gate: Gate, store: Store, fresh: bool
+        self, bench: Bench, builder: Builder, gate: Gate, store: Keeper, fresh: bool
     ) -> None:
         self._bench = bench
         self._builder = builder
@@ -45,9 +74,9 @@ class Tester:
         self._probes: Memo[Probe] = Memo()
         self._compiling: set[str] = set()
 
-    def trial(self, task: Task, cell: ReadyCell, *, alone: bool = False) -> Trial:
+    def trial(self, task: Task, cell: ReadyCell, *, alone: bool = False, attempts: int = _ATTEMPTS) -> Trial:
         """Run the task once more and store the trial."""
-        for _ in range(_ATTEMPTS):
+        for _ in range(attempts):
             try:
                 trial = self._attempt(task, cell, alone)
                 self._check_layers(cell)
@@ -75,18 +104,9 @@ class Tester:
         if probe.verdict and probe.verdict.status is not Status.FAIL:
             return probe.verdict
         trial = self._run(task, cell, probe, alone)
-        if trial.crowded and trial.status is Status.FAIL and self._may_be_crowding(trial):
-            what = _CROWDING.get(str(trial.kind), "was killed")
-            trial = self._run(task, cell, probe, alone=True)
-            if trial.status is Status.PASS:
-                reason = f"it {what} beside other work, and passed when run again alone"
-                trial = dataclasses.replace(trial, reason=reason)
+        if may_be_crowding(trial, self._bench.runtime.on_host):
+            return after_crowding(trial, self._run(task, cell, probe, alone=True))
         return trial
-
-    def _may_be_crowding(self, trial: Trial) -> bool:
-        if trial.kind == "port-in-use":
-            return self._bench.runtime.on_host
-        return trial.kind in _CROWDING or trial.root == "killed by SIGKILL"
 
     def _probe(self, task: Task, cell: ReadyCell) -> Probe:
         # Variables can point into mounts, whose content the key does not cover.

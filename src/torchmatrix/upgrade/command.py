@@ -27,7 +27,7 @@ _OF_A_BISECT = ("verdict", "reason", "culprits", "together", "cleared", "confide
 class _Trials:
     """Of every job, topped up in rounds."""
 
-    def __init__(self, plan: pipeline.Plan, run: Run, runner: Runner, progress: Progress) -> None:
+    def __init__(self, plan: pipeline.Plan, run: Run, runner: Runner[Any], progress: Progress) -> None:
         self._plan = plan
         self._run = run
         self._runner = runner
@@ -45,7 +45,24 @@ class _Trials:
             pipeline.result_of(self._plan, self._run, position, job, finding), finding.trials
         )
 
-    def add(self, more: Sequence[tuple[Job, int]], alone: bool = False) -> None:
+    def settle(self, pairs: Sequence[Pair], limits: Limits) -> None:
+        """Rerun what differs, and time alone what looks slower."""
+
+        def both() -> list[list[tuple[Job, Side]]]:
+            jobs = ((pair.before, pair.after) for pair in pairs if pair.before and pair.after)
+            return [[(job, side) for job in two if (side := self.side(job))] for two in jobs]
+
+        for _ in range(2):
+            self._add(
+                [(job, _runs_needed(two) - side.result.runs) for two in both() for job, side in two]
+            )
+        slow = [two for two in both() if looks_slower(two[0][1], two[1][1], limits, True)]
+        self._add(
+            [(job, _TIMED_RUNS - len(side.readings(SECONDS))) for two in slow for job, side in two],
+            alone=True,
+        )
+
+    def _add(self, more: Sequence[tuple[Job, int]], alone: bool = False) -> None:
         """That many more trials of each job that can run."""
         pending = []
         for job, number in more:
@@ -77,25 +94,12 @@ def run_upgrade(
     store: Store,
     progress: Progress,
 ) -> Run:
-    """Run both sides, rerun what differs, and time alone what looks slower."""
+    """Run both sides until it is clear what became of each workload."""
     pairs = [Pair(p.cell, _repeated(plan, p.before), _repeated(plan, p.after)) for p in pairs]
     plan = dataclasses.replace(plan, jobs=[j for p in pairs for j in (p.before, p.after) if j])
-    record, runner = pipeline.start(plan, store, progress)
-    trials = _Trials(plan, record, runner, progress)
-
-    def both() -> list[list[tuple[Job, Side]]]:
-        jobs = ((pair.before, pair.after) for pair in pairs if pair.before and pair.after)
-        return [[(job, side) for job in two if (side := trials.side(job))] for two in jobs]
-
-    for _ in range(2):
-        trials.add(
-            [(job, _runs_needed(two) - side.result.runs) for two in both() for job, side in two]
-        )
-    slow = [two for two in both() if looks_slower(two[0][1], two[1][1], limits, crowded_too=True)]
-    trials.add(
-        [(job, _TIMED_RUNS - len(side.readings(SECONDS))) for two in slow for job, side in two],
-        alone=True,
-    )
+    with pipeline.started(plan, store, progress) as (record, runner):
+        trials = _Trials(plan, record, runner, progress)
+        trials.settle(pairs, limits)
     entries = []
     for pair in pairs:
         before, after = trials.side(pair.before), trials.side(pair.after)

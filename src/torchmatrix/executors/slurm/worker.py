@@ -1,0 +1,207 @@
+"""What a job does on its node. It touches neither the network nor the store."""
+
+import contextlib
+import dataclasses
+import os
+import secrets
+import shutil
+import signal
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from torchmatrix import commands
+from torchmatrix.errors import HarnessError
+from torchmatrix.executors.slurm import spool as files
+from torchmatrix.executors.slurm.orders import Again, Order, Report, Work
+from torchmatrix.executors.slurm.spool import Spool
+from torchmatrix.executors.slurm.team import Team, TeamBench, TeamEnded
+from torchmatrix.host import Host, detect_host
+from torchmatrix.layers.builder import Builder, CellLayers
+from torchmatrix.layers.cache import Layer, LayerCache
+from torchmatrix.progress import Progress
+from torchmatrix.results import Status, Trial
+from torchmatrix.runtimes import choose_runtime
+from torchmatrix.runtimes.engine import read_image_glibc
+from torchmatrix.runtimes.interface import Runtime
+from torchmatrix.sources import Sources
+from torchmatrix.trial.bench import Bench
+from torchmatrix.trial.gate import Gate
+from torchmatrix.trial.task import Task, harness_key
+from torchmatrix.trial.tester import Tester, error_trial, may_be_crowding
+
+_STOPS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
+# Slurm signals a job's processes one by one, so a workload can die of it before we hear of it.
+_SIGNAL_DELAY = 0.5
+_WORST_FIRST = (Status.ERROR, Status.INCOMPATIBLE, Status.FAIL, Status.SKIPPED, Status.PASS)
+
+
+def serve(order: Order) -> None:
+    """Leave a report, unless the scheduler cuts in: what a workload does then says nothing."""
+    continued = threading.Event()
+    for number in _STOPS:
+        signal.signal(number, lambda *_: commands.cancelled.set())
+    signal.signal(signal.SIGCONT, lambda *_: continued.set())
+    spool = Spool(order.spool)
+    team = Team.of_this_job(spool, order.name)
+    report = None
+    with contextlib.suppress(TeamEnded):
+        report = _report(order, spool, team)
+    if report and report.trial:
+        commands.cancelled.wait(_SIGNAL_DELAY)
+        if continued.is_set() and report.trial.status is Status.FAIL:
+            commands.check_cancelled()
+            raise HarnessError("the job was suspended, which may be why its workload failed")
+    commands.check_cancelled()
+    reports = team.finish(report)
+    if team.rank == 0:
+        files.write(spool.part("reports") / order.name, min(filter(None, reports), key=_rank))
+
+
+def hold(cache: LayerCache, layers: CellLayers, lease: ExitStack) -> None:
+    """Keep a cell from eviction, and with it all that its packages are linked from."""
+    for root in (layers.base, layers.python, layers.packages):
+        cache.hold(Layer(root.parent.name, "", lambda _root, _work: None), lease)
+
+
+class _NeedsCompiler(Exception):
+    """Only the login node can fetch one."""
+
+
+class _NodeBuilder(Builder):
+    given: Path | None = None
+
+    @contextlib.contextmanager
+    def toolchain(self) -> Iterator[Path]:
+        if not self.given:
+            raise _NeedsCompiler
+        yield self.given
+
+
+class _Satchel:
+    """In place of the store. It knows no probes, so each job finds out about its own node."""
+
+    def __init__(self, logs: Path) -> None:
+        self._logs = logs
+        self.key: str | None = None
+
+    def keep_log(self, log: Path | str) -> str:
+        return Path(shutil.copyfile(log, self._logs / secrets.token_hex(8))).name
+
+    def add_trial(self, key: str | None, trial: Trial) -> None:
+        self.key = key
+
+    def probe(self, key: str) -> dict[str, Any] | None:
+        return None
+
+    def add_probe(self, key: str, report: Mapping[str, Any]) -> None:
+        pass
+
+
+def _rank(report: Report) -> int:
+    return _WORST_FIRST.index(report.trial.status) if report.trial else -1
+
+
+def _report(order: Order, spool: Spool, team: Team) -> Report:
+    found = detect_host()
+    host = dataclasses.replace(
+        found,
+        name=os.environ["SLURMD_NODENAME"],
+        cores=order.cores,
+        gpus=found.gpus if order.gpu else (),
+    )
+    hosts, work = tuple(team.gather(host)), order.work
+    report = Report(hosts, order.runtime)
+    if work and any(each.identity() != work.task.host.identity() for each in hosts):
+        return dataclasses.replace(report, again=Again.ELSEWHERE)
+    try:
+        _check(order, host)
+        builder = _NodeBuilder(Sources.open(order.settings), read_image_glibc, Progress())
+        runtime = choose_runtime(order.runtime, builder, builder.progress)
+        if not work:
+            return dataclasses.replace(report, runtime=runtime.name)
+        builder.given = work.toolchain
+        satchel = _Satchel(spool.part("logs"))
+        with _company(spool.part("nodes", host.name), order.name) as company:
+            trial = _trial(work, runtime, builder, satchel, host, team, hosts[0].name)
+            trial = dataclasses.replace(trial, crowded=company.stat().st_size > 0)
+        again = Again.ALONE if may_be_crowding(trial, runtime.on_host) else None
+        report = dataclasses.replace(report, key=satchel.key, again=again)
+    except _NeedsCompiler:
+        return dataclasses.replace(report, again=Again.WITH_COMPILER)
+    except (HarnessError, OSError) as error:
+        trial = error_trial(error)
+    return dataclasses.replace(report, trial=_signed(trial, hosts, work.task if work else None))
+
+
+def _check(order: Order, host: Host) -> None:
+    if order.harness != harness_key():
+        raise HarnessError("torchmatrix is not the same here as where the job was submitted")
+    if order.gpu and not host.gpus:
+        problem = host.gpu_problem or "nvidia-smi shows none"
+        raise HarnessError(f"Slurm gave the job a GPU, but {problem}")
+    if task := order.work.task if order.work else None:
+        if len(host.gpus) < task.gpus:
+            raise HarnessError(f"nvidia-smi shows {len(host.gpus)} of the job's {task.gpus} GPUs")
+        workload = task.job.workload
+        for path in (*workload.mounts, *([] if task.files else [workload.folder])):
+            if not path.exists():
+                raise HarnessError(f"{host.name} has no {path}", "put it on a shared file system")
+
+
+def _trial(
+    work: Work,
+    runtime: Runtime,
+    builder: Builder,
+    satchel: _Satchel,
+    host: Host,
+    team: Team,
+    first_node: str,
+) -> Trial:
+    task, cache = work.task, builder.cache
+    if refusal := runtime.refusal(task.conditions, task.recipe.ground):
+        return Trial(Status.SKIPPED, "cannot-enforce", reason=refusal)
+    if work.toolchain:
+        workload = dataclasses.replace(task.job.workload, compiler=True)
+        task = dataclasses.replace(task, job=dataclasses.replace(task.job, workload=workload))
+    bench = Bench(runtime, cache.folder, host.threads)
+    if team.size > 1:
+        bench = TeamBench(runtime, cache.folder, host.threads, team, work.addresses[first_node])
+    gate = Gate(1, host.memory, tuple(gpu.uuid for gpu in host.gpus))
+    with ExitStack() as lease:
+        # The coordinator's own hold ends if it is killed.
+        hold(cache, work.layers, lease)
+        cell = runtime.prepare(work.layers, lease)
+        # Nodes keep in step, so none of several can try again by itself.
+        attempts = 1 if team.size > 1 else 2
+        return Tester(bench, builder, gate, satchel, True).trial(task, cell, attempts=attempts)
+
+
+@contextlib.contextmanager
+def _company(folder: Path, name: str) -> Iterator[Path]:
+    """A file that is not empty once another job of this run has been on the node with ours."""
+    (ours := folder / name).touch()
+    for other in files.names_in(folder) - {name}:
+        with contextlib.suppress(FileNotFoundError), (folder / other).open("r+") as theirs:
+            theirs.write("+")
+            ours.write_text("+")
+    try:
+        yield ours
+    finally:
+        ours.unlink()
+
+
+def _signed(trial: Trial, hosts: tuple[Host, ...], task: Task | None) -> Trial:
+    env = os.environ
+    job = env["SLURM_JOB_ID"]
+    if "SLURM_ARRAY_TASK_ID" in env:
+        job = f"{env['SLURM_ARRAY_JOB_ID']}_{env['SLURM_ARRAY_TASK_ID']}"
+    name, gpus = ",".join(host.name for host in hosts), hosts[0].gpus[: task.gpus if task else 1]
+    host = dataclasses.replace(hosts[0], name=name, gpus=gpus)
+    killed = trial.kind == "host-oom" or trial.signal == "SIGKILL"
+    if killed and task and not task.conditions.memory and (mem := env.get("SLURM_MEM_PER_NODE")):
+        reason = f"{trial.reason} Its job had {mem}M of memory; --slurm mem=SIZE asks for more."
+        trial = dataclasses.replace(trial, reason=reason)
+    return dataclasses.replace(trial, host=host.to_json(), job=job)
