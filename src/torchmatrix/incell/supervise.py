@@ -1,4 +1,4 @@
-"""Run one command, watch its process tree, and leave none of it behind.
+"""Run one command, or a copy of it for each rank; watch the process tree, and leave none of it.
 
 Usage: supervise.py TRIAL_FOLDER. It reads `order.json` there and writes `out/log` and
 `out/outcome.json`. It stops when the host lets go of the lock on `alive`, so a cell ends even
@@ -6,28 +6,31 @@ after torchmatrix itself is killed.
 """
 
 import ctypes
+import errno
 import fcntl
 import json
 import os
 import resource
-import select
 import signal
-import subprocess
 import sys
 import time
-from typing import TYPE_CHECKING, Any, Dict, List, Optional
+from typing import TYPE_CHECKING, Any, Dict, List
 
 if TYPE_CHECKING:
     from .cut_log import Log
     from .inspect_tree import read_proc, stacks
+    from .members import Members, raw
 else:
     sys.path.append(os.path.dirname(os.path.abspath(__file__)))
     from cut_log import Log
     from inspect_tree import read_proc, stacks
+    from members import Members, raw
 
 PR_SET_CHILD_SUBREAPER = 36
 TICK = 0.05
 RELAXED_TICK = 0.25
+# The rank that was first to go wrong may be slower to say so and exit than one that it took along.
+LAST_WORDS = 2.0
 
 
 def descendants() -> List[int]:
@@ -85,36 +88,20 @@ def host_is_gone(alive: int) -> bool:
     return True
 
 
-def exit_of(child: int) -> Optional[int]:
-    """Reaps adopted orphans on the way, as init would. Negative for a signal."""
-    while True:
-        pid, status = os.waitpid(-1, os.WNOHANG)
-        if pid == child:
-            return -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
-        if not pid:
-            return None
-
-
-def watch(child: int, output: int, log: Log, alive: int, order: Dict[str, Any]) -> Dict[str, Any]:
-    """Until the command exits or has to be stopped."""
+def watch(members: Members, alive: int, order: Dict[str, Any]) -> Dict[str, Any]:
+    """Until all have exited, one has failed, or they have to be stopped."""
     wake, alarm = os.pipe2(os.O_NONBLOCK)
     signal.set_wakeup_fd(alarm)
     signal.signal(signal.SIGCHLD, lambda *_: None)
-    started = next_look = time.monotonic()
+    started = time.monotonic()
+    next_look = started + TICK
     limit = order["watched_memory"]
-    sources = [output, wake]
-    programs = {program_of(child)}
-    peak, stopped, code = 0, None, exit_of(child)
-    while code is None and not stopped:
-        for source in select.select(sources, [], [], TICK)[0]:
-            data = os.read(source, 1 << 16)
-            if not data:
-                sources.remove(source)
-            elif source == output:
-                log.write(data)
-        code = exit_of(child)
+    programs = set(map(program_of, members.running))
+    peak, stopped = 0, None
+    members.reap()
+    while members.running and not members.failures() and not stopped:
         now = time.monotonic()
-        if code is None and now >= next_look:
+        if now >= next_look:
             tree = descendants()
             programs.update(map(program_of, tree))
             peak = max(peak, sum(map(memory_of, tree)))
@@ -125,11 +112,21 @@ def watch(child: int, output: int, log: Log, alive: int, order: Dict[str, Any]) 
                 stopped = "memory"
             elif now - started > order["timeout"]:
                 stopped = "timeout"
-    seconds = time.monotonic() - started
+        if not stopped:
+            members.relay(TICK, wake)
+            members.reap()
+    ended = time.monotonic()
+    while members.running and not stopped and time.monotonic() < ended + LAST_WORDS:
+        if limit and sum(map(memory_of, descendants())) > limit:
+            break
+        members.relay(TICK, wake)
+        members.reap()
+    failures = members.failures()
     return {
-        "code": code,
+        "code": None if stopped else failures[0][1] if failures else 0,
+        "failed_ranks": [failure for failure in failures if failure[0] is not None],
         "stopped": stopped,
-        "seconds": seconds,
+        "seconds": ended - started,
         # Sampling misses a short peak, which the kernel has for the largest single process.
         "peak": max(peak, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024),
         "programs": sorted(programs),
@@ -137,37 +134,24 @@ def watch(child: int, output: int, log: Log, alive: int, order: Dict[str, Any]) 
 
 
 def run(order: Dict[str, Any], log: Log, alive: int) -> Dict[str, Any]:
-    def raw(text: str) -> bytes:
-        return text.encode("utf-8", "surrogateescape")
-
-    output, feed = os.pipe()
-    streams: Dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": feed, "stderr": feed}
-    apart = not order.get("interactive")
+    members = Members(log.write)
     try:
-        # Kept until the end: a Popen that is collected would reap the child itself.
-        child = subprocess.Popen(
-            [raw(word) for word in order["argv"]],
-            cwd=raw(order["cwd"]),
-            env={raw(name): raw(value) for name, value in order["env"].items()},
-            start_new_session=apart,
-            **(streams if apart else {}),
-        )
-    except OSError as error:
-        problem = "command not found" if isinstance(error, FileNotFoundError) else error.strerror
-        log.write(raw("%s: %s\n" % (order["argv"][0], problem)))
-        return {"code": 127, "stopped": None, "seconds": 0.0, "peak": 0, "programs": []}
-    os.close(feed)
-    try:
-        outcome = watch(child.pid, output, log, alive, order)
+        for added in order.get("ranks") or [{}]:
+            try:
+                members.start(order, added)
+            except OSError as error:
+                # With one rank started, the command is sound and this host is at its limits.
+                if members.running:
+                    raise
+                said = "command not found" if error.errno == errno.ENOENT else error.strerror
+                log.write(raw("%s: %s\n" % (order["argv"][0], said)))
+                return {"code": 127, "stopped": None, "seconds": 0.0, "peak": 0, "programs": []}
+        outcome = watch(members, alive, order)
         if outcome["stopped"] == "timeout":
             outcome["stacks"] = stacks(descendants(), order["tracer"], order["out"])
     finally:
         end_all()
-    while select.select([output], [], [], 0)[0]:
-        data = os.read(output, 1 << 16)
-        if not data:
-            break
-        log.write(data)
+    members.drain()
     return outcome
 
 

@@ -156,6 +156,8 @@ class DockerRuntime:
             "use_config_proxy": False,
             "labels": {engine.CACHE_LABEL: str(self._cache), _FOLDER_LABEL: str(launch.folder)},
         }
+        if launch.peer:
+            options |= {"network_mode": "host", "hostname": None}
         if launch.gpus:
             options["device_requests"] = [device_request(launch.gpus, self._info, cdi)]
             # If the request is ignored, the image's own "all" must not stand.

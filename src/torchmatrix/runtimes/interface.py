@@ -35,7 +35,8 @@ class Launch:
     """One start of the supervisor in the trial's `folder`.
 
     `binds` has the host's path for each read-only path inside. An `interactive` one gets our
-    standard streams.
+    standard streams. With a `peer`, the address where its ranks meet those of other hosts, it gets
+    this host's own network and name.
     """
 
     cell: ReadyCell
@@ -44,6 +45,7 @@ class Launch:
     conditions: Conditions
     gpus: tuple[str, ...]
     interactive: bool = False
+    peer: str | None = None
 
 
 @dataclass(frozen=True)

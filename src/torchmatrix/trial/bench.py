@@ -11,7 +11,7 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from torchmatrix.layers import compilers, paths
 from torchmatrix.runtimes.interface import Conditions, Launch, ReadyCell, Runtime
 from torchmatrix.spec import axes
 from torchmatrix.text import one_line
+from torchmatrix.trial.ranks import Share, reserved_port
 from torchmatrix.trial.stage import Stage
 from torchmatrix.trial.task import Task
 from torchmatrix.units import MIB
@@ -36,7 +37,8 @@ class Outcome:
     """What happened, not yet judged. `out` is a folder that lasts as long as the `with` block.
 
     `stopped` is "timeout" or "memory". `packages` and `own` are paths as the cell saw them.
-    `processes` has the stack of each at a timeout.
+    `processes` has the stack of each at a timeout. `failed_ranks` has the exit code of each rank
+    that failed by itself, in the order of their ends; `code` is that of the first.
     """
 
     code: int | None
@@ -49,6 +51,7 @@ class Outcome:
     glibc_folder: str
     own: tuple[str, ...]
     processes: list[Mapping[str, Any]]
+    failed_ranks: Mapping[int, int] = field(default_factory=dict)
 
     @property
     def log(self) -> Path:
@@ -97,16 +100,28 @@ class Bench:
 
     @contextlib.contextmanager
     def workload(
-        self, task: Task, cell: ReadyCell, gpus: tuple[str, ...], toolchain: Path | None
+        self,
+        task: Task,
+        cell: ReadyCell,
+        gpus: tuple[str, ...],
+        toolchain: Path | None,
+        share: Share | None = None,
     ) -> Iterator[Outcome]:
-        """Run the task's command in a fresh copy of its files."""
-        with workspace(self.cache) as folder:
+        """Run the task's command in a fresh copy of its files, once for each rank.
+
+        With a `share`, only that part of the ranks runs here, on the host's own network.
+        """
+        workload = task.job.workload
+        with workspace(self.cache) as folder, ExitStack() as held:
             stage = Stage(self.runtime, cell, folder, toolchain)
-            timeout = task.job.workload.timeout
-            order = {"argv": task.job.argv, "cwd": stage.place_files(task), "timeout": timeout}
-            yield self._run(
-                stage, Launch(cell, folder, stage.binds, task.conditions, gpus), task.env, order
-            )
+            cwd = stage.place_files(task)
+            order = {"argv": task.job.argv, "cwd": cwd, "timeout": workload.timeout}
+            if share or workload.ranks:
+                here = share or Share(0, 1, "127.0.0.1", held.enter_context(reserved_port()))
+                order["ranks"] = here.variables(workload.ranks)
+            peer = share.address if share else None
+            launch = Launch(cell, folder, stage.binds, task.conditions, gpus, peer=peer)
+            yield self._run(stage, launch, task.env, order)
 
     def shell(
         self,
@@ -152,7 +167,8 @@ class Bench:
                 tmp = tempfile.mkdtemp(prefix="tm-")
                 cleanup.callback(remove_tree, Path(tmp))
             network = launch.conditions.network
-            order["env"] = stage.environment(launch.gpus, self.threads, tmp, network, added)
+            threads = max(1, self.threads // len(order.get("ranks", [{}])))
+            order["env"] = stage.environment(launch.gpus, threads, tmp, network, added)
             order["watched_memory"] = launch.conditions.memory if self.runtime.on_host else None
             # Under a memory limit the tracer's own use would pass for the workload's.
             tracer = None if launch.conditions.memory else commands.installed("py-spy")
@@ -186,6 +202,7 @@ class Bench:
             peak_memory=facts["peak"],
             programs=facts["programs"],
             processes=facts.get("stacks", []),
+            failed_ranks=dict(facts.get("failed_ranks", ())),
             out=out,
             packages=stage.packages,
             glibc_folder=launch.cell.glibc_folder,

@@ -1,22 +1,26 @@
 """From what happened in a cell to a judged trial."""
 
+import collections
 import dataclasses
 import json
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from torchmatrix.diagnose import Diagnosis, classify, examine, signal_name, stacks
+from torchmatrix.diagnose.rules import FOLLOWS
 from torchmatrix.results import TIERS, Status, Trial
 from torchmatrix.spec import axes
 from torchmatrix.text import one_line
-from torchmatrix.trial import loaded
+from torchmatrix.trial import loaded, ranks
 from torchmatrix.trial.bench import Outcome
 from torchmatrix.trial.task import Task
 
 CANNOT_TEST = 125
-_METRIC = re.compile(r"(?:\[\w+\]: ?)?METRIC +([\w./:-]+) *= *(\S+)\s*")
-_TIER = re.compile(rf"TIER ({'|'.join(TIERS)})\s*")
+_LAUNCHER = r"(?:\[\w+\]: ?)*"
+_METRIC = re.compile(rf"{_LAUNCHER}METRIC +([\w./:-]+) *= *(\S+)\s*")
+_TIER = re.compile(rf"{_LAUNCHER}TIER ({'|'.join(TIERS)})\s*")
 _UNUSABLE_GPU = ("arch-unsupported", "driver-too-old")
 
 
@@ -59,7 +63,8 @@ def judge_probe(task: Task, outcome: Outcome) -> Probe:
 def judge(task: Task, probe: Probe, outcome: Outcome) -> Trial:
     """A pass needs exit code 0 on the very stack that was asked for."""
     witnesses = list(outcome.witnesses())
-    metrics, claimed, last = _reported(outcome)
+    rank, code = _decisive(task, outcome)
+    metrics, claimed = _reported(outcome)
     # A crash leaves no witness, and a failure is no claim that the GPU path works.
     used = any(w["used_cuda"] for w in witnesses) or claimed in TIERS[1:] or outcome.code != 0
     on_gpu = bool(task.gpus) and used and claimed != "cpu"
@@ -79,13 +84,14 @@ def judge(task: Task, probe: Probe, outcome: Outcome) -> Trial:
         return _hung(trial, task, outcome)
     if outcome.stopped:
         return _failed(trial, _out_of_memory(task), task)
-    if outcome.code == CANNOT_TEST:
+    if code == CANNOT_TEST:
+        last = _last_words(ranks.lines_of(outcome.lines(), rank))
         reason = f"the workload cannot test here: {one_line(last) or 'exit code 125'}"
         return dataclasses.replace(trial, status=Status.SKIPPED, kind="cannot-test", reason=reason)
-    if outcome.code:
-        crash = stacks.crash_stacks(outcome.lines())
-        trial = dataclasses.replace(trial, signal=signal_name(outcome.code), stacks=crash)
-        return _failed(trial, _diagnosis(task, outcome), task)
+    if code:
+        crash = stacks.crash_stacks(ranks.lines_of(outcome.lines(), rank))
+        trial = dataclasses.replace(trial, signal=signal_name(code), stacks=crash)
+        return _failed(trial, _diagnosis(task, outcome, rank), task)
     if broken := probe.verdict:
         return dataclasses.replace(
             trial,
@@ -98,8 +104,34 @@ def judge(task: Task, probe: Probe, outcome: Outcome) -> Trial:
     return trial
 
 
-def _diagnosis(task: Task, outcome: Outcome) -> Diagnosis:
-    return classify(outcome.lines(), outcome.code, task.job.workload.rules)
+def _decisive(task: Task, outcome: Outcome) -> tuple[int | None, int | None]:
+    """The rank that failed first, and its exit code. One that only lost a peer may exit sooner."""
+    for rank, code in outcome.failed_ranks.items():
+        if code == CANNOT_TEST or not _only_follows(_said_by(task, outcome, rank)):
+            return rank, code
+    return next(iter(outcome.failed_ranks), None), outcome.code
+
+
+def _said_by(task: Task, outcome: Outcome, rank: int) -> Diagnosis:
+    lines = ranks.lines_of(outcome.lines(), rank)
+    said = classify(lines, outcome.failed_ranks[rank], task.job.workload.rules)
+    return dataclasses.replace(said, rank=rank)
+
+
+def _only_follows(diagnosis: Diagnosis) -> bool:
+    return diagnosis.rule is not None and diagnosis.rule.level >= FOLLOWS
+
+
+def _diagnosis(task: Task, outcome: Outcome, rank: int | None = None) -> Diagnosis:
+    """In the words of the `rank` that decides, unless it lost a peer that has not exited yet."""
+    whole = classify(outcome.lines(), outcome.code, task.job.workload.rules)
+    if rank is None:
+        return whole
+    own = _said_by(task, outcome, rank)
+    if _only_follows(own) and not _only_follows(whole):
+        return whole
+    others = (d for d in (whole, *whole.followed) if d.root != own.root and d.line)
+    return dataclasses.replace(own, followed=tuple(others))
 
 
 def _hung(trial: Trial, task: Task, outcome: Outcome) -> Trial:
@@ -158,19 +190,29 @@ def _ignored_module(root: str, task: Task) -> str | None:
     return next((n for n in ignored if path and n.removesuffix(".py").endswith(path)), None)
 
 
-def _reported(outcome: Outcome) -> tuple[dict[str, float | None], str | None, str]:
-    """The workload's metrics, the lowest tier that it claimed, and its last line."""
+def _last_words(log: Iterable[str]) -> str:
+    said = (line for line in log if not (_METRIC.fullmatch(line) or _TIER.fullmatch(line)))
+    return "".join(collections.deque(filter(str.strip, said), maxlen=1))
+
+
+def _reported(outcome: Outcome) -> tuple[dict[str, float | None], str | None]:
+    """The workload's metrics, and the lowest tier that it claimed.
+
+    A metric is the last value of the lowest rank that gave one, however the ranks interleave.
+    """
     metrics: dict[str, float | None] = {}
-    tiers, last = [], ""
+    givers: dict[str, int] = {}
+    tiers = []
     for line in outcome.lines():
         if found := _METRIC.fullmatch(line):
             try:
                 value = float(found[2])
             except ValueError:
                 continue
-            metrics[found[1]] = value if math.isfinite(value) else None
+            rank = ranks.split_line(line)[0] or 0
+            if rank <= givers.get(found[1], rank):
+                givers[found[1]] = rank
+                metrics[found[1]] = value if math.isfinite(value) else None
         elif found := _TIER.fullmatch(line):
             tiers.append(found[1])
-        elif line.strip():
-            last = line
-    return metrics, min(tiers, key=TIERS.index, default=None), last
+    return metrics, min(tiers, key=TIERS.index, default=None)
