@@ -52,8 +52,8 @@ def run(
     It gets a session of its own, so Ctrl-C reaches only us and cannot pass for its failure.
     A `cleanup` runs all the same.
     """
-    heed = (lambda: None) if cleanup else check_cancelled
-    heed()
+    if not cleanup:
+        check_cancelled()
     with subprocess.Popen(
         [str(word) for word in argv],
         env=env,
@@ -71,7 +71,8 @@ def run(
                     break
                 except subprocess.TimeoutExpired:
                     feed = None
-                    heed()
+                    if not cleanup:
+                        check_cancelled()
         except BaseException:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)

@@ -153,7 +153,9 @@ def opened(request: Request, progress: Progress, purpose: Purpose = Purpose.RUN)
         planner = Planner(sources, stacks, supply)
         files = StackFiles(sources, planner, matrix, progress)
         matrix = files.as_matrix(named) if named else matrix
-        yield Plan(request, matrix, sources, planner, builder, folder, leave_out, host, files, cluster)
+        yield Plan(
+            request, matrix, sources, planner, builder, folder, leave_out, host, files, cluster
+        )
 
 
 def start(plan: Plan, store: Store, progress: Progress) -> tuple[Run, LocalRunner]:

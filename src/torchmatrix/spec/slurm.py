@@ -50,13 +50,13 @@ def _name(spelled: str, where: str) -> str:
         raise UsageError(
             f"{spelled!r} in {where} is not an option of sbatch", "use a long name, such as account"
         )
+    if name in _READ_HERE:
+        return name
     # sbatch takes any start of a name for the name.
     for names, tip in _OURS.items():
         if ours := next((n for n in names.split() if n.startswith(name)), None):
-            if name not in _READ_HERE:
-                raise UsageError(f"{ours} cannot be set in {where}", tip)
-    whole = next((n for n in _READ_HERE if n.startswith(name)), name)
-    if whole != name:
+            raise UsageError(f"{ours} cannot be set in {where}", tip)
+    if whole := next((n for n in _READ_HERE if n.startswith(name)), None):
         raise UsageError(f"{name} in {where} is cut short", f"did you mean {whole!r}?")
     return name
 

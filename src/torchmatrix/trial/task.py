@@ -102,7 +102,18 @@ class Tasks:
         whole = files is not None or any(workload.folder.is_relative_to(i) for i in workload.inputs)
         reusable = declared and whole and not workload.network and not recipe.is_live
         return Task(
-            job, recipe, host, conditions, env, gpus, needs_gpu, files, inputs, cell_key, key, reusable
+            job,
+            recipe,
+            host,
+            conditions,
+            env,
+            gpus,
+            needs_gpu,
+            files,
+            inputs,
+            cell_key,
+            key,
+            reusable,
         )
 
     def _snapshot(self, workload: Workload) -> Snapshot | None:

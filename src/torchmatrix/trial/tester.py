@@ -74,7 +74,9 @@ class Tester:
         self._probes: Memo[Probe] = Memo()
         self._compiling: set[str] = set()
 
-    def trial(self, task: Task, cell: ReadyCell, *, alone: bool = False, attempts: int = _ATTEMPTS) -> Trial:
+    def trial(
+        self, task: Task, cell: ReadyCell, *, alone: bool = False, attempts: int = _ATTEMPTS
+    ) -> Trial:
         """Run the task once more and store the trial."""
         for _ in range(attempts):
             try:

@@ -27,7 +27,9 @@ _OF_A_BISECT = ("verdict", "reason", "culprits", "together", "cleared", "confide
 class _Trials:
     """Of every job, topped up in rounds."""
 
-    def __init__(self, plan: pipeline.Plan, run: Run, runner: Runner[Any], progress: Progress) -> None:
+    def __init__(
+        self, plan: pipeline.Plan, run: Run, runner: Runner[Any], progress: Progress
+    ) -> None:
         self._plan = plan
         self._run = run
         self._runner = runner

@@ -80,7 +80,9 @@ def _needs(
     options: dict[str, str | bool],
 ) -> Needs:
     among = frozenset(node.name for node in nodes)
-    gres = [g for g in str(options.pop("gres", "")).split(",") if g.split(":")[0] not in ("", "gpu")]
+    gres = [
+        g for g in str(options.pop("gres", "")).split(",") if g.split(":")[0] not in ("", "gpu")
+    ]
     if gpus:
         gres.append(":".join(filter(None, ["gpu", gpu_type(cluster.options), str(gpus)])))
     else:

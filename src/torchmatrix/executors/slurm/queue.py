@@ -141,11 +141,11 @@ class Queue:
             state = states.get(ticket.job) or self._last_known(ticket)
             if state != ticket.state:
                 ticket.state, ticket.changed = state, now
-            if error := self._verdict(ticket, state, now):
+            if verdict := self._verdict(ticket, state, now):
                 if not state.ending:
                     with contextlib.suppress(SchedulerError):
                         tools.ask("scancel", ticket.job)
-                ticket.report.set_exception(error)
+                ticket.report.set_exception(verdict)
 
     def _last_known(self, ticket: Ticket) -> tools.State:
         """Of a job that squeue has forgotten. With nothing to go by, its report is waited for."""

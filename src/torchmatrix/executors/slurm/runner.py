@@ -111,7 +111,9 @@ class SlurmRunner(Runner[CellLayers]):
                 continue
             if not report.again:
                 if crowded and report.trial:
-                    report = dataclasses.replace(report, trial=after_crowding(crowded, report.trial))
+                    report = dataclasses.replace(
+                        report, trial=after_crowding(crowded, report.trial)
+                    )
                 return self._queue.spool.hand_over(name, report, self._store)
             if report.again is Again.WITH_COMPILER:
                 self._compiling.add(task.key)

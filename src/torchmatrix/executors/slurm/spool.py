@@ -1,4 +1,4 @@
-"""The folder that one coordinator shares with its jobs. It outlives a coordinator that is killed."""
+"""The folder that a coordinator shares with its jobs. It outlives one that is killed."""
 
 import contextlib
 import dataclasses

@@ -110,7 +110,10 @@ class TeamBench(Bench):
         with ExitStack() as held:
             port = team.gather(held.enter_context(reserved_port()))[0]
             share = Share(team.rank, team.size, self.address, port)
-            with team.stopping_together(), super().workload(task, cell, gpus, toolchain, share) as o:
+            with (
+                team.stopping_together(),
+                super().workload(task, cell, gpus, toolchain, share) as o,
+            ):
                 out = team.folder / f"out-{team.rank}"
                 own = dataclasses.replace(o, out=shutil.copytree(o.out, out, dirs_exist_ok=True))
             if own and own.code != 0:
@@ -120,7 +123,7 @@ class TeamBench(Bench):
 
 
 def merged(outcomes: Sequence[Outcome], out: Path) -> Outcome:
-    """As if all the ranks had run on one host. A timeout may only be the wait for one that failed."""
+    """As if all had run on one host. A timeout may only be the wait for a rank that failed."""
     out.mkdir()
     with (out / "log").open("wb") as log:
         for number, outcome in enumerate(outcomes):
