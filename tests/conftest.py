@@ -3,6 +3,7 @@ import functools
 import gc
 import os
 import secrets
+import shutil
 import warnings
 
 import pytest
@@ -18,6 +19,8 @@ settings.load_profile("seeded")
 # The tests share the user's layer cache. On a nearly full disk the default budget is nothing,
 # and every test would download its Python again.
 os.environ.setdefault("TORCHMATRIX_CACHE_BUDGET", "25G")
+# The files that say what every runtime has to do. The others' cells are too slow to run thrice.
+CONTRACT = ("test_runtimes", "test_ranks", "test_own_work", "test_images", "test_faults")
 
 
 @functools.cache
@@ -33,22 +36,42 @@ def _engine_problem():
     return problem
 
 
+def _lacking(what):
+    if os.environ.get("CI", "").lower() not in ("", "0", "false"):
+        pytest.fail(f"CI needs {what}")
+    pytest.skip(f"needs {what}")
+
+
 @pytest.fixture
 def docker():
     """A client. Without an engine the test is skipped, but in CI it fails."""
     if problem := _engine_problem():
-        if os.environ.get("CI", "").lower() not in ("", "0", "false"):
-            pytest.fail(f"CI needs Docker: {problem}")
-        pytest.skip(f"needs Docker: {problem}")
+        _lacking(f"Docker: {problem}")
     with contextlib.closing(engine.connect()) as client:
         yield client
 
 
-@pytest.fixture(params=["docker", "process"])
+@pytest.fixture
+def apptainer():
+    """The program. Without it the test is skipped, but in CI it fails. Root is always skipped."""
+    if os.getuid() == 0:
+        pytest.skip("needs Apptainer and a user other than root: see .ci/as-user")
+    return shutil.which("apptainer") or _lacking("Apptainer on the PATH: see .ci/install-apptainer")
+
+
+def pytest_generate_tests(metafunc):
+    if "runtime" in metafunc.fixturenames:
+        runtimes = ["docker", "process"]
+        if metafunc.definition.path.stem in CONTRACT:
+            runtimes.append(pytest.param("apptainer", marks=pytest.mark.cluster))
+        metafunc.parametrize("runtime", runtimes, indirect=True)
+
+
+@pytest.fixture
 def runtime(request):
     """The flag that chooses each runtime in turn."""
-    if request.param == "docker":
-        request.getfixturevalue("docker")
+    if request.param != "process":
+        request.getfixturevalue(request.param)
     return f"--runtime={request.param}"
 
 

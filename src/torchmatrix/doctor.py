@@ -16,6 +16,7 @@ from torchmatrix.layers.cache import LayerCache
 from torchmatrix.layers.elf import find_patchelf
 from torchmatrix.resolve.versions import python_versions
 from torchmatrix.runtimes import engine
+from torchmatrix.runtimes.apptainer_cli import Apptainer
 from torchmatrix.settings import Settings
 from torchmatrix.sources import Sources
 from torchmatrix.sources.debian import MIRROR_TIP
@@ -43,6 +44,7 @@ def examine(settings: Settings) -> list[Check]:
             ("host", FAILED, _host),
             ("GPU", WARNING, _gpus),
             ("docker", WARNING, _docker),
+            ("apptainer", WARNING, lambda: _apptainer(settings)),
             (
                 "process",
                 WARNING,
@@ -86,6 +88,15 @@ def _docker() -> str:
         info = client.info()
     limits = "with" if info.get("MemoryLimit") else "WITHOUT"
     return f"engine {info['ServerVersion']}, {limits} memory limits"
+
+
+def _apptainer(settings: Settings) -> str:
+    found = Apptainer.find(settings.cache)
+    if not found.own_network:
+        raise HarnessError(
+            f"{found.version()} works, but with no network namespace: cells can use the network"
+        )
+    return f"{found.version()}, with a network namespace"
 
 
 def _cache(settings: Settings) -> str:

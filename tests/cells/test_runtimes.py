@@ -170,19 +170,22 @@ def test_a_flood_of_output_keeps_both_ends(tm, runtime):
     assert len(log_of(result)) < 17 << 20
 
 
-def test_a_container_has_no_network_no_privilege_and_read_only_layers(tm, docker):
+def test_a_container_has_no_network_no_privilege_and_read_only_layers(tm, runtime, index):
+    if runtime.endswith("process"):
+        pytest.skip("it is no container")
     tm.write(
         "my.py",
-        """
-        import os, sys
+        f"""
+        import os, socket, sys
         print([name for name in ("lo", "eth0") if name + ":" in open("/proc/net/dev").read()])
+        print(socket.socket().connect_ex(("127.0.0.1", {index.server.server_port})) == 0)
         print([os.access(path, os.W_OK) for path in (os.__file__, sys.path[-1], sys.argv[1])])
         print("NoNewPrivs:\\t1" in open("/proc/self/status").read())
         """,
     )
     data = tm.write("../data/file", "")
-    result = tm.result(*BARE, "--runtime=docker", "--mount", data.parent, "my.py", data)
-    assert log_of(result) == "['lo']\n[False, False, False]\nTrue\n"
+    result = tm.result(*BARE, runtime, "--mount", data.parent, "my.py", data)
+    assert log_of(result) == "['lo']\nFalse\n[False, False, False]\nTrue\n"
 
 
 def test_a_timeout_beside_other_trials_is_rerun_alone(tm):

@@ -72,7 +72,7 @@ def image(
     if context and context.exists() and (not context.is_dir() or any(context.iterdir())):
         raise UsageError(f"--context {context} is not an empty folder")
     if not context:
-        if request.runtime == "process":
+        if request.runtime in ("apptainer", "process"):
             raise UsageError("an image is baked by Docker", "--context needs no engine")
         request = dataclasses.replace(request, runtime="docker")
     made, statuses = [], set()
@@ -89,6 +89,8 @@ def image(
             )
         if any(recipe.own for recipe in plan.recipes):
             raise UsageError("an existing environment has nothing to bake", "name a torch")
+        if any(recipe.ground and recipe.ground.path for recipe in plan.recipes):
+            raise UsageError("only an image that Docker holds can be baked upon")
         if any("\n" in value for job in plan.jobs for value in job.stack.values()):
             raise UsageError("an image cannot hold a variable with a line break")
         _, runner = pipeline.start(plan, store, progress)

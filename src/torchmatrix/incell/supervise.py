@@ -27,6 +27,7 @@ else:
     from members import Members, raw
 
 PR_SET_CHILD_SUBREAPER = 36
+ENDINGS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
 TICK = 0.05
 RELAXED_TICK = 0.25
 # The rank that was first to go wrong may be slower to say so and exit than one that it took along.
@@ -66,6 +67,9 @@ def program_of(pid: int) -> str:
 
 
 def end_all() -> None:
+    # Nothing may cut this short.
+    for ending in ENDINGS:
+        signal.signal(ending, signal.SIG_IGN)
     while True:
         for pid in descendants():
             try:
@@ -155,11 +159,15 @@ def run(order: Dict[str, Any], log: Log, alive: int) -> Dict[str, Any]:
     return outcome
 
 
+def stop(*_: object) -> None:
+    sys.exit("the supervisor was told to stop")
+
+
 def main(folder: str) -> None:
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    for ending in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
-        signal.signal(ending, lambda *_: sys.exit("the supervisor was told to stop"))
+    for ending in ENDINGS:
+        signal.signal(ending, stop)
     with open(os.path.join(folder, "order.json")) as stream:
         order = json.load(stream)
     order["out"] = os.path.join(folder, "out")

@@ -97,6 +97,8 @@ def ground(python: Optional[str] = None) -> Dict[str, Any]:
         "glibc_folder": libc.group(1) if libc else "/",
         "libstdcxx": has_libstdcxx(),
         "python": other_python(python),
+        # As it was given: Python adds to os.environ.
+        "env": [entry for entry in read("/proc/self/environ").split("\0") if entry],
     }
 
 

@@ -29,6 +29,8 @@ _LINKS = {
     "usr/sbin": "bin",
     "usr/lib/x86_64-linux-gnu": "../lib64",
 }
+# Apptainer mounts on the last three only if they are there.
+_FOLDERS = (LIBRARIES, LOCALES, "usr/bin", "tmp", "var/tmp", "cell", "dev", "proc", "sys")
 # Programs that scripts call by their full path.
 _IN_BIN = "awk bash cat cp date echo env false grep kill ls mkdir mv ps rm sed sleep tar true uname"
 
@@ -47,7 +49,7 @@ def base_layer(glibc: Glibc, sources: Sources, read_image: ImageReader) -> Layer
         _assemble(root, origin, folders, work)
 
     recipe = sorted(file_digest(f) for f in resources.bundled("images").rglob("*") if f.is_file())
-    key = digest(glibc.key, recipe, resources.data("layers"))[:16]
+    key = digest(glibc.key, recipe, _FOLDERS, resources.data("layers"))[:16]
     return Layer(
         f"base-{glibc.version}-{key}", f"glibc {glibc.version}", build, glibc.download, 30 * MIB
     )
@@ -96,7 +98,7 @@ def _first(folders: Iterable[Path], name: str) -> Path | None:
 def _assemble(root: Path, origin: Path, library_folders: list[Path], work: Path) -> None:
     facts = resources.data("layers")
     shutil.copytree(resources.bundled("images") / "base" / "etc", root / "etc")
-    for folder in (LIBRARIES, LOCALES, "usr/bin", "tmp", "var/tmp", "cell"):
+    for folder in _FOLDERS:
         (root / folder).mkdir(parents=True)
     for link, target in _LINKS.items():
         (root / link).symlink_to(target)

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
@@ -31,7 +32,10 @@ class OwnPython:
 
 @dataclass(frozen=True)
 class Ground:
-    """An image, by its id, or with none this host. A cell uses its `python` if that is set."""
+    """An image, by its id, or with none this host. A cell uses its `python` if that is set.
+
+    `path` is the file or folder of an image that the Docker engine does not hold.
+    """
 
     image: str | None
     env: Mapping[str, str]
@@ -39,6 +43,7 @@ class Ground:
     glibc_folder: str
     libstdcxx: bool
     python: OwnPython | None
+    path: Path | None = None
 
     def as_base(self) -> "Ground":
         """With nothing left that would lead to its own Python's packages."""

@@ -15,17 +15,17 @@ from typing import Any
 from torchmatrix import commands, resources
 from torchmatrix.errors import EngineError, Incompatible
 from torchmatrix.layers import paths
-from torchmatrix.layers.base import LIBRARIES
 from torchmatrix.layers.builder import Builder, CellLayers
 from torchmatrix.resolve.existing import Ground
-from torchmatrix.runtimes import engine
+from torchmatrix.runtimes import container, engine
 from torchmatrix.runtimes.interface import Conditions, Ended, Launch, ReadyCell
 from torchmatrix.units import GIB
 from torchmatrix.workspace import abandoned, locked
 
-USER = "cell"
 _FOLDER_LABEL = "torchmatrix.trial"
 _DEFAULT_SHM = GIB
+# NCCL 2.24 to 2.26 fail on the NUMA calls that Docker blocks.
+_FOR_GPUS = {"NCCL_CUMEM_HOST_ENABLE": "0"}
 
 
 class DockerRuntime:
@@ -33,6 +33,7 @@ class DockerRuntime:
 
     name = "docker"
     on_host = False
+    confines = True
 
     def __init__(self, builder: Builder) -> None:
         self._cache = builder.cache.folder
@@ -43,7 +44,9 @@ class DockerRuntime:
 
     def refusal(self, conditions: Conditions, ground: Ground | None) -> str | None:
         if ground and not ground.image:
-            return "an environment of this host cannot run in a container; use --runtime process"
+            return container.NOT_FOR_HOST
+        if ground and ground.path:
+            return "Docker cannot run this image; use --runtime apptainer"
         if conditions.memory and not self._info.get("MemoryLimit"):
             return "this Docker engine cannot limit memory"
         if conditions.memory and not self._info.get("SwapLimit") and _host_has_swap():
@@ -54,13 +57,10 @@ class DockerRuntime:
         return usual
 
     def prepare(self, layers: CellLayers, lease: ExitStack) -> ReadyCell:
-        python = f"{paths.HELPER if layers.ground and layers.ground.python else paths.PYTHON}/bin"
-        if ground := layers.ground:
-            path = (*ground.env["PATH"].split(":"), *(() if ground.python else [python]))
-            return ReadyCell(layers, f"{python}/python", ground.glibc_folder, path)
-        with locked(self._cache / "locks" / f"{layers.base.parent.name}.image"):
-            engine.ensure_image(self._client, layers.base, self._cache)
-        return ReadyCell(layers, f"{python}/python", f"/{LIBRARIES}", (python, "/usr/bin"))
+        if not layers.ground:
+            with locked(self._cache / "locks" / f"{layers.base.parent.name}.image"):
+                engine.ensure_image(self._client, layers.base, self._cache)
+        return container.ready_cell(layers, _FOR_GPUS)
 
     def execute(self, launch: Launch) -> Ended:
         try:
@@ -88,11 +88,11 @@ class DockerRuntime:
         name = f"torchmatrix-{os.getpid()}-{launch.folder.name}"
         try:
             with engine.engine_errors("run a container"):
-                container = self._client.containers.create(name=name, **self._options(launch, cdi))
+                created = self._client.containers.create(name=name, **self._options(launch, cdi))
                 if launch.interactive:
                     _attach(name)
                 else:
-                    container.start()
+                    created.start()
                     self._wait(name)
                 state = api.inspect_container(name)["State"]
                 if state.get("Error"):
@@ -125,19 +125,16 @@ class DockerRuntime:
 
         rootless = engine.is_rootless(self._info)
         uid, gid = engine.user(self._info)
-        (launch.folder / "passwd").write_text(f"{USER}:x:{uid}:{gid}::{paths.TRIAL}/home:/bin/sh\n")
-        (launch.folder / "group").write_text(f"{USER}:x:{gid}:\n")
         binds = {
             **launch.binds,
+            **container.accounts(launch.folder, uid, gid),
             paths.HARNESS: resources.INCELL,
-            "/etc/passwd": launch.folder / "passwd",
-            "/etc/group": launch.folder / "group",
         }
         mounts = [Mount(at, str(host), "bind", read_only=True) for at, host in binds.items()]
         options = {
             "image": image_of(launch.cell.layers),
             "entrypoint": [launch.cell.interpreter],
-            "command": ["-I", "-S", "-B", f"{paths.HARNESS}/supervise.py", paths.TRIAL],
+            "command": list(container.SUPERVISOR),
             "working_dir": "/",
             "environment": {} if launch.gpus else engine.NO_GPUS,
             "stdin_open": launch.interactive,
@@ -176,9 +173,9 @@ class DockerRuntime:
             ours = self._client.api.containers(
                 all=True, filters={"label": [f"{engine.CACHE_LABEL}={self._cache}", _FOLDER_LABEL]}
             )
-        for container in ours:
-            if abandoned(Path(container["Labels"][_FOLDER_LABEL])):
-                self._remove(container["Id"])
+        for each in ours:
+            if abandoned(Path(each["Labels"][_FOLDER_LABEL])):
+                self._remove(each["Id"])
 
 
 def image_of(layers: CellLayers) -> str:

@@ -21,13 +21,18 @@ class Conditions:
 
 @dataclass(frozen=True)
 class ReadyCell:
-    """Layers that a runtime has made ready. Paths given as text are as seen from inside."""
+    """Layers that a runtime has made ready. Paths given as text are as seen from inside.
+
+    `gpu_env` is added where a trial has GPUs. `root` is the image, where that is a file or folder.
+    """
 
     layers: CellLayers
     interpreter: str
     glibc_folder: str
     path: tuple[str, ...]
     env: Mapping[str, str] = field(default_factory=dict)
+    gpu_env: Mapping[str, str] = field(default_factory=dict)
+    root: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,7 @@ class Launch:
 
     `binds` has the host's path for each read-only path inside. An `interactive` one gets our
     standard streams. With a `peer`, the address where its ranks meet those of other hosts, it gets
-    this host's own network and name.
+    this host's own network and name. `tmp` is its temporary folder, unless the runtime has one.
     """
 
     cell: ReadyCell
@@ -46,6 +51,7 @@ class Launch:
     gpus: tuple[str, ...]
     interactive: bool = False
     peer: str | None = None
+    tmp: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -60,8 +66,10 @@ class Runtime(Protocol):
     """Its own failures are HarnessErrors, never a command's result."""
 
     name: str
-    # Whether it shares the host's files and ports, and has the supervisor watch memory.
+    # Whether a cell sees the host's files.
     on_host: bool
+    # Whether it limits memory itself, and gives every cell a /tmp and ports of its own.
+    confines: bool
 
     def refusal(self, conditions: Conditions, ground: Ground | None) -> str | None:
         """Why it cannot enforce these conditions, or run on that ground, if it cannot."""

@@ -1,18 +1,18 @@
 """The runtime that needs no engine and no root, and isolates next to nothing."""
 
 import os
-import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
 
-from torchmatrix import commands, resources
+from torchmatrix import resources
 from torchmatrix.errors import LayerDamaged
 from torchmatrix.gpus import link_driver
 from torchmatrix.layers.base import LIBRARIES, LOCALES
 from torchmatrix.layers.builder import Builder, CellLayers
 from torchmatrix.layers.launcher import launcher_layer
 from torchmatrix.resolve.existing import Ground
+from torchmatrix.runtimes.child import run_supervisor
 from torchmatrix.runtimes.interface import Conditions, Ended, Launch, ReadyCell
 from torchmatrix.workspace import workspace
 
@@ -22,6 +22,7 @@ class ProcessRuntime:
 
     name = "process"
     on_host = True
+    confines = False
 
     def __init__(self, builder: Builder) -> None:
         self._builder = builder
@@ -87,29 +88,7 @@ class ProcessRuntime:
             layers,
             *mounts,
         ]
-        if launch.interactive:
-            with subprocess.Popen(argv) as shell:
-                try:
-                    return Ended(complaint=f"exit code {shell.wait()}")
-                finally:
-                    shell.terminate()
-        with subprocess.Popen(
-            argv,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,
-        ) as supervisor:
-            try:
-                while True:
-                    try:
-                        said, _ = supervisor.communicate(timeout=commands.POLL_SECONDS)
-                        return Ended(complaint=said.decode(errors="replace"))
-                    except subprocess.TimeoutExpired:
-                        commands.check_cancelled()
-            finally:
-                # Not a kill: the supervisor has to live long enough to end the tree below it.
-                supervisor.terminate()
+        return Ended(complaint=run_supervisor(argv, launch))
 
 
 def _changed_since(folder: Path | str, moment: int) -> bool:

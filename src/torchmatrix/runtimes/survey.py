@@ -1,10 +1,14 @@
 """Looking into an image, or into a Python environment of this host."""
 
 import contextlib
+import dataclasses
 import json
 import os
+import re
 import site
 import sys
+import weakref
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +21,8 @@ from torchmatrix.memo import Memo
 from torchmatrix.resolve.existing import Ground, OwnPython
 from torchmatrix.resolve.stacks import usual_python
 from torchmatrix.runtimes import engine
+from torchmatrix.runtimes.apptainer_cli import Apptainer, failure
+from torchmatrix.runtimes.apptainer_images import REGISTRY, Images, is_apptainers
 from torchmatrix.sources.metadata import FOREVER
 from torchmatrix.text import one_line
 
@@ -26,6 +32,12 @@ if TYPE_CHECKING:
 _SCRIPT = resources.INCELL / "survey.py"
 _MARK = "torchmatrix-survey "
 _USUAL_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_SURVEY = ("-I", "-S", "-B", f"{paths.HARNESS}/survey.py")
+# What Apptainer sets in every container, as opposed to what the image does.
+_NOT_THE_IMAGES = re.compile(
+    r"(APPTAINER|SINGULARITY)\w*=|(HOME|PWD|PS1|PROMPT_COMMAND|TERM)=|LANG=C$"
+)
+_NO_GLIBC = re.compile(r"GLIBC_2|shared library is likely missing|Error relocating")
 
 
 class Surveys:
@@ -35,6 +47,9 @@ class Surveys:
         self._builder = builder
         self._pull = pull
         self._memo: Memo[Ground] = Memo()
+        # An image that was pulled into the cache stays there for as long as it can be asked for.
+        self._pulled = contextlib.ExitStack()
+        weakref.finalize(self, self._pulled.close)
 
     def __call__(self, image: str | None, python: str | None) -> Ground:
         return self._memo.get(
@@ -43,25 +58,62 @@ class Surveys:
         )
 
     def _image(self, name: str, python: str | None) -> Ground:
+        ground = (self._in_apptainer if is_apptainers(name) else self._in_docker)(name, python)
+        if not python and not (ground.python and ground.python.torch):
+            self._builder.progress.note(
+                f"no Python on the PATH of {name} has torch, so it can serve only as a base; "
+                "python=/path names one elsewhere in it"
+            )
+        return ground
+
+    def _kept(self, image: str, python: str | None, look: Callable[[], Any]) -> dict[str, Any]:
+        key = ("survey", image, python, os.getuid(), file_digest(_SCRIPT))
+        return dict(self._builder.sources.metadata.get(key, FOREVER, look))
+
+    def _in_apptainer(self, name: str, python: str | None) -> Ground:
+        builder = self._builder
+        try:
+            apptainer = Apptainer.find(builder.cache.folder)
+        except EngineError as error:
+            raise Untestable("no-engine", f"{name} needs Apptainer, and {error.message}") from None
+        images = Images(apptainer, builder)
+        path = images.locate(name, self._pull, self._pulled)
+        image = images.identity(path)
+
+        def look() -> dict[str, Any]:
+            with contextlib.ExitStack() as lease:
+                ours = lease.enter_context(builder.interpreter(usual_python(builder.sources)))
+                said = apptainer.run(
+                    images.root(image, path, ours.parents[1], lease),
+                    {paths.HELPER: ours.parents[1], paths.HARNESS: resources.INCELL},
+                    [f"{paths.HELPER}/bin/python", *_SURVEY, *filter(None, [python])],
+                )
+            if _MARK in said.out:
+                return _report(said.out)
+            if _NO_GLIBC.search(said.err):
+                raise _no_glibc(name, said.err.strip().rpartition("\n")[2])
+            raise failure(f"look into {name}", said.err)
+
+        report = self._kept(image, python, look)
+        env = _variables(entry for entry in report["env"] if not _NOT_THE_IMAGES.match(entry))
+        return dataclasses.replace(_ground(image, env, report), path=path)
+
+    def _in_docker(self, name: str, python: str | None) -> Ground:
         try:
             client = engine.connect()
         except EngineError as error:
-            raise Untestable("no-engine", f"an image needs Docker, and {error.message}") from None
+            reason = (
+                f"this image needs Docker, and {error.message}; "
+                f"Apptainer takes a .sif file, or {REGISTRY}{name}"
+            )
+            raise Untestable("no-engine", reason) from None
         with contextlib.closing(client):
             facts = self._inspect(client, name)
             if facts.get("Architecture", "amd64") not in ("amd64", ""):
                 raise Incompatible("no-python", f"{name} is for {facts['Architecture']}")
-            entries = (facts.get("Config") or {}).get("Env") or ()
-            env = {"PATH": _USUAL_PATH, **dict(entry.partition("=")[::2] for entry in entries)}
-            report = self._builder.sources.metadata.get(
-                ("survey", facts["Id"], python, os.getuid(), file_digest(_SCRIPT)),
-                FOREVER,
-                lambda: self._look(client, name, facts["Id"], python),
-            )
-        if not python and not (report["python"] or {}).get("torch"):
-            self._builder.progress.note(
-                f"no Python on the PATH of {name} has torch, so it can serve only as a base; "
-                "python=/path names one elsewhere in it"
+            env = _variables((facts.get("Config") or {}).get("Env") or ())
+            report = self._kept(
+                facts["Id"], python, lambda: self._look(client, name, facts["Id"], python)
             )
         return _ground(facts["Id"], env, report)
 
@@ -97,7 +149,7 @@ class Surveys:
             binds = {paths.HELPER: ours.parents[1], paths.HARNESS: resources.INCELL}
             container = client.containers.create(
                 image,
-                ["-I", "-S", "-B", f"{paths.HARNESS}/survey.py", *filter(None, [python])],
+                [*_SURVEY, *filter(None, [python])],
                 entrypoint=[f"{paths.HELPER}/bin/python"],
                 mounts=[Mount(at, str(host), "bind", read_only=True) for at, host in binds.items()],
                 user="{}:{}".format(*engine.user(client.info())),
@@ -115,8 +167,7 @@ class Surveys:
         if _MARK in said:
             return _report(said)
         if code in (1, 126, 127):
-            reason = f"{name} has no glibc of 2.17 or later to run on: {one_line(said, 160)}"
-            raise Incompatible("glibc-too-old", reason)
+            raise _no_glibc(name, said)
         raise EngineError(f"cannot look into {name}: exit code {code}, {one_line(said, 160)}")
 
 
@@ -133,6 +184,15 @@ def survey_host(python: str) -> Ground:
         said = one_line(finished.err[-200:])
         raise UsageError(f"python: {python} does not run as a Python of 3.6 or later", said)
     return _ground(None, env, _report(finished.out))
+
+
+def _no_glibc(name: str, said: str) -> Incompatible:
+    reason = f"{name} has no glibc of 2.17 or later to run on: {one_line(said, 160)}"
+    return Incompatible("glibc-too-old", reason)
+
+
+def _variables(entries: Iterable[str]) -> dict[str, str]:
+    return {"PATH": _USUAL_PATH, **dict(entry.partition("=")[::2] for entry in entries)}
 
 
 def _report(output: str) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import dataclasses
 import json
 import math
 import os
@@ -162,23 +163,23 @@ class Bench:
     ) -> Outcome:
         with ExitStack() as cleanup:
             tmp = "/tmp"
-            if self.runtime.on_host:
-                # Not in the cache: the path of a Unix socket may have only 107 bytes.
-                tmp = tempfile.mkdtemp(prefix="tm-")
-                cleanup.callback(remove_tree, Path(tmp))
+            if not self.runtime.confines:
+                # Not in the cache, which may be on NFS, or too deep for a Unix socket's 107 bytes.
+                lent = Path(tempfile.mkdtemp(prefix="tm-"))
+                cleanup.callback(remove_tree, lent)
+                launch, tmp = dataclasses.replace(launch, tmp=lent), self.runtime.inside(lent, tmp)
             network = launch.conditions.network
             threads = max(1, self.threads // len(order.get("ranks", [{}])))
             order["env"] = stage.environment(launch.gpus, threads, tmp, network, added)
-            order["watched_memory"] = launch.conditions.memory if self.runtime.on_host else None
+            order["watched_memory"] = None if self.runtime.confines else launch.conditions.memory
             # Under a memory limit the tracer's own use would pass for the workload's.
             tracer = None if launch.conditions.memory else commands.installed("py-spy")
             order["tracer"] = tracer and stage.bind(Path(tracer), paths.TRACER)
             (launch.folder / "order.json").write_text(json.dumps(order))
             ended = self.runtime.execute(launch)
             commands.check_cancelled()
-            full = next(
-                (f for f in (launch.folder, tmp) if shutil.disk_usage(f).free < _NEARLY_FULL), None
-            )
+            written = (launch.folder, launch.tmp or tmp)
+            full = next((f for f in written if shutil.disk_usage(f).free < _NEARLY_FULL), None)
         out = launch.folder / "out"
         try:
             facts = json.loads((out / "outcome.json").read_text())

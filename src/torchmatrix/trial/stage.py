@@ -10,7 +10,7 @@ from torchmatrix import resources
 from torchmatrix.layers import compilers, paths
 from torchmatrix.layers.packages import WITNESS
 from torchmatrix.layers.venv import make_venv, python_variables
-from torchmatrix.runtimes.docker import USER
+from torchmatrix.runtimes.container import USER
 from torchmatrix.runtimes.interface import ReadyCell, Runtime
 from torchmatrix.settings import certificates
 from torchmatrix.trial.task import Task
@@ -118,14 +118,12 @@ class Stage:
             "OMP_WAIT_POLICY": "PASSIVE",
             "CUDA_VISIBLE_DEVICES": ",".join(gpus),
             "TORCHMATRIX_WITNESS": f"{self.root}/out",
-            **self._cell.env,
         }
-        if gpus and not self._runtime.on_host:
-            # NCCL 2.24 to 2.26 fail on the NUMA calls that Docker blocks.
-            env["NCCL_CUMEM_HOST_ENABLE"] = "0"
-        env |= added
+        of_runtime = {**self._cell.env, **(self._cell.gpu_env if gpus else {})}
+        driver = of_runtime.pop("LD_LIBRARY_PATH", None)
+        env |= {**of_runtime, **added}
         if self.own:
             env["PYTHONPATH"] = ":".join(filter(None, [f"{self.root}/hook", env.get("PYTHONPATH")]))
-        if driver := self._cell.env.get("LD_LIBRARY_PATH"):
-            env["LD_LIBRARY_PATH"] = ":".join(filter(None, [added.get("LD_LIBRARY_PATH"), driver]))
+        if driver:
+            env["LD_LIBRARY_PATH"] = ":".join(filter(None, [env.get("LD_LIBRARY_PATH"), driver]))
         return env
