@@ -7,7 +7,6 @@ import json
 import os
 import secrets
 import shlex
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,9 +31,9 @@ from torchmatrix.resolve.planner import Planner
 from torchmatrix.resolve.projects import Projects
 from torchmatrix.resolve.recipe import Job, Recipe
 from torchmatrix.resolve.stacks import Stacks
-from torchmatrix.resolve.supply import Supply
+from torchmatrix.resolve.supply import Boundless, Supply
 from torchmatrix.results import Result, Run, now
-from torchmatrix.runtimes import AUTO, check_runtime_name, choose_runtime
+from torchmatrix.runtimes import AUTO, check_runtime_name, choose_runtime, suited
 from torchmatrix.runtimes.engine import read_image_glibc
 from torchmatrix.runtimes.survey import Surveys
 from torchmatrix.settings import Settings
@@ -131,11 +130,11 @@ def opened(request: Request, progress: Progress, purpose: Purpose = Purpose.RUN)
     request = dataclasses.replace(request, options=options)
     settings = Settings.load(request.index, request.refresh, request.torch_index, request.offline)
     host = detect_host()
-    cluster = None if request.executor == LOCAL else Cluster.read(matrix.slurm)
-    supply = Supply(len(host.gpus), options.device)
+    supply, cluster = Supply(len(host.gpus), options.device), None
     if purpose is Purpose.BAKE:
-        supply = Supply(sys.maxsize)
-    elif cluster:
+        supply = Boundless()
+    elif request.executor != LOCAL:
+        cluster = Cluster.read(matrix.slurm)
         supply = ClusterSupply(0, options.device, cluster=cluster)
     replay = _read_lock(request.lock, request.results) if request.lock else None
     sources = Sources.open(settings)
@@ -164,7 +163,8 @@ def start(plan: Plan, store: Store, progress: Progress) -> tuple[Run, LocalRunne
     if plan.cluster:
         raise UsageError("this command works on this host only", "leave out --executor")
     live = any(recipe.is_live for recipe in plan.recipes)
-    runtime = choose_runtime(request.runtime, plan.builder, progress, live)
+    name = suited(request.runtime, plan.recipes, progress)
+    runtime = choose_runtime(name, plan.builder, progress, live)
     if host.unused_gpus and request.options.device != "cpu":
         others = ", ".join(sorted({gpu.name for gpu in host.unused_gpus}))
         progress.note(f"using {host.gpus[0].name}, not {others}; choose with CUDA_VISIBLE_DEVICES")

@@ -52,9 +52,9 @@ def test_a_matrix_goes_out_in_arrays_by_resources_and_is_reused(tm, slurm):
 
 
 def test_a_bisect_finds_the_release(tm, slurm, index):
-    for minor in range(1, 5):
-        index.add_torch(f"2.{minor}.0", code=f"assert {minor} < 3")
-    ends = ("--good=2.1.0", "--bad=2.4.0", "--min-rate=1")
+    for minor in range(1, 4):
+        index.add_torch(f"2.{minor}.0", code=f"minor = {minor}\nassert minor < 3")
+    ends = ("--good=2.1.0", "--bad=2.3.0", "--confidence=0.8")
     answer = tm.json("bisect", "--run", "python -c 'import torch'", *SLURM, "--device=cpu", *ends)
     assert culprits(answer) == [("torch", "2.2.0", "2.3.0")]
     assert {result["host"]["name"] for result in answer["results"]} <= {"n1", "n2"}

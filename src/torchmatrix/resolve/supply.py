@@ -1,5 +1,6 @@
 """What a job needs of the hardware, and how many GPUs it gets."""
 
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -55,3 +56,16 @@ class Supply:
         """What it lacks, GPUs aside."""
         several = workload.nodes > 1
         return f"it needs {workload.nodes} nodes, and so --executor slurm" if several else None
+
+
+@dataclass(frozen=True)
+class Boundless(Supply):
+    """For cells that are made here to be run somewhere else."""
+
+    gpus: int = sys.maxsize
+
+    def check(self, asked: Mapping[str, str]) -> None:
+        pass
+
+    def _misfit(self, workload: Workload, stack: Mapping[str, str]) -> str | None:
+        return None

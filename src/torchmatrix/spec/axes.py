@@ -123,6 +123,12 @@ def is_path(value: str | None) -> bool:
     return "/" in (value or "")
 
 
+def is_image_path(value: str) -> bool:
+    """Whether a value of the image axis names a SIF file or a sandbox folder."""
+    name = value.strip()
+    return name.startswith(("/", "./", "../", "~/")) or (name.endswith(".sif") and ":/" not in name)
+
+
 def cuda_of_variant(variant: str | None) -> str | None:
     """'12.4' of 'cu124', and 'cpu' of 'cpu'."""
     found = _VARIANT.fullmatch(variant or "")
@@ -170,7 +176,11 @@ def normal_value(axis: str, value: str) -> str:
         if not re.fullmatch(r"\w[\w.+-]*", value.strip(), re.ASCII):
             raise UsageError(f"{axis}: {value!r} is not the name of one {axis}", "`sinfo` has them")
         return value.strip()
-    if axis == "image" or is_git_axis(axis):
+    if axis == "image" and is_image_path(value):
+        return str(Path(value.strip()).expanduser().absolute())
+    if axis == "image":
+        return _normal_name(axis, re.sub(r"^docker-daemon:(//)?", "", value.strip()))
+    if is_git_axis(axis):
         return _normal_name(axis, value.strip())
     if axis == "python" and is_path(value):
         # Not resolved: the Python of a virtual environment is a link out of it.

@@ -138,9 +138,9 @@ def _axes(table: object, where: str, folder: Path) -> dict[str, tuple[str, ...]]
                     f'put it in quotes: "{item}"',
                 )
         parsed[axis] = tuple(dict.fromkeys(tables.texts(value, f"{axis} in {where}")))
-        if axis == "python":
+        if is_path := {"python": axes.is_path, "image": axes.is_image_path}.get(axis):
             parsed[axis] = tuple(
-                str(folder / Path(text).expanduser()) if axes.is_path(text) else text
+                str(folder / Path(text).expanduser()) if is_path(text) else text
                 for text in parsed[axis]
             )
         if not parsed[axis]:

@@ -106,7 +106,7 @@ class Tester:
         if probe.verdict and probe.verdict.status is not Status.FAIL:
             return probe.verdict
         trial = self._run(task, cell, probe, alone)
-        if may_be_crowding(trial, self._bench.runtime.on_host):
+        if may_be_crowding(trial, not self._bench.runtime.confines):
             return after_crowding(trial, self._run(task, cell, probe, alone=True))
         return trial
 

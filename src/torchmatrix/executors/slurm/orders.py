@@ -57,3 +57,4 @@ class Report:
     trial: Trial | None = None
     key: str | None = None
     again: Again | None = None
+    notes: tuple[str, ...] = ()

@@ -118,7 +118,10 @@ class Queue:
         reported = self.spool.reported() if self._out else set()
         for ticket in self._out:
             if ticket.order.name in reported and not ticket.report.done():
-                ticket.report.set_result(self.spool.report(ticket.order.name))
+                report = self.spool.report(ticket.order.name)
+                for text in report.notes:
+                    self._note(text)
+                ticket.report.set_result(report)
 
     def _poll(self) -> None:
         now = time.monotonic()

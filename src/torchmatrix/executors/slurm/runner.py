@@ -20,7 +20,7 @@ from torchmatrix.memo import Memo
 from torchmatrix.progress import Progress
 from torchmatrix.resolve.recipe import Job, Recipe
 from torchmatrix.results import Status, Trial
-from torchmatrix.runtimes import choose_runtime
+from torchmatrix.runtimes import choose_runtime, suited
 from torchmatrix.store import Store
 from torchmatrix.trial.bench import Bench
 from torchmatrix.trial.extensions import Extensions
@@ -71,9 +71,10 @@ class SlurmRunner(Runner[CellLayers]):
         self._progress = progress
         # Not in the plan's folder, which the next command clears away if this one is killed.
         self._tasks = Tasks(queue.spool.part("snapshots"), plan.leave_out, progress)
-        self._extensions: Memo[tuple[Bench, Extensions]] = Memo()
+        self._means: Memo[tuple[Bench, Extensions]] = Memo()
         self._compiling: set[str] = set()
-        self.sites = Sites(cluster, queue, plan.sources.settings, request.runtime, progress)
+        runtime = suited(request.runtime, plan.recipes, progress)
+        self.sites = Sites(cluster, queue, plan.sources.settings, runtime, progress)
 
     def site_key(self, job: Job) -> SiteKey:
         """Where it runs."""
@@ -128,12 +129,13 @@ class SlurmRunner(Runner[CellLayers]):
             raise SchedulerError(
                 f"too few nodes of {site.place} are as {site.host.name} was when this run began"
             )
+        cluster = dataclasses.replace(self._cluster, excluded=self._cluster.excluded | site.unlike)
         with ExitStack() as held:
             compiling = workload.compiler or task.key in self._compiling
             toolchain = held.enter_context(self._builder.toolchain()) if compiling else None
             addresses = {node.name: node.address for node in nodes if workload.nodes > 1}
             order = self.sites.order(site, Work(task, layers, toolchain, addresses))
-            need = needs.for_trial(self._cluster, site.place, nodes, task, alone)
+            need = needs.for_trial(cluster, site.place, nodes, task, alone)
             report = self._queue.send(order, need).wait()
         self.sites.saw(site, report)
         if report.again is Again.ALONE and alone:
@@ -157,16 +159,17 @@ class SlurmRunner(Runner[CellLayers]):
     ) -> CellLayers:
         with ExitStack() as making:
             layers = self._builder.lease(recipe, making, wait_for_room, self.gate.background)
-            if recipe.checkouts:
-                bench, extensions = self._compilers(recipe, host)
-                cell = bench.runtime.prepare(layers, making)
+            # Apptainer may have to take an image out of the engine, which only this host has.
+            if recipe.checkouts or (recipe.ground and self.sites.runtime == "apptainer"):
+                bench, extensions = self._here(recipe, host)
+                cell = bench.runtime.prepare(layers, lease)
                 layers = extensions.added(recipe, cell, making).layers
             # A lock for each wheel of each waiting cell would be more files than may be open.
             worker.hold(self._builder.cache, layers, lease)
         return layers
 
-    def _compilers(self, recipe: Recipe, host: Host) -> tuple[Bench, Extensions]:
-        """Extensions are compiled here, for the node's GPU."""
+    def _here(self, recipe: Recipe, host: Host) -> tuple[Bench, Extensions]:
+        """The login node's own means. It compiles extensions, for the GPU of `host`."""
         name = self.sites.runtime if recipe.ground else "process"
 
         def make() -> tuple[Bench, Extensions]:
@@ -176,7 +179,7 @@ class SlurmRunner(Runner[CellLayers]):
             builder, store = self._builder, self._store
             return bench, Extensions(bench, builder, self.gate, store, here, self._fresh)
 
-        return self._extensions.get((name, host.gpus), make)
+        return self._means.get((name, host.gpus), make)
 
 
 def _nodes_of(trial: Trial) -> list[str]:

@@ -17,6 +17,7 @@ from torchmatrix.memo import Memo
 from torchmatrix.progress import Progress
 from torchmatrix.runtimes import AUTO
 from torchmatrix.settings import Settings
+from torchmatrix.units import count
 
 SUBMISSIONS = 3
 # Seconds that a node gets to vouch for its stored trials. After that they are run again.
@@ -44,6 +45,11 @@ class Site:
     def nodes(self) -> list[Node]:
         """Those that are not known to differ."""
         return [node for node in self.members if self.alike.get(node.name, True)]
+
+    @property
+    def unlike(self) -> frozenset[str]:
+        """Among them may be one that joined the partition after its members were listed."""
+        return frozenset(name for name, alike in self.alike.copy().items() if not alike)
 
 
 class Sites:
@@ -135,7 +141,10 @@ class Sites:
                 raise SchedulerError(differs, "choose one with --runtime")
             self.runtime = report.runtime
             self._hosts.append(host)
-        self._progress.note(f"{place}: {_described(host)}, runtime {report.runtime}")
+        self._progress.note(f"{place}: {_described(host)}")
+        if left := [node for node in cluster.members(place) if node not in members and node.gpus]:
+            tip = "choose their type with --slurm gres=gpu:TYPE"
+            self._progress.note(f"leaving out {count(len(left), 'node')} with other GPUs; {tip}")
         return Site(place, gpu, host, members, {host.name: True})
 
     def _look(self, need: needs.Needs, cores: int, gpu: bool) -> Report:

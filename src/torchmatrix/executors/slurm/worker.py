@@ -6,6 +6,7 @@ import os
 import secrets
 import shutil
 import signal
+import sys
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
@@ -13,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from torchmatrix import commands
-from torchmatrix.errors import HarnessError
+from torchmatrix.errors import Cancelled, HarnessError
 from torchmatrix.executors.slurm import spool as files
 from torchmatrix.executors.slurm.orders import Again, Order, Report, Work
 from torchmatrix.executors.slurm.spool import Spool
@@ -46,24 +47,34 @@ def serve(order: Order) -> None:
     signal.signal(signal.SIGCONT, lambda *_: continued.set())
     spool = Spool(order.spool)
     team = Team.of_this_job(spool, order.name)
-    report = None
-    with contextlib.suppress(TeamEnded):
-        report = _report(order, spool, team)
-    if report and report.trial:
-        commands.cancelled.wait(_SIGNAL_DELAY)
-        if continued.is_set() and report.trial.status is Status.FAIL:
-            commands.check_cancelled()
-            raise HarnessError("the job was suspended, which may be why its workload failed")
-    commands.check_cancelled()
-    reports = team.finish(report)
+    report, notes = None, _Notes()
+    try:
+        with contextlib.suppress(TeamEnded):
+            report = _report(order, spool, team, notes)
+        commands.cancelled.wait(_SIGNAL_DELAY if order.work else 0)
+        commands.check_cancelled()
+        if continued.is_set() and report and report.trial and report.trial.status.failed:
+            sys.exit("it was suspended, which may be why its workload did not pass")
+        reports = team.finish(report)
+    except Cancelled:
+        sys.exit("it was stopped by a signal")
     if team.rank == 0:
-        files.write(spool.part("reports") / order.name, min(filter(None, reports), key=_rank))
+        worst = dataclasses.replace(min(filter(None, reports), key=_rank), notes=tuple(notes.said))
+        files.write(spool.part("reports") / order.name, worst)
 
 
 def hold(cache: LayerCache, layers: CellLayers, lease: ExitStack) -> None:
     """Keep a cell from eviction, and with it all that its packages are linked from."""
     for root in (layers.base, layers.python, layers.packages):
         cache.hold(Layer(root.parent.name, "", lambda _root, _work: None), lease)
+
+
+class _Notes(Progress):
+    def __init__(self) -> None:
+        self.said: list[str] = []
+
+    def note(self, text: str) -> None:
+        self.said.append(text)
 
 
 class _NeedsCompiler(Exception):
@@ -104,7 +115,7 @@ def _rank(report: Report) -> int:
     return _WORST_FIRST.index(report.trial.status) if report.trial else -1
 
 
-def _report(order: Order, spool: Spool, team: Team) -> Report:
+def _report(order: Order, spool: Spool, team: Team, notes: Progress) -> Report:
     found = detect_host()
     host = dataclasses.replace(
         found,
@@ -118,8 +129,8 @@ def _report(order: Order, spool: Spool, team: Team) -> Report:
         return dataclasses.replace(report, again=Again.ELSEWHERE)
     try:
         _check(order, host)
-        builder = _NodeBuilder(Sources.open(order.settings), read_image_glibc, Progress())
-        runtime = choose_runtime(order.runtime, builder, builder.progress)
+        builder = _NodeBuilder(Sources.open(order.settings), read_image_glibc, notes)
+        runtime = choose_runtime(order.runtime, builder, notes)
         if not work:
             return dataclasses.replace(report, runtime=runtime.name)
         builder.given = work.toolchain
@@ -127,7 +138,7 @@ def _report(order: Order, spool: Spool, team: Team) -> Report:
         with _company(spool.part("nodes", host.name), order.name) as company:
             trial = _trial(work, runtime, builder, satchel, host, team, hosts[0].name)
             trial = dataclasses.replace(trial, crowded=company.stat().st_size > 0)
-        again = Again.ALONE if may_be_crowding(trial, runtime.on_host) else None
+        again = Again.ALONE if may_be_crowding(trial, not runtime.confines) else None
         report = dataclasses.replace(report, key=satchel.key, again=again)
     except _NeedsCompiler:
         return dataclasses.replace(report, again=Again.WITH_COMPILER)
