@@ -79,7 +79,7 @@ def test_a_bad_option_is_refused(flag, said):
 )
 def test_a_partition_gives_one_type_of_gpu(cluster, flags, gpus, nodes):
     read, cell = cluster(*flags), {"partition": "gpu"}
-    assert [node.name for node in read.with_gpus(read.place(cell))] == nodes
+    assert sorted(node.name for node in read.with_gpus(read.place(cell))) == nodes
     assert ClusterSupply(0, cluster=read).granted(workload(ranks=8), cell) == gpus
 
 
