@@ -118,9 +118,28 @@ def test_what_no_node_can_give_is_answered_at_once(tm, slurm):
     ]
 
 
-def test_a_job_that_would_wait_for_ever_is_an_error(tm, slurm):
-    result = tm.result("--run=true", *ON_CPU, "-apartition=short", "--slurm=time=5", code=3)
-    assert "PartitionTimeLimit" in result["reason"]
+def test_a_job_that_would_wait_for_ever_is_given_up(tm, slurm):
+    too_long = ("-apartition=short", "--slurm=time=5")
+    assert "PartitionTimeLimit" in tm.refusal("run", "--run=true", *ON_CPU, *too_long)
+
+
+def test_a_port_lost_to_another_job_on_the_node_is_no_failure(tm, slurm):
+    script = """
+        import pathlib, socket, sys, time
+        clashed = pathlib.Path(sys.argv[1])
+        try:
+            (held := socket.socket(socket.AF_UNIX)).bind("\\0" + sys.argv[1][-90:])
+        except OSError:
+            clashed.touch()
+            raise
+        while not clashed.exists():
+            time.sleep(0.05)
+    """
+    tm.write("my.py", script)
+    both = ("-anode=n1", "-aenv.A=1", "-aenv.A=2")
+    results = tm.results("my.py", *ON_CPU, *both, "--", slurm.marks / "clashed")
+    assert statuses(results) == ["pass", "pass"]
+    assert sum("lost its port" in str(result["reason"]) for result in results) == 1
 
 
 def test_the_login_node_adds_git_axes_and_a_compiler_that_is_called_for(tm, slurm):

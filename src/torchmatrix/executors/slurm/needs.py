@@ -43,11 +43,11 @@ def cpus_of(cluster: Cluster, nodes: Sequence[Node]) -> int:
 
 
 def for_survey(cluster: Cluster, place: Place, nodes: Sequence[Node], gpu: bool) -> Needs:
-    """Little, so that it fits into a gap in the schedule."""
-    ours = {"cpus-per-task": "1", "time": _time(nodes, 5), **_memory(nodes, GIB)}
-    dropped = (*_MEMORY_OPTIONS, "cpus-per-task", "time", "exclusive")
-    given = {name: value for name, value in cluster.options.items() if name not in dropped}
-    return _needs(cluster, place, nodes, int(gpu), 1, {**ours, **given})
+    """Little, so that it fits into a gap. The user's options stand: a site may demand them."""
+    options = {"cpus-per-task": "1", "time": _time(nodes, 5), **cluster.options, "exclusive": False}
+    if options.keys().isdisjoint(_MEMORY_OPTIONS):
+        options |= _memory(nodes, GIB)
+    return _needs(cluster, place, nodes, int(gpu), 1, options)
 
 
 def for_trial(

@@ -1,7 +1,6 @@
 """What the nodes are like now. Only a job on a node can tell its driver and its runtimes."""
 
 import contextlib
-import dataclasses
 import threading
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -60,7 +59,8 @@ class Sites:
     ) -> None:
         self._cluster = cluster
         self._queue = queue
-        self._settings = dataclasses.replace(settings, offline=True, refresh=False)
+        # No address goes to a node, since one can hold a password.
+        self._settings = Settings(settings.cache, "", budget=settings.budget, offline=True)
         self._progress = progress
         self._mutex = threading.Lock()
         self._memo: Memo[Site | HarnessError] = Memo()

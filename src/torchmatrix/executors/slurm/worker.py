@@ -8,7 +8,7 @@ import shutil
 import signal
 import sys
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -59,7 +59,7 @@ def serve(order: Order) -> None:
     except Cancelled:
         sys.exit("it was stopped by a signal")
     if team.rank == 0:
-        worst = dataclasses.replace(min(filter(None, reports), key=_rank), notes=tuple(notes.said))
+        worst = dataclasses.replace(_worst(reports), notes=tuple(notes.said))
         files.write(spool.part("reports") / order.name, worst)
 
 
@@ -111,8 +111,12 @@ class _Satchel:
         pass
 
 
-def _rank(report: Report) -> int:
-    return _WORST_FIRST.index(report.trial.status) if report.trial else -1
+def _worst(reports: Iterable[Report | None]) -> Report:
+    """Of those of a job's nodes. Each has judged the same outcome, but its own probe."""
+    return min(
+        filter(None, reports),
+        key=lambda r: (_WORST_FIRST.index(r.trial.status) if r.trial else -1, not r.again),
+    )
 
 
 def _report(order: Order, spool: Spool, team: Team, notes: Progress) -> Report:
