@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import dataclasses
 import json
 import math
 import os
@@ -11,7 +12,7 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from torchmatrix.layers import compilers, paths
 from torchmatrix.runtimes.interface import Conditions, Launch, ReadyCell, Runtime
 from torchmatrix.spec import axes
 from torchmatrix.text import one_line
+from torchmatrix.trial.ranks import Share, reserved_port
 from torchmatrix.trial.stage import Stage
 from torchmatrix.trial.task import Task
 from torchmatrix.units import MIB
@@ -36,7 +38,8 @@ class Outcome:
     """What happened, not yet judged. `out` is a folder that lasts as long as the `with` block.
 
     `stopped` is "timeout" or "memory". `packages` and `own` are paths as the cell saw them.
-    `processes` has the stack of each at a timeout.
+    `processes` has the stack of each at a timeout. `failed_ranks` has the exit code of each rank
+    that failed by itself, in the order of their ends; `code` is that of the first.
     """
 
     code: int | None
@@ -49,6 +52,7 @@ class Outcome:
     glibc_folder: str
     own: tuple[str, ...]
     processes: list[Mapping[str, Any]]
+    failed_ranks: Mapping[int, int] = field(default_factory=dict)
 
     @property
     def log(self) -> Path:
@@ -97,16 +101,28 @@ class Bench:
 
     @contextlib.contextmanager
     def workload(
-        self, task: Task, cell: ReadyCell, gpus: tuple[str, ...], toolchain: Path | None
+        self,
+        task: Task,
+        cell: ReadyCell,
+        gpus: tuple[str, ...],
+        toolchain: Path | None,
+        share: Share | None = None,
     ) -> Iterator[Outcome]:
-        """Run the task's command in a fresh copy of its files."""
-        with workspace(self.cache) as folder:
+        """Run the task's command in a fresh copy of its files, once for each rank.
+
+        With a `share`, only that part of the ranks runs here, on the host's own network.
+        """
+        workload = task.job.workload
+        with workspace(self.cache) as folder, ExitStack() as held:
             stage = Stage(self.runtime, cell, folder, toolchain)
-            timeout = task.job.workload.timeout
-            order = {"argv": task.job.argv, "cwd": stage.place_files(task), "timeout": timeout}
-            yield self._run(
-                stage, Launch(cell, folder, stage.binds, task.conditions, gpus), task.env, order
-            )
+            cwd = stage.place_files(task)
+            order = {"argv": task.job.argv, "cwd": cwd, "timeout": workload.timeout}
+            if share or workload.ranks:
+                here = share or Share(0, 1, "127.0.0.1", held.enter_context(reserved_port()))
+                order["ranks"] = here.variables(workload.ranks)
+            peer = share.address if share else None
+            launch = Launch(cell, folder, stage.binds, task.conditions, gpus, peer=peer)
+            yield self._run(stage, launch, task.env, order)
 
     def shell(
         self,
@@ -147,22 +163,23 @@ class Bench:
     ) -> Outcome:
         with ExitStack() as cleanup:
             tmp = "/tmp"
-            if self.runtime.on_host:
-                # Not in the cache: the path of a Unix socket may have only 107 bytes.
-                tmp = tempfile.mkdtemp(prefix="tm-")
-                cleanup.callback(remove_tree, Path(tmp))
+            if not self.runtime.confines:
+                # Not in the cache, which may be on NFS, or too deep for a Unix socket's 107 bytes.
+                lent = Path(tempfile.mkdtemp(prefix="tm-"))
+                cleanup.callback(remove_tree, lent)
+                launch, tmp = dataclasses.replace(launch, tmp=lent), self.runtime.inside(lent, tmp)
             network = launch.conditions.network
-            order["env"] = stage.environment(launch.gpus, self.threads, tmp, network, added)
-            order["watched_memory"] = launch.conditions.memory if self.runtime.on_host else None
+            threads = max(1, self.threads // len(order.get("ranks", [{}])))
+            order["env"] = stage.environment(launch.gpus, threads, tmp, network, added)
+            order["watched_memory"] = None if self.runtime.confines else launch.conditions.memory
             # Under a memory limit the tracer's own use would pass for the workload's.
             tracer = None if launch.conditions.memory else commands.installed("py-spy")
             order["tracer"] = tracer and stage.bind(Path(tracer), paths.TRACER)
             (launch.folder / "order.json").write_text(json.dumps(order))
             ended = self.runtime.execute(launch)
             commands.check_cancelled()
-            full = next(
-                (f for f in (launch.folder, tmp) if shutil.disk_usage(f).free < _NEARLY_FULL), None
-            )
+            written = (launch.folder, launch.tmp or tmp)
+            full = next((f for f in written if shutil.disk_usage(f).free < _NEARLY_FULL), None)
         out = launch.folder / "out"
         try:
             facts = json.loads((out / "outcome.json").read_text())
@@ -186,6 +203,7 @@ class Bench:
             peak_memory=facts["peak"],
             programs=facts["programs"],
             processes=facts.get("stacks", []),
+            failed_ranks=dict(facts.get("failed_ranks", ())),
             out=out,
             packages=stage.packages,
             glibc_folder=launch.cell.glibc_folder,
