@@ -19,7 +19,7 @@ settings.load_profile("seeded")
 # The tests share the user's layer cache. On a nearly full disk the default budget is nothing,
 # and every test would download its Python again.
 os.environ.setdefault("TORCHMATRIX_CACHE_BUDGET", "25G")
-# The files that say what every runtime has to do. The others' cells are too slow to run thrice.
+# The files that say what every runtime has to do. The rest leave out Apptainer, for time.
 CONTRACT = ("test_runtimes", "test_ranks", "test_own_work", "test_images", "test_faults")
 
 

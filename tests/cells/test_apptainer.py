@@ -2,7 +2,9 @@
 
 import contextlib
 import os
+import secrets
 import shutil
+import socket
 import subprocess
 import tarfile
 from pathlib import Path
@@ -54,7 +56,7 @@ def test_real_torch_ranks_with_dataloader_workers(tm):
 
 
 def test_the_hosts_own_settings_for_apptainer_change_no_cell(tm):
-    site = tm.write("../site, data: 1/file", "").parent
+    site = tm.write("../site, data: 1/file", "").parent.resolve()
     script = """
         import os, socket, sys
         print(sorted(os.environ), socket.gethostbyname(socket.gethostname()), os.listdir("/tmp"))
@@ -68,6 +70,18 @@ def test_the_hosts_own_settings_for_apptainer_change_no_cell(tm):
         tm.env |= {f"{family}_BIND": "/etc:/leak", f"{family}ENV_X": "1", f"{family}_FAKEROOT": "1"}
     assert log_of(tm.result(*arguments)) == plain
     assert log_of(tm.result("--mount", site, *arguments)).endswith("False, True]\n")
+
+
+def test_a_workload_that_asks_for_the_network_gets_the_hosts(tm):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        tm.write("my.py", f"import socket; socket.create_connection({server.getsockname()})")
+        assert tm.result(*BARE, APPTAINER, "--network", "my.py")["status"] == "pass"
+
+
+def test_a_hang_has_native_stacks(tm):
+    tm.write("my.py", "import time\ntime.sleep(600)")
+    result = tm.result("my.py", *BARE, APPTAINER, "--timeout=2s", code=1)
+    assert (result["stacks"][0]["source"], "(my.py:2)" in result["reason"]) == ("py-spy", True)
 
 
 def test_auto_takes_apptainer_only_if_it_works(tm, no_docker, apptainer):
@@ -123,7 +137,7 @@ def test_a_trial_with_gpus_gets_the_driver_and_one_without_does_not(tm, index):
 
 
 def test_an_extension_is_compiled_in_the_cell(tm):
-    files = {"ext/__init__.py": "", "setup.py": SETUP, "c.c": C % f"/* {tm.folder} */"}
+    files = {"ext/__init__.py": "", "setup.py": SETUP, "c.c": C % f"/* {secrets.token_hex(4)} */"}
     Repository(tm.folder.parent / "ext").commit("One", files)
     build = ("--git=ext.env=EXT_BUILD=1", "--git=ext.modules=ext._C", "-agit.ext=latest")
     finished = tm("run", *EXT, *build, "--run=python -c 'import ext._C'", APPTAINER)
@@ -177,7 +191,7 @@ def test_a_sif_file_needs_no_docker(tm, no_docker, apptainer, forget_images):
     assert (log_of(result), result["loaded"]["glibc"]) == ("packed", "2.17")
     assert statuses(tm.results(*arguments, "--runtime=process", code=1)) == ["skipped"]
     file.write_bytes(file.read_bytes()[:100_000])
-    assert tm.result(*arguments, code=3)["status"] == "error"
+    assert "Apptainer could not get" in tm.refusal("run", *arguments, code=3)
 
 
 def test_what_is_no_usable_image(tm):
@@ -196,7 +210,7 @@ def test_a_reference_is_pulled_once_until_it_is_refreshed(tm, no_docker, forget_
         arguments = ("--run=printenv A", *BARE, image)
         registry.push("1", root, ["A=first"])
         assert statuses(tm.cells(*BARE, image)) == ["skipped"]
-        assert "not in the cache" in tm("run", *arguments, "--offline", code=3).stdout
+        assert "not in the cache" in tm.refusal("run", *arguments, "--offline", code=3)
         assert registry.asked == []
         assert log_of(tm.result(*arguments)) == "first\n"
         registry.push("1", root, ["A=second"])

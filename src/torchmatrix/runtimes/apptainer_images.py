@@ -37,7 +37,7 @@ class Images:
     def locate(self, name: str, pull: bool, lease: ExitStack) -> Path:
         """The file or folder of a named image. A reference is pulled once, until --refresh."""
         if not name.startswith(REGISTRY):
-            return _checked(Path(name).absolute())
+            return _checked(Path(name).resolve())
         sources = self._builder.sources
         pulled = sources.metadata.get(("pulled", name), FOREVER, lambda: secrets.token_hex(8))
         layer = self._layer(name, pulled)

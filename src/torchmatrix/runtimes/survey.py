@@ -37,7 +37,8 @@ _SURVEY = ("-I", "-S", "-B", f"{paths.HARNESS}/survey.py")
 _NOT_THE_IMAGES = re.compile(
     r"(APPTAINER|SINGULARITY)\w*=|(HOME|PWD|PS1|PROMPT_COMMAND|TERM)=|LANG=C$"
 )
-_NO_GLIBC = re.compile(r"GLIBC_2|shared library is likely missing|Error relocating")
+# Our Python is mounted, so what is missing is the loader that it names.
+_NO_GLIBC = re.compile(r"GLIBC_2|Error relocating|library is likely missing|python: no such file")
 
 
 class Surveys:
