@@ -1,17 +1,22 @@
 """Temporary folders in the cache that a later run can tell are abandoned, and file locks."""
 
 import contextlib
-import fcntl
 import os
+import re
 import shutil
+import socket
 import stat
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from torchmatrix import filesystem
+from torchmatrix.digest import digest
+
 ALIVE = "alive"
 _SETTLING_SECONDS = 30
+# A host can lose its locks while the file server is out of its reach, and still be at work.
+_ANOTHER_HOSTS_SECONDS = 86400
 
 
 @contextlib.contextmanager
@@ -19,8 +24,7 @@ def locked(path: Path, *, shared: bool = False, wait: bool = True) -> Iterator[N
     """Hold a lock that ends with the process. Without `wait`, raises BlockingIOError."""
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
     try:
-        mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
-        fcntl.flock(descriptor, mode if wait else mode | fcntl.LOCK_NB)
+        filesystem.lock(descriptor, path, shared, wait)
         yield
     finally:
         os.close(descriptor)
@@ -31,7 +35,7 @@ def workspace(cache: Path) -> Iterator[Path]:
     """A new folder on the cache's file system, removed afterwards."""
     parent = cache / "tmp"
     parent.mkdir(parents=True, exist_ok=True)
-    folder = Path(tempfile.mkdtemp(dir=parent))
+    folder = Path(tempfile.mkdtemp(dir=parent, prefix=_host_prefix()))
     try:
         with locked(folder / ALIVE):
             yield folder
@@ -40,22 +44,31 @@ def workspace(cache: Path) -> Iterator[Path]:
 
 
 def abandoned(folder: Path) -> bool:
-    """Whether the process that made this workspace is gone."""
+    """Whether the process that made this workspace is gone. It may be another host's."""
+    foreign = re.match(r"h[0-9a-f]{6}-", folder.name) and not folder.name.startswith(_host_prefix())
     try:
-        if not (folder / ALIVE).exists():
-            return time.time() - folder.stat().st_mtime > _SETTLING_SECONDS
+        age = filesystem.age(folder)
+        if foreign and age < _ANOTHER_HOSTS_SECONDS:
+            return False
+        names = [entry.name for entry in folder.iterdir()]
+        if ALIVE not in names:
+            return age > _SETTLING_SECONDS
         with locked(folder / ALIVE, shared=True, wait=False):
             # A folder that holds nothing else may be an instant away from being locked.
-            return len(list(folder.iterdir())) > 1
+            return len(names) > 1 or age > _SETTLING_SECONDS
     except FileNotFoundError:
         return True
     except OSError:
         return False
 
 
+def _host_prefix() -> str:
+    return f"h{digest(socket.gethostname())[:6]}-"
+
+
 def sweep(cache: Path) -> None:
     """Remove what killed runs left behind."""
-    for folder in (cache / "tmp").glob("*"):
+    for folder in (cache / "tmp").glob("[!.]*"):
         if abandoned(folder):
             remove_tree(folder)
 

@@ -84,7 +84,7 @@ def doctor(index: o.Index = None, as_json: o.Json = False) -> None:
     from torchmatrix.results import FORMAT
     from torchmatrix.settings import Settings
 
-    checks = examine(Settings.load(index, refresh=True))
+    checks = examine(Settings.load(index))
     if as_json:
         output.write(document.dump({"format": FORMAT, "checks": list(map(vars, checks))}))
     else:

@@ -1,6 +1,7 @@
 """From a recipe to leased layers on disk."""
 
 import contextlib
+import dataclasses
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -19,10 +20,17 @@ from torchmatrix.resolve.existing import Ground
 from torchmatrix.resolve.recipe import Recipe
 from torchmatrix.resolve.stacks import interpreter_files
 from torchmatrix.sources import Sources
+from torchmatrix.sources.offline import NotFetched
 from torchmatrix.units import rough_size
 
 _ATTEMPTS = 2
 _MOST_DOWNLOADS = 8
+_MOST_NAMED = 30
+
+
+def download_threads() -> int:
+    """How many layers are made at a time."""
+    return min(_MOST_DOWNLOADS, len(os.sched_getaffinity(0)) + 1)
 
 
 @dataclass(frozen=True)
@@ -56,7 +64,8 @@ class Builder:
     """Downloads on the host, several at a time."""
 
     def __init__(self, sources: Sources, read_image: ImageReader, progress: Progress) -> None:
-        self.cache = LayerCache(sources.settings.cache, sources.settings.budget)
+        settings = sources.settings
+        self.cache = LayerCache(settings.cache, settings.budget, settings.offline)
         self.sources = sources
         self._read_image = read_image
         self.progress = progress
@@ -65,6 +74,20 @@ class Builder:
         """The layers of these recipes that are not in the cache, each once."""
         layers = {layer.name: layer for r in recipes for layer in self._parts(r).all()}
         return [layer for layer in layers.values() if not self.cache.has(layer)]
+
+    def ingredients(self, recipe: Recipe) -> list[Layer]:
+        """Those from which the rest of a cell can be made without the network."""
+        parts = self._parts(recipe)
+        return [parts.python, parts.base, *(files for files, _ in parts.wheels)]
+
+    def check_fetched(self, layers: Iterable[Layer], *flags: str) -> None:
+        """Offline, name every one of them that cannot be had. `flags` are for `fetch`."""
+        if self.sources.settings.offline:
+            lacking = [each.label for each in layers if each.remote and not self.cache.has(each)]
+            if lacking:
+                more = len(lacking) - _MOST_NAMED
+                what = ", ".join(lacking[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+                raise NotFetched(what, *flags)
 
     def lease(
         self,
@@ -82,6 +105,7 @@ class Builder:
         for layer in parts.all():
             self.cache.hold(layer, lease)
         if missing := self.missing([recipe]):
+            self.check_fetched(missing)
             incoming = sum(layer.size for layer in missing)
             while not self.cache.make_room(incoming) and wait_for_room():
                 pass
@@ -113,6 +137,7 @@ class Builder:
             layers = self._parts(recipe).all()
             for layer in layers:
                 self.cache.hold(layer, lease)
+            self.check_fetched(layers)
             if self.cache.make_room(sum(layer.size for layer in self.missing([recipe]))):
                 for layer in layers:
                     commands.check_cancelled()
@@ -121,7 +146,12 @@ class Builder:
     @contextlib.contextmanager
     def toolchain(self) -> Iterator[Path]:
         """The folder of the compilers."""
-        with self.borrow(toolchain_layer(self.sources.conda)) as root:
+        try:
+            layer = toolchain_layer(self.sources.conda)
+        except NotFetched:
+            raise NotFetched("compilers", "--compiler") from None
+        self.check_fetched([layer], "--compiler")
+        with self.borrow(layer) as root:
             yield root
 
     @contextlib.contextmanager
@@ -136,6 +166,7 @@ class Builder:
         """The folder of any one layer."""
         with ExitStack() as lease:
             self.cache.hold(layer, lease)
+            self.check_fetched([layer])
             if layer.download and not self.cache.has(layer):
                 self.cache.make_room(layer.size)
                 self.cache.check_disk(layer.size)
@@ -145,14 +176,22 @@ class Builder:
                     self._build(layer)
             yield self._build(layer)
 
+    def obtain(self, layer: Layer) -> None:
+        """Make one layer, for which room has been made."""
+        with ExitStack() as lease:
+            self.cache.hold(layer, lease)
+            self.cache.check_disk(0 if self.cache.has(layer) else layer.size)
+            self._build(layer)
+
     def _parts(self, recipe: Recipe) -> _Parts:
         packages = self.packages(recipe)
         files = [packages.files(package) for package in recipe.lock.packages if not recipe.own]
         wheels = [(layer, packages.bytecode(layer)) for layer in files]
         union = packages.union([layer for pair in wheels for layer in pair])
-        return _Parts(
-            base_layer(recipe.glibc, self.sources, self._read_image), packages.python, wheels, union
-        )
+        glibc = recipe.glibc
+        base = base_layer(glibc, self.sources, self._read_image)
+        base = dataclasses.replace(base, remote=bool(glibc.sysroot or glibc.debs or glibc.image))
+        return _Parts(base, packages.python, wheels, union)
 
     def _build_all(self, recipe: Recipe, parts: _Parts, missing: list[Layer]) -> None:
         download = sum(layer.download for layer in missing)
@@ -166,10 +205,9 @@ class Builder:
         )
         chains = [(parts.python,), *wheels[:1], (parts.base,), *wheels[1:]]
         names = {layer.name for layer in missing}
-        threads = min(_MOST_DOWNLOADS, len(os.sched_getaffinity(0)) + 1)
         with (
             self.progress.working(label, download) as advance,
-            ThreadPoolExecutor(threads) as pool,
+            ThreadPoolExecutor(download_threads()) as pool,
         ):
 
             def build(chain: Iterable[Layer]) -> None:

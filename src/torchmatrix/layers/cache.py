@@ -1,8 +1,10 @@
 """The layer cache: made once, leased while in use, evicted least recently used first."""
 
 import contextlib
+import errno
 import json
 import os
+import secrets
 import shutil
 import threading
 from collections.abc import Callable, Iterable
@@ -10,7 +12,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from torchmatrix import commands
+from torchmatrix import commands, filesystem
 from torchmatrix.errors import DiskFullError
 from torchmatrix.units import rough_size
 from torchmatrix.workspace import locked, workspace
@@ -18,6 +20,7 @@ from torchmatrix.workspace import locked, workspace
 _KEPT_FREE = 0.2
 _META = "layer.json"
 _DAMAGED = "damaged"
+NFS_LEFTOVER = ".nfs"
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class Layer:
     """How to make one layer. `build` gets the folder to fill and a scratch folder beside it.
 
     `needs` names the layers that it shares files with: evicting one of them alone frees nothing.
+    It takes the network to make a `remote` one.
     """
 
     name: str
@@ -33,6 +37,7 @@ class Layer:
     download: int = 0
     size: int = 0
     needs: tuple[str, ...] = ()
+    remote: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,9 +57,14 @@ class Entry:
 
 
 class LayerCache:
-    """Safe for several threads and processes. A layer appears whole or not at all."""
+    """Safe for several threads, processes and hosts. A layer appears whole or not at all.
 
-    def __init__(self, folder: Path, budget: int | None = None) -> None:
+    When `offline`, only what can be made again from other layers is evicted to make room.
+    """
+
+    def __init__(self, folder: Path, budget: int | None = None, offline: bool = False) -> None:
+        self._offline = offline
+        self._spared: set[str] = set()
         self.folder = folder
         self._budget = budget
         self._layers = folder / "layers"
@@ -62,6 +72,7 @@ class LayerCache:
         self._evicting = threading.Lock()
         self._layers.mkdir(parents=True, exist_ok=True)
         self._locks.mkdir(exist_ok=True)
+        filesystem.claim(folder)
 
     def path(self, layer: Layer) -> Path:
         """Where its files are, or will be."""
@@ -90,6 +101,16 @@ class LayerCache:
     def hold(self, layer: Layer, lease: ExitStack) -> None:
         """Keep it from eviction, built or not, until `lease` closes."""
         lease.enter_context(locked(self._locks / layer.name, shared=True))
+        filesystem.revalidate(self._layers)
+        self._touch(layer)
+
+    def spare(self, layers: Iterable[Layer]) -> None:
+        """Keep more layers from this object's evictions than a process could hold locks for."""
+        for layer in layers:
+            self._spared.add(layer.name)
+            self._touch(layer)
+
+    def _touch(self, layer: Layer) -> None:
         with contextlib.suppress(FileNotFoundError):
             os.utime(self._layers / layer.name / _META)
 
@@ -98,6 +119,7 @@ class LayerCache:
         while not self.has(layer):
             try:
                 with locked(self._locks / f"{layer.name}.build", wait=False):
+                    filesystem.revalidate(self._layers)
                     if not self.has(layer):
                         self._build(layer)
             except BlockingIOError:
@@ -113,9 +135,17 @@ class LayerCache:
             size = _disk_use(made, count_linked=not layer.needs)
             meta = {"label": layer.label, "size": size, "needs": layer.needs}
             (made / _META).write_text(json.dumps(meta))
-            with contextlib.suppress(FileNotFoundError):
-                (self._layers / layer.name).rename(work / "damaged")
-            made.rename(self._layers / layer.name)
+            place = self._layers / layer.name
+            try:
+                made.rename(place)
+            except OSError as error:
+                if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+                    raise
+                filesystem.revalidate(place)
+                # Another host has got there first, and may be running on its copy.
+                if not self.has(layer):
+                    place.rename(work / "damaged")
+                    made.rename(place)
 
     def entries(self) -> list[Entry]:
         """Least recently used first."""
@@ -142,7 +172,8 @@ class LayerCache:
         """Evict until `incoming` more bytes fit the budget and the disk; False if they do not."""
         size = self.size()
         limit = min(self.budget(), size + shutil.disk_usage(self.folder).free) - incoming
-        return size <= limit or size - sum(e.size for e in self.trim(limit)) <= limit
+        gone = self.trim(limit, self._offline) if size > limit else []
+        return size - sum(entry.size for entry in gone) <= limit
 
     def check_disk(self, incoming: int) -> None:
         """The budget gives way to layers that are in use, but the disk cannot."""
@@ -153,7 +184,7 @@ class LayerCache:
                 f"and {rough_size(free)} is free"
             )
 
-    def trim(self, limit: int) -> list[Entry]:
+    def trim(self, limit: int, only_derived: bool = False) -> list[Entry]:
         """Evict down to `limit` bytes, never a layer in use. Returns what went."""
         with self._evicting:
             left = {entry.name: entry for entry in self.entries()}
@@ -162,6 +193,8 @@ class LayerCache:
             for name in list(left):
                 if size <= limit and limit > 0:
                     break
+                if name in self._spared or (only_derived and name in left and not left[name].needs):
+                    continue
                 group = [e for e in left.values() if name in e.needs]
                 if name in left and self._evict(group := [*group, left[name]]):
                     gone += [left.pop(entry.name) for entry in group]
@@ -180,6 +213,9 @@ class LayerCache:
                 # Without its record a folder is no layer, however far the removal gets.
                 (self._layers / name / _META).unlink(missing_ok=True)
                 shutil.rmtree(self._layers / name, ignore_errors=True)
+                # NFS keeps a removed file that is still open, as .nfsXXXX. A sweep gets it later.
+                with contextlib.suppress(OSError):
+                    (self._layers / name).rename(self.folder / "tmp" / secrets.token_hex(8))
         return True
 
 
@@ -187,6 +223,8 @@ def _disk_use(folder: Path, count_linked: bool) -> int:
     size = 0
     for parent, folders, files in os.walk(folder):
         for name in (*folders, *files):
+            if name.startswith(NFS_LEFTOVER):
+                continue
             status = os.lstat(f"{parent}/{name}")
             if count_linked or status.st_nlink == 1 or name in folders:
                 size += status.st_blocks * 512

@@ -73,4 +73,6 @@ def _layer(
 
     download = sum(file["size"] for file in files)
     key = digest([file["sha256"] for file in files])[:16]
-    return Layer(f"{stem}-{key}", label, build, download, download * _UNPACKED_PER_BYTE)
+    return Layer(
+        f"{stem}-{key}", label, build, download, download * _UNPACKED_PER_BYTE, remote=True
+    )

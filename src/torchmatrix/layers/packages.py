@@ -16,11 +16,12 @@ from torchmatrix import resources
 from torchmatrix.digest import digest, file_digest
 from torchmatrix.errors import BuildFailed
 from torchmatrix.layers import compilers, paths
-from torchmatrix.layers.cache import Layer, LayerCache
+from torchmatrix.layers.cache import NFS_LEFTOVER, Layer, LayerCache
 from torchmatrix.layers.conda import compile_bytecode
 from torchmatrix.resolve.lock import Locked
 from torchmatrix.resolve.recipe import Recipe
 from torchmatrix.sources import Sources, uv
+from torchmatrix.text import without_credentials
 from torchmatrix.units import MIB
 from torchmatrix.workspace import remove_tree
 
@@ -44,7 +45,7 @@ class PackageLayers:
         lock = self.recipe.lock
         identity: list[object] = [
             package.file,
-            package.sha256 or self.sources.index_of(package.origin).url,
+            package.sha256 or without_credentials(self.sources.index_of(package.origin).url),
         ]
         if self._is_source(package):
             identity += [lock.python_minor, self._build_constraints()]
@@ -56,7 +57,11 @@ class PackageLayers:
 
         name = f"wheel-{package.name}-{digest(identity)[:16]}"
         size = package.size * _UNPACKED_PER_BYTE
-        return Layer(name, f"{package.name} {package.version}", build, package.size, size)
+        # A build fetches its own requirements, which only folders can do without.
+        folders = all(listing.folder for listing in self.sources.index.listings)
+        remote = not folders if self._is_source(package) else not self._on_disk(package)
+        label = f"{package.name} {package.version}"
+        return Layer(name, label, build, package.size if remote else 0, size, remote=remote)
 
     def bytecode(self, files: Layer) -> Layer:
         """Apart from the files, which several Pythons can share."""
@@ -90,6 +95,13 @@ class PackageLayers:
     def _is_source(package: Locked) -> bool:
         return not package.file.endswith(".whl")
 
+    def _on_disk(self, package: Locked) -> bool:
+        """Whether it is the user's own wheel, or a folder has that very file."""
+        if package.kind in ("project", "installed") or package.origin:
+            return not package.origin
+        path = self.sources.index.on_disk(package.file)
+        return bool(path and self.sources.index.measured(path)[0] == package.sha256)
+
     def _build_constraints(self) -> list[str]:
         """An extension that is built against another torch would not load."""
         torch = self.recipe.lock.version_of("torch")
@@ -102,18 +114,16 @@ class PackageLayers:
             project = next(p for p in self.recipe.projects if p.locked.name == package.name)
             return [project.build_copy(work / "source")]
         checked = f" --hash=sha256:{package.sha256}" if package.sha256 else ""
-        (work / "requirement.txt").write_text(f"{package.name}=={package.version}{checked}")
+        path = self.sources.index.on_disk(package.file) if self._on_disk(package) else None
+        which = f" @ {path.as_uri()}" if path else f"=={package.version}"
+        (work / "requirement.txt").write_text(f"{package.name}{which}{checked}")
         return ["-r", "requirement.txt", *(["--require-hashes"] if checked else [])]
 
     def _install(
         self, package: Locked, prefix: Path, work: Path, flags: list[str], env: Mapping[str, str]
     ) -> None:
         arguments = ["pip", "install", "--no-deps", "--link-mode=hardlink", f"--prefix={prefix}"]
-        finished = uv.run_uv(
-            [*arguments, *flags, *self._target(package, work)],
-            uv.uv_environment(self.sources.settings, work / "uv") | dict(env),
-            work,
-        )
+        finished = uv.run_uv([*arguments, *flags, *self._target(package, work)], env, work)
         if finished.code and uv.is_build_failure(finished.err):
             raise BuildFailed(package.name, finished.err.replace(str(work), "."))
         if finished.code:
@@ -122,8 +132,9 @@ class PackageLayers:
     def _unpack(self, package: Locked, prefix: Path, work: Path) -> None:
         lock = self.recipe.lock
         flags = [f"--python={sys.executable}", *uv.target_flags(lock.python, lock.platform)]
-        index = {"UV_DEFAULT_INDEX": self.sources.index_of(package.origin).url}
-        self._install(package, prefix, work, [*flags, "--no-build"], index)
+        only = self.sources.index_of(package.origin).url if package.origin else None
+        env = uv.uv_environment(self.sources.settings, work / "uv", only)
+        self._install(package, prefix, work, [*flags, "--no-build"], env)
 
     def unpack_file(self, wheel: Path, root: Path, work: Path) -> None:
         """Install a wheel that was built in a cell as the files of a layer."""
@@ -141,7 +152,7 @@ class PackageLayers:
             (folder / "constraints.txt").write_text("\n".join(self._build_constraints()))
             flags = [f"--python={python}/bin/python", "--build-constraints=constraints.txt"]
             flags.append(f"--no-binary={package.name}")
-            env = {
+            env = uv.uv_environment(self.sources.settings, folder / "uv") | {
                 "PATH": f"{compiler_folder}:{os.environ.get('PATH', os.defpath)}",
                 "CC": "gcc",
                 "CXX": "g++",
@@ -150,7 +161,8 @@ class PackageLayers:
                 "PYTHONDONTWRITEBYTECODE": "1",
             }
             if (torch := self.recipe.lock.package("torch")) and torch.origin:
-                env["UV_INDEX"] = self.sources.index_of(torch.origin).url
+                extra = self.sources.settings.extra_indexes
+                env["UV_INDEX"] = " ".join([self.sources.index_of(torch.origin).url, *extra])
                 flags.append("--index-strategy=unsafe-first-match")
             self._install(package, prefix, folder, flags, env)
 
@@ -194,6 +206,8 @@ def _link_tree(source: Path, target: Path) -> None:
         folder = f"{target}{parent.removeprefix(str(source))}"
         Path(folder).mkdir(exist_ok=True)
         for name in (*files, *(name for name in folders if Path(parent, name).is_symlink())):
+            if name.startswith(NFS_LEFTOVER):
+                continue
             try:
                 os.link(f"{parent}/{name}", f"{folder}/{name}", follow_symlinks=False)
             except FileExistsError:

@@ -1,6 +1,7 @@
 """Which build of a torch release a stack gets, and from which index."""
 
 import dataclasses
+import datetime
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from torchmatrix.resolve import versions, wheels
 from torchmatrix.resolve.lock import Lock, Locked
 from torchmatrix.sources import Sources
 from torchmatrix.sources.index import Release
+from torchmatrix.sources.offline import NotFetched
 from torchmatrix.sources.torch_index import nightly_date, origin_of
 from torchmatrix.spec import axes
 from torchmatrix.spec.rules import version_matches
@@ -62,6 +64,12 @@ class Builds:
                 dated = dataclasses.replace(release, date=plain.date if plain else day)
                 return Build(dated, cuda, origin_of(cuda, bool(day)))
         what = "the CPU alone" if pattern == axes.CPU else f"CUDA {pattern}"
+        if (
+            day
+            and self._sources.settings.offline
+            and day >= self._read_on(pattern if exact else axes.CPU)
+        ):
+            raise NotFetched(f"the nightly {public} for {what}")
         if others := self.cudas(torch):
             reason = f"torch {public} was not built for {what}, only for CUDA {', '.join(others)}"
         elif day:
@@ -69,6 +77,11 @@ class Builds:
         else:
             reason = f"torch {public} was not built for {what}"
         raise Incompatible(NO_NIGHTLY if day else NO_BUILD, reason)
+
+    def _read_on(self, cuda: str) -> datetime.date:
+        """When the nightlies were last listed. Those of later days may exist unseen."""
+        index = self._index.at(origin_of(cuda, True))
+        return min(index.read_on(["torch"]), default=datetime.date.min)
 
     def _newest_nightly(self, pattern: str) -> Version:
         cudas = [self._usual_for_nightlies() if pattern == axes.DEFAULT else pattern]

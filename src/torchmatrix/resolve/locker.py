@@ -127,7 +127,7 @@ class Locker:
             "apex",
             *(n for n, v in axes.members(wanted.values, "git").items() if v != axes.NONE),
         } - {*absent, *pins}
-        core = [f"{name}=={release.version}" for name, release in pins.items()]
+        core = [self._pin(name, release.version) for name, release in pins.items()]
         core += [name for name in COMPANIONS if "torch" in pins and name not in wanted.packages]
         requirements = tuple(sorted({*core, *map(str, extra)}))
         until, policy = self._policy(wanted.as_of, pins.get("torch"), requirements)
@@ -149,7 +149,10 @@ class Locker:
             return [self._builds.matched(build, p, python, level) if build else p for p in found]
 
         packages, cuda = solved(), build.cuda if build else None
-        lock = Lock(str(python), level, tuple(packages), str(until or today()), policy, cuda=cuda)
+        known = self._solver.known_until(problem)
+        if known < min(until or today(), today()):
+            until, policy = None, f"{known}, when they were fetched"
+        lock = Lock(str(python), level, tuple(packages), str(until or known), policy, cuda=cuda)
         changes = list(swaps(self._sources, wanted.values, lock))
         if overrides := {s.name: s.release.version for s in changes if not s.grafted}:
             problem = dataclasses.replace(
@@ -166,6 +169,13 @@ class Locker:
             lock, packages=tuple(packages), late=late, grafts=tuple(swap.axis for swap in grafts)
         )
         return self._builds.with_commits(lock)
+
+    def _pin(self, name: str, version: Version) -> str:
+        """torch==2.5.1 would take a 2.5.1+cu121 that lies beside it in a wheelhouse."""
+        index = self._sources.index
+        known = index.releases(name) if len(index.listings) > 1 and not version.local else ()
+        beside = any(other.local and other.public == str(version) for other in known)
+        return f"{name}{'===' if beside else '=='}{version}"
 
     def _solve(self, problem: Problem) -> list[Locked]:
         """As of the date; failing that, with only what the newer requirements force moved on."""
@@ -207,7 +217,9 @@ class Locker:
         return min(filter(None, dates), default=None)
 
     def _is_late(self, package: Locked, problem: Problem) -> bool:
-        if package.name not in problem.pinned and self._solved_on_time(problem):
+        # The files of a wheelhouse have no dates, so uv takes them whatever the day.
+        dated = not self._sources.settings.links
+        if dated and package.name not in problem.pinned and self._solved_on_time(problem):
             return False
         release = self._sources.index.releases(package.name).get(Version(package.version))
         return bool(release and release.date and problem.until and release.date > problem.until)

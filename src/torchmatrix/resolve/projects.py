@@ -123,7 +123,7 @@ class Projects:
                 [sys.executable, "-P", "-m", "build", *arguments],
                 env=uv.uv_environment(settings, work / "uv") | {"GIT_OPTIONAL_LOCKS": "0"},
             )
-        if "Failed to fetch" in finished.err:
+        if "Failed to fetch" in finished.err or "network was disabled" in finished.err:
             raise uv.fetch_error(f"fetch the build tools of {project.source}", finished.err)
         if finished.code:
             errors = [line for line in finished.err.splitlines() if "Error" in line]

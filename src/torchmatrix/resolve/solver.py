@@ -10,17 +10,20 @@ import zipfile
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
 
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from torchmatrix.errors import BuildFailed, Incompatible
 from torchmatrix.resolve import wheels
 from torchmatrix.resolve.lock import Locked
-from torchmatrix.sources import Sources, uv
+from torchmatrix.sources import Sources, http, uv
+from torchmatrix.sources.index import Index
 from torchmatrix.sources.metadata import FOREVER, MINUTES_10
+from torchmatrix.sources.offline import NotFetched
 from torchmatrix.text import one_line
 from torchmatrix.workspace import workspace
 
@@ -59,13 +62,26 @@ class Solver:
             return []
         settled = problem.until is not None and problem.until < today()
         answer = self._sources.metadata.get(
-            ("solution", self._sources.index.url, dataclasses.astuple(problem)),
+            self._key(problem),
             FOREVER if settled else MINUTES_10,
             lambda: self._solve(problem),
+            # One from old pages must not pass for the index's answer later.
+            keep=not self._sources.settings.offline,
         )
         if isinstance(answer, str):
             raise self._explain(answer, problem)
         return [Locked(**package) for package in answer]
+
+    def known_until(self, problem: Problem) -> datetime.date:
+        """The last day whose uploads a solution can know of. Offline, that is not today."""
+        if not self._sources.settings.offline:
+            return today()
+        names = (canonicalize_name(Requirement(text).name) for text in problem.requirements)
+        solved = self._sources.metadata.day(self._key(problem))
+        return solved or min(self._sources.index.read_on(names), default=today())
+
+    def _key(self, problem: Problem) -> tuple[object, ...]:
+        return "solution", self._sources.index.key, dataclasses.astuple(problem)
 
     def _solve(self, problem: Problem) -> list[dict[str, Any]] | str:
         """Source is built only for releases that have no wheels at all.
@@ -79,7 +95,9 @@ class Solver:
                 finished = self._compile(problem, only_binary, python)
                 if not finished.code:
                     packages = tomllib.loads(finished.out).get("packages", [])
-                    locked = [_locked(package, problem) for package in packages]
+                    locked = [
+                        _locked(package, problem, self._sources.index) for package in packages
+                    ]
                     sources = [(p.name, p.version) for p in locked if p.kind == "sdist"]
                     if not (more := self._with_wheels(sources) - only_binary):
                         return [vars(package) for package in locked]
@@ -106,9 +124,12 @@ class Solver:
             arguments += [f"--python={python or sys.executable}"]
             arguments += uv.target_flags(problem.python, problem.level)
             arguments += [f"--only-binary={name}" for name in sorted(only_binary)]
+            if settings.offline:
+                arguments.append("--verbose")
+            else:
+                arguments += [f"--refresh-package={name}" for name in problem.pinned]
             if settings.refresh:
                 arguments.append("--refresh")
-            arguments += [f"--refresh-package={name}" for name in problem.pinned]
             if problem.until:
                 # A bare date would be read in local time.
                 arguments.append(f"--exclude-newer={problem.until}T23:59:59Z")
@@ -120,16 +141,33 @@ class Solver:
             shells = [_write_shell(work, *package) for package in problem.foreign]
             (work / "requirements.in").write_text("\n".join([*problem.requirements, *shells]))
             env = uv.uv_environment(settings, settings.cache / "metadata" / "uv")
+
+            def run(*more: str) -> Any:
+                finished = uv.run_uv([*arguments, *more], env, work)
+                if settings.offline:
+                    self._check_fetched(finished.err)
+                return finished
+
             if problem.preferences:
                 # uv keeps the versions of an existing output file wherever it can.
                 (work / "out.txt").write_text("\n".join(problem.preferences))
-                first = uv.run_uv([*arguments, "--output-file=out.txt"], env, work)
+                first = run("--output-file=out.txt")
                 if first.code:
                     return first
                 pins = re.findall(r"(?m)^[\w.-]+==.*", (work / "out.txt").read_text())
                 (work / "out.txt").write_text("\n".join(pins))
                 arguments.append("--constraints=out.txt")
-            return uv.run_uv([*arguments, "--format=pylock.toml"], env, work)
+            return run("--format=pylock.toml")
+
+    def _check_fetched(self, log: str) -> None:
+        """An offline answer counts only if uv had all that it would have had with the network."""
+        pages, names = uv.uncached(log)
+        lacking = [page for page in pages if not self._sources.index.lacks(page)]
+        lacking += [f"the metadata of a release of {name}" for name in names]
+        if lacking:
+            raise NotFetched(", ".join(lacking))
+        if uv.lacked_network(log):
+            raise NotFetched(one_line(uv.causes(log)[0], 200))
 
     def _explain(self, conflict: str, problem: Problem) -> Incompatible:
         """Plainer words where the cause is a dependency's glibc floor."""
@@ -173,9 +211,9 @@ def _is_conflict(problems: str) -> bool:
     return "No solution found" in problems and not refused
 
 
-def _locked(package: Mapping[str, Any], problem: Problem) -> Locked:
+def _locked(package: Mapping[str, Any], problem: Problem, index: Index) -> Locked:
     def filename(file: Mapping[str, Any]) -> str:
-        return str(file.get("name") or unquote(PurePosixPath(urlsplit(file["url"]).path).name))
+        return str(file.get("name") or http.file_name(file.get("url") or file["path"]))
 
     if "archive" in package and any(package["name"] == name for name, *_ in problem.foreign):
         return Locked(package["name"], package["version"], file="", sha256="")
@@ -184,11 +222,14 @@ def _locked(package: Mapping[str, Any], problem: Problem) -> Locked:
     file = files[wheel] if wheel else package.get("sdist")
     if file is None:
         raise Incompatible("conflict", f"{package['name']} is required by URL, not from the index")
+    sha256, size = file.get("hashes", {}).get("sha256", ""), file.get("size", 0)
+    if path := index.on_disk(filename(file)):
+        sha256, size = index.measured(path)
     return Locked(
         name=package["name"],
         version=package["version"],
         file=filename(file),
-        sha256=file.get("hashes", {}).get("sha256", ""),
-        size=file.get("size", 0),
+        sha256=sha256,
+        size=size,
         kind="wheel" if wheel else "sdist",
     )

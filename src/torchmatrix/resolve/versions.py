@@ -9,6 +9,7 @@ from torchmatrix import resources
 from torchmatrix.errors import UsageError
 from torchmatrix.sources import Sources
 from torchmatrix.sources.index import Release
+from torchmatrix.sources.offline import need_network
 from torchmatrix.sources.torch_index import nightly_date
 from torchmatrix.spec import axes
 from torchmatrix.spec.rules import version_matches
@@ -101,19 +102,23 @@ def expand(sources: Sources, axis: str, spelled: str) -> list[str]:
     if axis == "cuda":
         if not axes.is_specifier(value):
             return [value]
-        return _existing(axis, value, cuda_versions(sources), "on PyTorch's index")
+        return _existing(sources, axis, value, cuda_versions(sources), "on PyTorch's index")
     if axis == "torch" and (value.startswith(axes.NIGHTLY) or nightly_date(value)):
         return [_nightly(sources, value)]
     if axis == "glibc":
         return _glibcs(sources, value, spelled)
     if axis == "python":
-        return _existing(axis, value, python_versions(sources), "on conda-forge, from 3.6 on")
+        return _existing(
+            sources, axis, value, python_versions(sources), "on conda-forge, from 3.6 on"
+        )
     if axis in axes.LIBRARIES:
-        chosen = _existing(axis, value, library_versions(sources, axis), "on the index")
+        chosen = _existing(sources, axis, value, library_versions(sources, axis), "on the index")
         ranged = axes.is_specifier(value)
         return [f"{value},=={'.'.join(v.split('.')[:2])}.*" for v in chosen] if ranged else [value]
     name = axis.removeprefix("pkg.")
     for fresh in (False, True):
+        if fresh and sources.index.read_on([name]):
+            need_network(sources.settings, f"{name} {spelled}")
         releases = sources.index.releases(name, fresh=fresh)
         if found := select_releases(value, releases):
             return [str(version) for version in found]
@@ -127,15 +132,18 @@ def no_such_package(name: str) -> UsageError:
     return UsageError(f"the index has no package {name!r}", "check its spelling, and --index")
 
 
-def _existing(axis: str, value: str, versions: Collection[Version], where: str) -> list[str]:
+def _existing(
+    sources: Sources, axis: str, value: str, versions: Collection[Version], where: str
+) -> list[str]:
     if found := select(value, versions):
         return [str(version) for version in found]
+    need_network(sources.settings, f"{axis} {value}")
     raise UsageError(f"there is no {axis} {value} {where}", nearest(value, versions))
 
 
 def _glibcs(sources: Sources, value: str, spelled: str) -> list[str]:
     if value == axes.LATEST or axes.is_specifier(value):
-        return _existing("glibc", value, sources.glibcs.versions(), "to be had")
+        return _existing(sources, "glibc", value, sources.glibcs.versions(), "to be had")
     if glibc := sources.glibcs.find(Version(value)):
         return [str(glibc.version)]
     named = f" (as in {spelled})" if axes.distribution(spelled) else ""

@@ -30,10 +30,10 @@ class Sources:
     @classmethod
     def open(cls, settings: Settings) -> "Sources":
         """Touches no network until something is asked."""
-        metadata = Metadata(settings.cache / "metadata", settings.refresh)
+        metadata = Metadata(settings.cache / "metadata", settings.refresh, settings.offline)
         conda = Conda(settings, metadata)
-        debian = Debian(settings.debian_mirror, metadata)
-        index = Index(settings.index, metadata)
+        debian = Debian(settings, metadata)
+        index = Index.of(settings, metadata)
         return cls(
             settings,
             metadata,

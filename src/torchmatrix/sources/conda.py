@@ -1,6 +1,9 @@
 """conda-forge: interpreters, shell tools, compilers and sysroots."""
 
+import functools
 import json
+import os
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,9 +12,12 @@ from typing import Any, TypedDict
 from packaging.version import InvalidVersion, Version
 
 from torchmatrix import commands, resources
+from torchmatrix.configs.conda import CondaSettings, conda_settings
+from torchmatrix.digest import digest
 from torchmatrix.errors import Incompatible, NetworkError
-from torchmatrix.settings import Settings
+from torchmatrix.settings import Settings, certificates
 from torchmatrix.sources.metadata import WEEK, Metadata
+from torchmatrix.sources.offline import need_network
 from torchmatrix.text import one_line, without_credentials
 
 
@@ -34,9 +40,18 @@ class Conda:
     """Answers are kept for a week, so that a tool's rebuild does not void every stored trial."""
 
     def __init__(self, settings: Settings, metadata: Metadata) -> None:
-        self._channel = settings.conda_channel
-        self._repodata = settings.cache / "metadata" / "conda"
+        self._settings = settings
         self._metadata = metadata
+
+    @functools.cached_property
+    def _access(self) -> CondaSettings:
+        named = self._settings.conda_channel
+        return CondaSettings((named.rstrip("/"),), {}) if named else conda_settings()
+
+    @property
+    def _channel(self) -> str:
+        """The address in every record, whichever mirror answers and whatever it takes to log in."""
+        return _without_secrets(self._access.mirrors[0])
 
     def builds(self, name: str) -> dict[Version, CondaFile]:
         """The newest build of each final release, oldest release first."""
@@ -44,6 +59,7 @@ class Conda:
             ("conda-builds", self._channel),
             WEEK,
             lambda: self._ask("list", names=["python", "sysroot_linux-64"]),
+            f"the Pythons and glibcs of {self._channel}",
         )
         newest = {}
         for file in files[name]:
@@ -62,6 +78,7 @@ class Conda:
             ("conda-solve", self._channel, specs, glibc),
             WEEK,
             lambda: self._ask("solve", specs=specs, glibc=glibc),
+            f"the conda packages for {specs[0]}",
         )
         if isinstance(answer, str):
             raise Incompatible("no-python", f"conda-forge cannot install {specs[0]}: {answer}")
@@ -76,15 +93,33 @@ class Conda:
         self._ask("extract", file=file, folder=folder)
 
     def _ask(self, action: str, **arguments: object) -> Any:
-        request = {"action": action, "channel": self._channel, "cache": self._repodata, **arguments}
+        need_network(self._settings, f"packages of {self._channel}")
+        request = {
+            "action": action,
+            "channel": self._channel,
+            "mirrors": self._access.mirrors,
+            "cache": self._settings.cache / "metadata" / "conda" / digest(self._channel)[:8],
+            **arguments,
+        }
+        env = dict(os.environ)
+        for scheme, proxy in self._access.proxies.items():
+            env[f"{scheme}_proxy"] = env[f"{scheme.upper()}_PROXY"] = proxy
+        if bundle := certificates():
+            env["SSL_CERT_FILE"] = bundle
         finished = commands.run(
             [sys.executable, "-P", Path(__file__).with_name("conda_worker.py")],
+            env=env,
             stdin=json.dumps(request, default=str),
         )
         if finished.code:
             raise NetworkError(
-                f"cannot fetch from the conda channel {without_credentials(self._channel)}: "
-                + one_line(finished.err, 240),
+                f"cannot fetch from the conda channel {self._channel}: "
+                + one_line(_without_secrets(finished.err), 240),
                 "check the network, or name a mirror in TORCHMATRIX_CONDA_CHANNEL",
             )
         return json.loads(finished.out)
+
+
+def _without_secrets(text: str) -> str:
+    """A channel's token is a part of its path."""
+    return re.sub(r"/t/[\w-]+(?=/)", "", without_credentials(text))

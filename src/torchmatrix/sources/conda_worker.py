@@ -1,13 +1,16 @@
 """py-rattler in a process of its own, where it can be interrupted. JSON in, JSON out."""
 
 import asyncio
+import base64
 import json
 import os
 import sys
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 import rattler
+from rattler import networking
 from rattler.exceptions import SolverError
 from rattler.package_streaming import download_and_extract
 
@@ -15,12 +18,31 @@ _KEPT = ("name", "version", "build", "build_number", "subdir", "depends", "sha25
 _PLATFORMS = [rattler.Subdir("linux-64"), rattler.Subdir("noarch")]
 
 
-def _client() -> rattler.Client:
-    return rattler.Client.default_client(timeout=600)
+def _client(request: dict[str, Any]) -> rattler.Client:
+    """Secrets are added on the way out, so that none gets into rattler's records or its cache."""
+    if request["mirrors"] == [request["channel"]]:
+        return rattler.Client.default_client(timeout=600)
+    mirrors = [urlsplit(f"{url}/") for url in request["mirrors"]]
+
+    def log_in(host: str, _path: str) -> dict[str, str] | None:
+        for mirror in mirrors:
+            if mirror.username and mirror.hostname == host:
+                login = f"{unquote(mirror.username)}:{unquote(mirror.password or '')}"
+                return {"Authorization": f"Basic {base64.b64encode(login.encode()).decode()}"}
+        return None
+
+    bare = [url._replace(netloc=url.netloc.rpartition("@")[2]).geturl() for url in mirrors]
+    steps: list[Any] = [
+        networking.RetryMiddleware(2 + len(mirrors)),
+        networking.MirrorMiddleware({f"{request['channel']}/": bare}),
+        networking.AddHeadersMiddleware(log_in),
+        networking.AuthenticationMiddleware(),
+    ]
+    return rattler.Client(steps, timeout=600)
 
 
 def _gateway(request: dict[str, Any]) -> rattler.Gateway:
-    return rattler.Gateway(cache_dir=Path(request["cache"]), client=_client())
+    return rattler.Gateway(cache_dir=Path(request["cache"]), client=_client(request))
 
 
 def _plain(record: rattler.RepoDataRecord) -> dict[str, Any]:
@@ -70,7 +92,7 @@ async def _install(request: dict[str, Any]) -> None:
         [_record(file) for file in request["files"]],
         request["prefix"],
         cache_dir=Path(request["work"]),
-        client=_client(),
+        client=_client(request),
         show_progress=False,
         execute_link_scripts=False,
         alternative_target_prefix=request["final_prefix"],
@@ -80,7 +102,7 @@ async def _install(request: dict[str, Any]) -> None:
 async def _extract(request: dict[str, Any]) -> None:
     file = request["file"]
     sha256 = bytes.fromhex(file["sha256"])
-    await download_and_extract(_client(), file["url"], Path(request["folder"]), sha256)
+    await download_and_extract(_client(request), file["url"], Path(request["folder"]), sha256)
 
 
 def main() -> None:

@@ -12,8 +12,10 @@ from typing import TypedDict
 
 from torchmatrix import commands
 from torchmatrix.errors import NetworkError
+from torchmatrix.settings import Settings
 from torchmatrix.sources import http
 from torchmatrix.sources.metadata import WEEK, Metadata
+from torchmatrix.text import without_credentials
 
 MIRROR_TIP = "name a Debian mirror in TORCHMATRIX_DEBIAN_MIRROR"
 _LISTING = "main/binary-amd64/Packages.xz"
@@ -36,22 +38,26 @@ class DebFile(TypedDict):
 class Debian:
     """The mirror is the one that was set, else the first in the host's apt sources."""
 
-    def __init__(self, mirror: str | None, metadata: Metadata) -> None:
-        self.mirror = mirror or next(apt_mirrors(Path("/etc/apt")), None)
+    def __init__(self, settings: Settings, metadata: Metadata) -> None:
+        self._settings = settings
+        self.mirror = settings.debian_mirror or next(apt_mirrors(Path("/etc/apt")), None)
         self._metadata = metadata
 
     def glibc_files(self, suite: str) -> list[DebFile]:
         """The packages of a suite's glibc, or none if the mirror lacks the suite."""
-        key = ("debian", self.mirror, suite)
-        return list(self._metadata.get(key, WEEK, lambda: self._list(suite)))
+        what = f"the glibc packages of Debian {suite}"
+        return list(self._metadata.get(self._key(suite), WEEK, lambda: self._list(suite), what))
 
     def download(self, file: DebFile) -> bytes:
         """The bytes of a package."""
         content = self._get(file["path"], file["sha256"])
         if content is None:
-            self._metadata.forget(("debian", self.mirror, file["suite"]))
+            self._metadata.forget(self._key(file["suite"]))
             raise NetworkError(f"Debian has replaced {Path(file['path']).name}", "run again")
         return content
+
+    def _key(self, suite: str) -> tuple[object, ...]:
+        return "debian", without_credentials(str(self.mirror)), suite
 
     def _list(self, suite: str) -> list[DebFile]:
         from debian.deb822 import Packages, Release
@@ -95,7 +101,8 @@ class Debian:
         raise NetworkError("the Debian mirror's release file has a bad signature", MIRROR_TIP)
 
     def _get(self, path: str, sha256: str | None = None) -> bytes | None:
-        with http.session(f"the Debian mirror at {self.mirror}", MIRROR_TIP) as client:
+        what = f"the Debian mirror at {self.mirror}"
+        with http.session(self._settings, what, MIRROR_TIP) as client:
             response = client.get(f"{str(self.mirror).rstrip('/')}/{path}", timeout=http.TIMEOUT)
             if response.status_code == 404:
                 return None

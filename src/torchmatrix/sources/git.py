@@ -2,16 +2,19 @@
 
 import contextlib
 import os
+import re
 import shutil
-import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from torchmatrix import commands
 from torchmatrix.digest import digest
 from torchmatrix.errors import HarnessError, NetworkError, UsageError, suggest
+from torchmatrix.filesystem import age
 from torchmatrix.memo import Memo
 from torchmatrix.settings import Settings
 from torchmatrix.sources.metadata import FOREVER, MINUTES_10, Metadata
+from torchmatrix.sources.offline import need_network
 from torchmatrix.spec import axes
 from torchmatrix.text import one_line, without_credentials
 from torchmatrix.workspace import locked, remove_tree, workspace
@@ -21,6 +24,18 @@ _HEAD = "refs/torchmatrix/HEAD"
 _REFSPECS = (f"+HEAD:{_HEAD}", "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
 # For a local clone, whose other branches are often only there as origin's.
 _TRACKED = "+refs/remotes/*:refs/remotes/*"
+_REMOTE = re.compile(r"(https?|ssh|git)://|[\w.@-]+:(?!:|//)")
+
+
+def _beside(parent: str, url: str) -> str:
+    """The address of a submodule, which can be relative to that of its repository."""
+    if not url.startswith(("./", "../")):
+        return url
+    base = parent.rstrip("/")
+    while url.startswith(("./", "../")):
+        step, _, url = url.partition("/")
+        base = re.sub(r"(/|(?<=:))[^/:]*$", "", base) if step == ".." else base
+    return f"{base}{'' if base.endswith(':') else '/'}{url}"
 
 
 def _git(*arguments: str | Path) -> commands.Finished:
@@ -34,21 +49,24 @@ def _git(*arguments: str | Path) -> commands.Finished:
 class Mirror:
     """A remote one is fetched again after ten minutes or for an unknown ref, a local one always."""
 
-    def __init__(self, url: str, folder: Path, refresh: bool) -> None:
+    def __init__(
+        self, url: str, folder: Path, settings: Settings, other: Callable[[str], "Mirror"]
+    ) -> None:
         self._url = url
         self._shown = without_credentials(url)
         self._local = url.startswith(("/", "file://"))
         self._folder = folder
-        self._refresh = refresh
+        self._settings = settings
+        self._other = other
         self._fetched: Memo[None] = Memo()
 
     def commit(self, ref: str) -> str:
         """The whole hash of a tag, branch or commit. `latest` is the default branch."""
         stamp = self._folder / "fetched"
-        recent = stamp.exists() and time.time() - stamp.stat().st_mtime < MINUTES_10
-        if recent and not self._local and not self._refresh and (found := self._find(ref)):
+        recent = stamp.exists() and (self._settings.offline or abs(age(stamp)) < MINUTES_10)
+        if recent and not self._local and not self._settings.refresh and (found := self._find(ref)):
             return found
-        self._fetched.get(None, self._fetch)
+        self._fetched.get(None, lambda: self._fetch(ref))
         if found := self._find(ref):
             return found
         names = self._read("for-each-ref", "--format=%(refname:short)", "refs/heads", "refs/tags")
@@ -83,21 +101,52 @@ class Mirror:
 
     def export(self, commit: str, target: Path, submodules: bool) -> None:
         """Put its files in a new folder."""
-        # The user chose this repository, so one on their disk may have its submodules there too.
-        trust = ["-c", "protocol.file.allow=always"] if self._local else []
         # Not a clone, which from a shallow mirror would have only what its branches reach.
         _git("init", "-q", target)
         (target / ".git/objects/info/alternates").write_text(f"{self._folder}/objects\n")
         if (self._folder / "shallow").exists():
             shutil.copy(self._folder / "shallow", target / ".git")
-        steps: list[list[str | Path]] = [["-C", target, "checkout", "-q", "--detach", commit]]
-        if submodules and ".gitmodules" in self.files(commit):
-            steps.append(["-C", target, "remote", "add", "--", "origin", self._url])
-            steps.append(["-C", target, *trust, "submodule", "update", "--init", "--recursive"])
-        for step in steps:
-            if (finished := _git(*step)).code:
-                raise NetworkError(f"cannot check out {self._shown}: {one_line(finished.err)}")
+        if (finished := _git("-C", target, "checkout", "-q", "--detach", commit)).code:
+            raise NetworkError(f"cannot check out {self._shown}: {one_line(finished.err)}")
         remove_tree(target / ".git")
+        for path, mirror, pinned in self._submodules(commit) if submodules else ():
+            mirror.export(pinned, target / path, submodules)
+
+    def gather(self, commit: str) -> None:
+        """Mirror its submodules, and theirs."""
+        for _, mirror, pinned in self._submodules(commit):
+            mirror.gather(pinned)
+
+    def _submodules(self, commit: str) -> Iterator[tuple[str, "Mirror", str]]:
+        """The path of each, a mirror that has its commit, and that commit."""
+        listed = self._run("config", "-z", "--list", f"--blob={commit}:.gitmodules").out
+        keys = dict(entry.partition("\n")[::2] for entry in listed.split("\0"))
+        for name in (key.removesuffix(".path") for key in keys if key.endswith(".path")):
+            path, url = keys[f"{name}.path"], keys.get(f"{name}.url")
+            # Only what the tree itself has as a submodule, so the path cannot lead outside.
+            entry = self._run("ls-tree", "-z", commit, "--", path).out.rstrip("\0")
+            facts, _, found = entry.partition("\t")
+            if not url or found != path or not facts.startswith("160000 "):
+                continue
+            if keys.get(f"{name}.update") == "none":
+                continue
+            url, pinned = _beside(self._url, url), facts.split()[2]
+            # The user chose this repository, so one on their disk may have its submodules there.
+            if not self._local and not _REMOTE.match(url):
+                raise HarnessError(f"the submodule {path} of {self._shown} is not on a server")
+            mirror = self._other(url)
+            mirror._obtain(pinned)
+            yield path, mirror, pinned
+
+    def _obtain(self, commit: str) -> None:
+        """A submodule can be pinned to a commit that no branch or tag reaches."""
+        try:
+            if not self._find(commit):
+                self._fetched.get(None, lambda: self._fetch(commit[:SHORT]))
+            if not self._find(commit):
+                self._fetch(commit[:SHORT], f"+{commit}:refs/torchmatrix/{commit}")
+        except UsageError as error:
+            raise NetworkError(error.message) from None
 
     def _find(self, ref: str) -> str | None:
         if ref == axes.LATEST or ref.split("~")[0].split("^")[0] == "HEAD":
@@ -108,11 +157,13 @@ class Mirror:
         )
         return next((each.out.strip() for each in found if not each.code), None)
 
-    def _fetch(self) -> None:
+    def _fetch(self, wanted: str, *refspecs: str) -> None:
+        if not self._local:
+            need_network(self._settings, f"{wanted} of {self._shown}")
         self._folder.mkdir(parents=True, exist_ok=True)
         with locked(self._folder / "fetching"):
             _git("init", "-q", "--bare", self._folder)
-            refspecs = (*_REFSPECS, _TRACKED) if self._local else _REFSPECS
+            refspecs = refspecs or ((*_REFSPECS, _TRACKED) if self._local else _REFSPECS)
             finished = self._run(
                 "fetch", "-q", "--prune", "--update-shallow", "--", self._url, *refspecs
             )
@@ -144,8 +195,8 @@ class Git:
 
     def mirror(self, url: str) -> Mirror:
         """Nothing is fetched until a ref is asked for."""
-        folder = self._settings.cache / "metadata" / "git" / digest(url)[:16]
-        return self._mirrors.get(url, lambda: Mirror(url, folder, self._settings.refresh))
+        folder = self._settings.cache / "metadata" / "git" / digest(without_credentials(url))[:16]
+        return self._mirrors.get(url, lambda: Mirror(url, folder, self._settings, self.mirror))
 
     def remote_subject(self, url: str, commit: str) -> str | None:
         """Of one commit of a repository that is too large to mirror; None if it cannot be had."""
@@ -162,5 +213,5 @@ class Git:
                 return finished.out.strip()
 
         with contextlib.suppress(HarnessError):
-            return str(self._metadata.get(("subject", commit), FOREVER, fetch))
+            return str(self._metadata.get(("subject", commit), FOREVER, fetch, commit))
         return None

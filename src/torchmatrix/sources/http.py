@@ -1,12 +1,15 @@
-"""HTTP with retries, the user's certificates, and errors in plain words."""
+"""HTTP with retries, the user's certificates, proxy and credentials, and errors in plain words."""
 
+import base64
 import contextlib
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote, urlsplit
 
 from torchmatrix.errors import NetworkError
-from torchmatrix.settings import certificates
+from torchmatrix.settings import Settings, certificates
+from torchmatrix.sources.offline import need_network
 from torchmatrix.text import one_line, without_credentials
 
 if TYPE_CHECKING:
@@ -16,21 +19,56 @@ TIMEOUT = (10.0, 60.0)
 
 
 @contextlib.contextmanager
-def session(what: str, tip: str) -> Iterator["requests.Session"]:
+def session(settings: Settings, what: str, tip: str) -> Iterator["requests.Session"]:
     """A session whose failures become one NetworkError about `what`."""
+    need_network(settings, what)
     import requests
     from urllib3.util import Retry
+
+    class Adapter(requests.adapters.HTTPAdapter):
+        def send(self, request: Any, *arguments: Any, **options: Any) -> requests.Response:
+            # A session's own proxies would lose to the variables, and ignore NO_PROXY.
+            if settings.proxy and not requests.utils.should_bypass_proxies(request.url, None):
+                options["proxies"] = {"all": settings.proxy}
+            return super().send(request, *arguments, **options)
 
     retry = Retry(3, backoff_factor=0.3, status_forcelist=(429, 500, 502, 503, 504))
     with requests.Session() as client:
         client.verify = certificates() or True
+        client.auth = _log_in
         for scheme in ("http://", "https://"):
-            client.mount(scheme, requests.adapters.HTTPAdapter(max_retries=retry))
+            client.mount(scheme, Adapter(max_retries=retry))
         try:
             yield client
         except requests.RequestException as error:
-            message = f"cannot reach {what}: {_cause(str(error))}"
+            proxy = isinstance(error, requests.exceptions.ProxyError)
+            through = " through the proxy" if proxy else ""
+            message = f"cannot reach {what}{through}: {_cause(without_credentials(str(error)))}"
             raise NetworkError(without_credentials(message), tip) from None
+
+
+def file_name(url: str) -> str:
+    """The last part of an address."""
+    return unquote(urlsplit(url).path.rpartition("/")[2])
+
+
+def with_login(url: str, source: str) -> str:
+    """A link from a page, with the credentials of the page's address if it stays on that server."""
+    link, page = urlsplit(url), urlsplit(source)
+    same = (link.scheme, link.netloc) == (page.scheme, page.netloc.rpartition("@")[2])
+    return link._replace(netloc=page.netloc).geturl() if same else url
+
+
+def _log_in(request: "requests.PreparedRequest") -> "requests.PreparedRequest":
+    """As in pip, the address wins over netrc, and a user without a password is a token."""
+    import requests
+
+    parts = urlsplit(str(request.url))
+    own = (unquote(parts.username or ""), unquote(parts.password or ""))
+    if login := own if any(own) else requests.utils.get_netrc_auth(str(request.url)):
+        encoded = base64.b64encode(":".join(login).encode()).decode()
+        request.headers["Authorization"] = f"Basic {encoded}"
+    return request
 
 
 def _cause(text: str) -> str:

@@ -1,19 +1,26 @@
-"""The releases and files of a package, from an index's simple API."""
+"""The releases and files of a package, from indexes and wheelhouses."""
 
 import contextlib
 import datetime
+import functools
 import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
+from torchmatrix.digest import digest, file_digest
 from torchmatrix.errors import NetworkError
 from torchmatrix.memo import Memo
+from torchmatrix.settings import Settings, local_path
 from torchmatrix.sources import http
+from torchmatrix.sources.listings import Listing
 from torchmatrix.sources.metadata import FOREVER, MINUTES_10, Metadata
+from torchmatrix.sources.offline import NotFetched
 from torchmatrix.text import without_credentials
 
 _TIP = "check the network, or name another index with --index"
@@ -45,93 +52,137 @@ class File:
 
 
 class Index:
-    """Pages are kept for ten minutes. `absent` has the statuses that mean "no such package"."""
+    """As in pip, the files of all its listings count alike. Pages are kept for ten minutes."""
 
-    def __init__(
-        self, url: str, metadata: Metadata, tip: str = _TIP, absent: tuple[int, ...] = (404,)
-    ) -> None:
-        self.url = url
-        self._tip = tip
-        self._absent = absent
-        self._pages: Memo[list[Any]] = Memo()
+    def __init__(self, listings: Sequence[Listing], metadata: Metadata) -> None:
+        self.url = listings[0].url if listings else "no index"
+        self.listings = listings
+        self._remote = [listing for listing in listings if not listing.folder]
+        self._local = [listing for listing in listings if listing.folder]
         self._metadata = metadata
         self._parsed: Memo[dict[Version, Release]] = Memo()
         self._max_age: dict[str, float] = {}
 
+    @classmethod
+    def of(cls, settings: Settings, metadata: Metadata) -> "Index":
+        """The package index, with whatever the settings add to it."""
+        indexes = filter(None, (settings.index, *settings.extra_indexes))
+        listings = [Listing(settings, url, _TIP, (404,)) for url in indexes]
+        listings += [Listing(settings, url, _TIP, (), flat=True) for url in settings.links]
+        return cls(listings, metadata)
+
+    @functools.cached_property
+    def key(self) -> str:
+        """For what is kept about it. Another password leaves it as it is."""
+        if len(self.listings) == 1 and self._remote:
+            return without_credentials(self.url)
+        return digest([listing.signature() for listing in self.listings])
+
     def releases(self, name: str, *, fresh: bool = False) -> dict[Version, Release]:
         """Oldest first; empty when there is no such package. `fresh` holds for later calls too."""
+        if fresh and self._remote and self._metadata.offline:
+            raise NotFetched(f"the release of {name} that was asked for")
         if fresh:
             self._max_age[name] = 0
         max_age = self._max_age.get(name, MINUTES_10)
         return self._parsed.get((name, max_age), lambda: self._releases(name, max_age))
 
+    def read_on(self, names: Iterable[str]) -> list[datetime.date]:
+        """The days on which the kept pages of these packages were read."""
+        days = (self._metadata.day(_page_key(one, n)) for n in names for one in self._remote)
+        return list(filter(None, days))
+
+    def lacks(self, page: str) -> bool:
+        """Whether one of its indexes is known to have no page at that address."""
+        root, _, name = page.rstrip("/").rpartition("/")
+        keys = (_page_key(one, name) for one in self._remote if one.shown == f"{root}/")
+        return any(self._metadata.kept(key) == {} for key in keys)
+
+    def _page(self, listing: Listing, name: str, max_age: float) -> dict[str, Any]:
+        if listing.folder:
+            return _summary(listing.files(name))
+        what = f"the releases of {name} on {listing.shown}"
+        key = _page_key(listing, name)
+        return dict(self._metadata.get(key, max_age, lambda: _summary(listing.files(name)), what))
+
     def _releases(self, name: str, max_age: float) -> dict[Version, Release]:
-        page = self._metadata.get(("releases", self.url, name), max_age, lambda: self._fetch(name))
-        releases = [
-            Release(
-                version=Version(version),
-                wheels=tuple(map(tuple, entry["wheels"])),
-                has_wheels=entry["has_wheels"],
-                yanked=entry["yanked"],
-                date=datetime.date.fromisoformat(entry["date"]) if entry["date"] else None,
-            )
-            for version, entry in page.items()
-        ]
-        return {r.version: r for r in sorted(releases, key=lambda release: release.version)}
+        found: dict[Version, list[dict[str, Any]]] = {}
+        for listing in self.listings:
+            for version, entry in self._page(listing, name, max_age).items():
+                found.setdefault(Version(version), []).append(entry)
+        return {version: _release(version, found[version]) for version in sorted(found)}
 
     def checksum(self, filename: str) -> tuple[str, int]:
         """The hash and size of one wheel."""
+        if path := self.on_disk(filename):
+            return self.measured(path)
 
         def fetch() -> tuple[str, int]:
             file = self.file(filename)
             return file.sha256, file.size
 
-        sha256, size = self._metadata.get(("file", self.url, filename), FOREVER, fetch)
+        key = ("file", without_credentials(self.url), filename)
+        sha256, size = self._metadata.get(key, FOREVER, fetch, filename)
         return sha256, size
+
+    def measured(self, path: Path) -> tuple[str, int]:
+        """The hash and size of a file in a folder, where it can be replaced under the same name."""
+        status = path.stat()
+        key = ("hash", str(path), status.st_size, status.st_mtime_ns)
+        return str(self._metadata.get(key, FOREVER, lambda: file_digest(path))), status.st_size
+
+    def on_disk(self, filename: str) -> Path | None:
+        """A file, if one of its folders has it."""
+        file = _find(self._local, filename)
+        return local_path(file.url) if file else None
 
     def file(self, filename: str) -> File:
         """One wheel. Its address can hold a password or expire, so it is never kept on disk."""
-        name = canonicalize_name(filename.partition("-")[0])
-        for file in self._pages.get(name, lambda: self._files(name)):
-            if unquote(file.filename) == filename:
-                return File(file.url, file.digests.get("sha256", ""), file.size or 0)
+        if file := _find([*self._local, *self._remote], filename):
+            return file
         raise NetworkError(f"{without_credentials(self.url)} no longer lists {filename}")
 
-    def _files(self, name: str) -> list[Any]:
-        import pypi_simple
-        import requests
 
-        what = f"the package index at {without_credentials(self.url)}"
-        with http.session(what, self._tip) as client:
-            simple = pypi_simple.PyPISimple(
-                self.url, session=client, accept=pypi_simple.ACCEPT_JSON_PREFERRED
+def _page_key(listing: Listing, name: str) -> tuple[object, ...]:
+    return "releases", listing.shown, name
+
+
+def _find(listings: Iterable[Listing], filename: str) -> File | None:
+    name = filename.partition("-")[0] if filename.endswith(".whl") else filename.rpartition("-")[0]
+    for listing in listings:
+        for file in listing.files(canonicalize_name(name)):
+            if unquote(file.filename) == filename:
+                url = http.with_login(file.url, listing.url)
+                return File(url, file.digests.get("sha256", ""), file.size or 0)
+    return None
+
+
+def _release(version: Version, entries: list[dict[str, Any]]) -> Release:
+    day = min((entry["date"] for entry in entries if entry["date"]), default=None)
+    return Release(
+        version=version,
+        wheels=tuple(tuple(wheel) for entry in entries for wheel in entry["wheels"]),
+        has_wheels=any(entry["has_wheels"] for entry in entries),
+        yanked=all(entry["yanked"] for entry in entries),
+        date=datetime.date.fromisoformat(day) if day else None,
+    )
+
+
+def _summary(files: Iterable[Any]) -> dict[str, Any]:
+    page: dict[str, Any] = {}
+    for file in files:
+        if file.package_type not in ("wheel", "sdist"):
+            continue
+        with contextlib.suppress(InvalidVersion):
+            entry = page.setdefault(
+                str(Version(file.version or "")),
+                {"wheels": [], "has_wheels": False, "yanked": True, "date": None},
             )
-            try:
-                return simple.get_project_page(name, timeout=http.TIMEOUT).packages
-            except pypi_simple.NoSuchProjectError:
-                return []
-            except requests.HTTPError as error:
-                if error.response is not None and error.response.status_code in self._absent:
-                    return []
-                raise
-            except (ValueError, pypi_simple.UnsupportedRepoVersionError):
-                raise NetworkError(f"{what} does not speak the simple API", self._tip) from None
-
-    def _fetch(self, name: str) -> dict[str, Any]:
-        page: dict[str, Any] = {}
-        for file in self._files(name):
-            if file.package_type not in ("wheel", "sdist"):
-                continue
-            with contextlib.suppress(InvalidVersion):
-                entry = page.setdefault(
-                    str(Version(file.version or "")),
-                    {"wheels": [], "has_wheels": False, "yanked": True, "date": None},
-                )
-                entry["yanked"] &= file.is_yanked
-                entry["has_wheels"] |= file.package_type == "wheel"
-                if re.search(r"linux\w*_x86_64\.whl$|-any\.whl$", file.filename):
-                    entry["wheels"].append([file.filename, file.requires_python])
-                if file.upload_time:
-                    day = file.upload_time.astimezone(datetime.UTC).date().isoformat()
-                    entry["date"] = min(entry["date"] or day, day)
-        return page
+            entry["yanked"] &= file.is_yanked
+            entry["has_wheels"] |= file.package_type == "wheel"
+            if re.search(r"linux\w*_x86_64\.whl$|-any\.whl$", file.filename):
+                entry["wheels"].append([file.filename, file.requires_python])
+            if file.upload_time:
+                day = file.upload_time.astimezone(datetime.UTC).date().isoformat()
+                entry["date"] = min(entry["date"] or day, day)
+    return page

@@ -14,6 +14,7 @@ from torchmatrix.memo import Memo
 from torchmatrix.settings import Settings
 from torchmatrix.sources import uv
 from torchmatrix.sources.index import Index, Release
+from torchmatrix.sources.listings import Listing
 from torchmatrix.sources.metadata import FOREVER, Metadata
 from torchmatrix.spec import axes
 from torchmatrix.text import without_credentials
@@ -54,8 +55,8 @@ class TorchIndex:
 
     def at(self, origin: str) -> Index:
         """The simple index in one folder. Object stores answer 403 for a page that is not there."""
-        url = f"{self.url}{origin}/"
-        return self._indexes.get(origin, lambda: Index(url, self._metadata, TIP, absent=(403, 404)))
+        listing = Listing(self._settings, f"{self.url}{origin}/", TIP, absent=(403, 404))
+        return self._indexes.get(origin, lambda: Index([listing], self._metadata))
 
     def builds(self, name: str, cuda: str, nightly: bool) -> dict[Version, Release]:
         """The releases of a package that were built for one variant, by their public version."""
@@ -105,7 +106,7 @@ class TorchIndex:
         with workspace(self._settings.cache) as work:
             (work / "torch.in").write_text("torch")
             arguments = ["pip", "compile", "torch.in", "--offline", "--torch-backend=cpu", "-v"]
-            environment = uv.uv_environment(self._settings, work / "uv")
+            environment = uv.uv_environment(self._settings, work / "uv", only=self._settings.index)
             log = uv.run_uv([*arguments, f"--python={sys.executable}"], environment, work).err
         if found := re.search(r"(https://\S+/)cpu/torch/", log):
             return found[1]

@@ -1,19 +1,25 @@
-"""Running uv against the one chosen index, whatever else the user's uv is set to do."""
+"""Running uv against the chosen indexes, whatever else the user's uv is set to do."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from packaging.version import Version
 
-from torchmatrix import commands
-from torchmatrix.errors import NetworkError
+from torchmatrix import commands, resources
+from torchmatrix.errors import HarnessError, NetworkError
 from torchmatrix.settings import Settings, certificates
+from torchmatrix.sources.offline import NotFetched
 from torchmatrix.text import one_line
 
 # The manylinux levels that uv has a name for.
 _LEVELS = (17, 28, *range(31, 41))
 _HARMLESS = ("UV_HTTP_", "UV_CONCURRENT_", "UV_INSECURE_HOST")
+_PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
+# uv has no variable for --no-index, but takes a folder without packages for an index.
+_EMPTY_INDEX = resources.INCELL.as_uri()
+_NO_NETWORK = re.compile(r"etwork (connectivity is|was) disabled")
 
 
 def platform_level(glibc: Version) -> int:
@@ -26,8 +32,8 @@ def target_flags(python: str, level: int) -> list[str]:
     return [f"--python-version={python}", f"--python-platform=x86_64-manylinux_2_{level}"]
 
 
-def uv_environment(settings: Settings, cache: Path) -> dict[str, str]:
-    """The index goes in a variable, where a password in it stays out of `ps`."""
+def uv_environment(settings: Settings, cache: Path, only: str | None = None) -> dict[str, str]:
+    """Addresses go in variables, where a password stays out of `ps`. `only` is the sole index."""
     env = {
         name: value
         for name, value in os.environ.items()
@@ -36,8 +42,18 @@ def uv_environment(settings: Settings, cache: Path) -> dict[str, str]:
     }
     if bundle := certificates():
         env["SSL_CERT_FILE"] = bundle
+    if settings.proxy:
+        env |= dict.fromkeys(_PROXY_VARIABLES, settings.proxy)
+    if settings.offline:
+        env["UV_OFFLINE"] = "1"
+    if only is None and settings.links:
+        env["UV_FIND_LINKS"] = ",".join(link.replace(",", "%2C") for link in settings.links)
+    if only is None and settings.extra_indexes:
+        env["UV_INDEX"] = " ".join(settings.extra_indexes)
+        # As pip does: the best version on any of them.
+        env["UV_INDEX_STRATEGY"] = "unsafe-best-match"
     return env | {
-        "UV_DEFAULT_INDEX": settings.index,
+        "UV_DEFAULT_INDEX": only or settings.index or _EMPTY_INDEX,
         "UV_CACHE_DIR": str(cache),
         "UV_NO_CONFIG": "1",
         "UV_NO_PROGRESS": "1",
@@ -68,8 +84,26 @@ def is_build_failure(problems: str) -> bool:
     )
 
 
-def fetch_error(doing: str, problems: str) -> NetworkError:
+def uncached(log: str) -> tuple[list[str], list[str]]:
+    """The pages, and the packages' metadata, that a verbose offline resolution went without.
+
+    uv does not fail for those: it quietly takes other versions.
+    """
+    asked = re.findall(r"(?m)^DEBUG Sending fresh GET request for: (\S+)", log)
+    pages = [url for url in asked if not re.search(r"\.(whl|metadata|gz|zip|bz2)([?#].*)?$", url)]
+    names = re.findall(r"(?m)^WARN ([^`\s]+) needs to be downloaded from a registry", log)
+    return pages, list(dict.fromkeys(names))
+
+
+def lacked_network(problems: str) -> bool:
+    """Whether it failed because it was offline."""
+    return any(map(_NO_NETWORK.search, causes(problems)))
+
+
+def fetch_error(doing: str, problems: str) -> HarnessError:
     """uv failed for a reason that is not about the stack."""
+    if _NO_NETWORK.search(problems):
+        return NotFetched(f"what it takes to {doing}")
     chain = causes(problems) or [problems]
     detail = chain[0] if len(chain) == 1 else f"{chain[0]}: {chain[-1]}"
     return NetworkError(f"could not {doing}: {one_line(detail, 300)}")

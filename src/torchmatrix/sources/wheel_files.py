@@ -12,11 +12,12 @@ from dataclasses import dataclass
 from typing import IO, Any
 
 from torchmatrix import commands
-from torchmatrix.errors import NetworkError
+from torchmatrix.errors import HarnessError, NetworkError
 from torchmatrix.settings import Settings
 from torchmatrix.sources import http
 from torchmatrix.sources.index import Index
 from torchmatrix.sources.metadata import FOREVER, Metadata
+from torchmatrix.text import without_credentials
 from torchmatrix.units import MIB
 from torchmatrix.workspace import workspace
 
@@ -25,6 +26,7 @@ _RESOLVED_BY = ("Name", "Version", "Requires-Python", "Requires-Dist", "Provides
 _ARCH_LIST = re.compile(rb"\0(sm_\d+[af]?(?: (?:sm|compute)_\d+[af]?)+) ?\0")
 _GENCODE = re.compile(rb"-gencode[; ]arch=compute_\d+[af]?,code=((?:sm|compute)_\d+[af]?)")
 _WITH_KERNELS = ("libtorch_cuda.so", "libcaffe2_gpu.so", "libtorch.so")
+_BROKEN = (zipfile.BadZipFile, zlib.error, EOFError)
 _PT_GNU_STACK, _PF_X = 0x6474E551, 1
 
 
@@ -47,7 +49,7 @@ class WheelFiles:
     """A wheel never changes, so each answer is kept for good."""
 
     def __init__(self, settings: Settings, metadata: Metadata) -> None:
-        self._cache = settings.cache
+        self._settings = settings
         self._metadata = metadata
 
     def summary(self, index: Index, filename: str) -> Summary:
@@ -65,24 +67,34 @@ class WheelFiles:
     def _read(
         self, what: str, index: Index, filename: str, read: Callable[[zipfile.ZipFile], Any]
     ) -> Any:
-        def fetch() -> Any:
-            with self._opened(index.file(filename).url, filename) as wheel:
-                return read(wheel)
+        path = index.on_disk(filename)
 
-        return self._metadata.get((what, index.url, filename), FOREVER, fetch)
+        def fetch() -> Any:
+            if not path:
+                with self._opened(index.file(filename).url, filename) as wheel:
+                    return read(wheel)
+            try:
+                with zipfile.ZipFile(path) as wheel:
+                    return read(wheel)
+            except _BROKEN:
+                raise HarnessError(f"{path} is not a whole wheel", "copy it again") from None
+
+        key = (what, index.measured(path) if path else without_credentials(index.url), filename)
+        return self._metadata.get(key, FOREVER, fetch, None if path else f"the facts of {filename}")
 
     @contextlib.contextmanager
     def _opened(self, url: str, filename: str) -> Iterator[zipfile.ZipFile]:
         import remotezip
         import urllib3
 
-        faults = (remotezip.RemoteZipError, zipfile.BadZipFile, zlib.error, EOFError)
-        with http.session(filename, "check the network") as client, contextlib.ExitStack() as stack:
+        faults = (remotezip.RemoteZipError, *_BROKEN)
+        session = http.session(self._settings, filename, "check the network")
+        with session as client, contextlib.ExitStack() as stack:
             try:
                 try:
                     wheel = remotezip.RemoteZip(url, session=client, timeout=http.TIMEOUT)
                 except remotezip.RemoteZipError:
-                    whole = stack.enter_context(workspace(self._cache)) / "wheel"
+                    whole = stack.enter_context(workspace(self._settings.cache)) / "wheel"
                     with client.get(url, stream=True, timeout=http.TIMEOUT) as answer:
                         answer.raise_for_status()
                         with whole.open("wb") as stream:
