@@ -1,0 +1,47 @@
+"""The jobs of the command that a fetch prepares for."""
+
+import contextlib
+import dataclasses
+from collections.abc import Sequence
+
+from torchmatrix.bisect import SearchFlags, prepare
+from torchmatrix.errors import UsageError
+from torchmatrix.fetch.ranges import bisect_jobs
+from torchmatrix.pipeline import Plan
+from torchmatrix.preflight import Predictor
+from torchmatrix.progress import Progress
+from torchmatrix.resolve.recipe import Job
+from torchmatrix.upgrade.command import _exactly
+from torchmatrix.upgrade.pairs import ends_of, pairs_of
+
+
+def of_matrix(plan: Plan) -> list[Job]:
+    """Predictions read parts of wheels, which have to be in the cache too."""
+    jobs, _ = plan.planner.plan(plan.matrix, plan.request.cell)
+    return Predictor(plan.sources, plan.planner.stacks, plan.matrix.targets).predicted(jobs)
+
+
+def of_bisect(plan: Plan, good: Sequence[str], bad: Sequence[str], progress: Progress) -> list[Job]:
+    """Every value between the ends, and what may be swapped in beside each."""
+    return bisect_jobs(prepare(plan, SearchFlags(good, bad), progress), progress)
+
+
+def of_upgrade(
+    plan: Plan, before: Sequence[str], after: Sequence[str], bisect: bool, progress: Progress
+) -> list[Job]:
+    """Both sides; with `bisect` also all between them, since any pair may turn out to regress."""
+    pairs, _ = pairs_of(plan, *ends_of(plan, before, after))
+    jobs = [job for pair in pairs for job in (pair.before, pair.after) if job]
+    flags = dataclasses.replace(plan.request.flags, axes=(), cover=None, targets=())
+    request = dataclasses.replace(plan.request, flags=flags)
+    for pair in pairs if bisect else ():
+        if not pair.before or not pair.after:
+            continue
+        workloads = tuple(w for w in plan.matrix.workloads if w.name == pair.after.workload.name)
+        matrix = dataclasses.replace(plan.matrix, axes={}, workloads=workloads)
+        narrow = dataclasses.replace(plan, request=request, matrix=matrix)
+        # `upgrade` says of such a pair that it cannot be bisected, and goes on.
+        with contextlib.suppress(UsageError):
+            good, bad = (_exactly(narrow, job) for job in (pair.before, pair.after))
+            jobs += of_bisect(narrow, good, bad, progress)
+    return jobs
