@@ -10,7 +10,16 @@ from typing import Annotated, NoReturn
 import typer
 
 from torchmatrix import commands
-from torchmatrix.cli import bisecting, cells, explaining, machine, stored, testing, upgrading
+from torchmatrix.cli import (
+    bisecting,
+    cells,
+    explaining,
+    fetching,
+    machine,
+    stored,
+    testing,
+    upgrading,
+)
 from torchmatrix.cli.starter import init
 from torchmatrix.errors import Cancelled, DiskFullError, TorchmatrixError
 from torchmatrix.text import printable
@@ -28,6 +37,7 @@ app = typer.Typer(
 for _command in (
     testing.run,
     testing.plan,
+    fetching.fetch,
     bisecting.bisect,
     upgrading.upgrade,
     upgrading.compare,
