@@ -109,7 +109,8 @@ def revalidate(folder: Path) -> None:
 
 def age(path: Path) -> float:
     """Seconds since it was changed, by the clock of the file server, which set that time."""
-    return time.time() + _skew(path.parent) - path.stat().st_mtime
+    changed = path.stat().st_mtime
+    return time.time() + _skew(path.parent) - changed
 
 
 @functools.cache

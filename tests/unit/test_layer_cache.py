@@ -105,3 +105,17 @@ def test_shebangs_name_no_path_of_the_build(tmp_path, first, freed):
     (tmp_path / "script").write_text(f"{first}\nbody\n")
     free_shebangs(tmp_path)
     assert (tmp_path / "script").read_text() == f"{freed}\nbody\n"
+
+
+def test_what_a_fetch_needs_is_spared(tmp_path):
+    cache = filled(tmp_path, map(layer, "abc"), budget=0)
+    cache.spare([layer("a")])
+    assert not cache.make_room(MIB)
+    assert names(cache) == ["a"]
+
+
+def test_offline_only_what_can_be_made_again_is_evicted(tmp_path):
+    filled(tmp_path, [layer("wheel"), layer("union", needs=("wheel",))])
+    cache = LayerCache(tmp_path, 0, offline=True)
+    assert not cache.make_room(MIB)
+    assert names(cache) == ["wheel"]
