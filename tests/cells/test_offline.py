@@ -58,9 +58,10 @@ def test_what_is_missing_is_named_and_nothing_is_blamed_or_asked_for(tm, index):
     assert (there["status"], missing["status"], missing["kind"]) == ("pass", "error", "not-fetched")
     assert "not fetched: torch 2.1.0 (" in missing["reason"]
     assert "torch 2.3" in tm.refusal("run", "my.py", "-atorch=2.3", "--offline", code=3)
-    answer = tm.json("bisect", "my.py", *ENDS, PROCESS, "--offline", code=3)
-    assert "torch" not in [axis for axis, *_ in culprits(answer)]
-    assert (answer["verdict"], list(answer["untested"])) == ("range", ["2.0.0"])
+    tm.write("other.py", "import torch\nassert torch.__version__ < '2.1'")
+    held = ("-apkg.numpy=1.0.0", "-apython=3.11", PROCESS, "--offline")
+    answer = tm.json("bisect", "other.py", *ENDS, *held, code=3)
+    assert (answer["verdict"], list(answer["untested"])) == ("range", ["2.1.0"])
     assert index.asked == []
     tip = shlex.split(missing["reason"].rpartition("run: ")[2].removesuffix(")"))
     assert "torch" in tm(*tip[1:]).stdout
@@ -68,22 +69,20 @@ def test_what_is_missing_is_named_and_nothing_is_blamed_or_asked_for(tm, index):
 
 
 def test_a_mixture_that_was_not_fetched_leaves_a_bisect_open(tm, index):
-    """The helper is at fault. Either mixture needs a wheel of torch that neither end has."""
-    salt = f"# {index.url}\n"
-    index.add("helper", "1.0", "2019-01-01", code=f"{salt}works = True")
-    index.add("helper", "2.0", "2021-06-01", code=salt)
-    for minor, date in enumerate(("2020-01-01", "2022-01-01")):
-        for tag in ("cp310-cp310", "cp311-cp311", "cp312-cp312"):
-            options = {"requires": ["helper"], "tag": f"{tag}-manylinux2014_x86_64"}
-            index.add_torch(f"2.{minor}.0", date, code=f"{salt}# {tag}", **options)
-    tm.write("my.py", "import helper\nhelper.works")
-    good, bad = ("torch=2.0.0", "python=3.11"), ("torch=2.1.0", "python=3.10")
-    for end in (good, bad):
-        tm("fetch", "my.py", *(f"-a{value}" for value in end))
-    ends = (*(f"--good={v}" for v in good), *(f"--bad={v}" for v in bad))
-    answer = tm.json("bisect", "my.py", *ends, PROCESS, "--offline", code=3)
+    """Only `dep` is at fault. Mixed with the other end's `lib`, it needs a package more."""
+    index.add("glue", "1.0", code=f"# {index.url}")
+    for own, other in (("1", "2"), ("2", "1")):
+        index.add(
+            "dep", f"{own}.0", code=f"assert {own} == 1", requires=[f"glue; extra=='x{other}'"]
+        )
+        index.add("lib", f"{own}.0", requires=[f"dep[x{own}]"])
+    arguments = ("--run=python -c 'import dep'", *BARE, "-apython=3.11", PROCESS)
+    for version in ("1.0", "2.0"):
+        tm("fetch", *arguments, f"-apkg.lib={version}", f"-apkg.dep={version}")
+    ends = ("--good=pkg.lib=1.0", "--good=pkg.dep=1.0", "--bad=pkg.lib=2.0", "--bad=pkg.dep=2.0")
+    answer = tm.json("bisect", *arguments, *ends, "--offline", code=3)
     assert (answer["verdict"], answer["culprits"], answer["cleared"]) == ("inconclusive", [], [])
-    assert "not fetched" in answer["reason"]
+    assert ("not fetched" in answer["reason"], "glue" in answer["reason"]) == (True, True)
 
 
 def test_an_older_release_in_the_cache_is_not_taken_for_the_newest(tm, index):
@@ -107,6 +106,17 @@ def test_an_upgrade_is_fetched_for_gpus_that_this_host_lacks(tm, index):
 
     assert torches() == ["2.0.0", "2.2.0"]
     assert torches("--bisect") == ["2.0.0", "2.1.0", "2.2.0"]
+
+
+def test_a_nightly_of_a_later_day_is_missing_and_not_incompatible(tm, index, torch_index):
+    index.add_torch("2.0.0")
+    torch_index.add_build("2.1.0.dev20210301", "cu124", code=f"# {index.url}")
+    tm("fetch", "--run=true", "-atorch=2.1.0.dev20210301", "-acuda=12.4")
+    torch_index.asked.clear()
+    offline = ("--run=true", "-acuda=12.4", "--offline")
+    tm("fetch", *offline, "-atorch=2.1.0.dev20210301")
+    later = tm.refusal("plan", *offline, "-atorch=9.0.0.dev20990101", code=3)
+    assert ("not fetched: the nightly 9.0.0.dev20990101" in later, torch_index.asked) == (True, [])
 
 
 def test_a_fetch_that_cannot_fit_downloads_nothing(tm, index):

@@ -52,13 +52,12 @@ def fetch(
         output.progress() as progress,
         pipeline.opened(request, progress, pipeline.Purpose.BAKE) as plan,
     ):
-        with progress.working("resolving"):
-            if good or bad:
-                jobs = scope.of_bisect(plan, good or (), bad or (), progress)
-            elif before or after or bisect:
-                jobs = scope.of_upgrade(plan, before or (), after or (), bisect, progress)
-            else:
-                jobs = scope.of_matrix(plan)
+        if good or bad:
+            jobs = scope.of_bisect(plan, good or (), bad or (), progress)
+        elif before or after or bisect:
+            jobs = scope.of_upgrade(plan, before or (), after or (), bisect, progress)
+        else:
+            jobs = scope.of_matrix(plan, progress)
         gathered = gather(plan.builder, jobs)
     output.write(document.dump(account.document(gathered)) if as_json else account.render(gathered))
     raise typer.Exit(3 if gathered.missing else 0)

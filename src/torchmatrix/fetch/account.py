@@ -1,5 +1,6 @@
 """What a fetch says when it is done."""
 
+import re
 from typing import Any
 
 from torchmatrix.fetch.gather import Gathered
@@ -59,6 +60,7 @@ def render(gathered: Gathered) -> str:
 
 
 def _listed(versions: list[str]) -> str:
-    distinct = list(dict.fromkeys(versions))
-    more = len(distinct) - _MOST_VERSIONS
-    return ", ".join(distinct[:_MOST_VERSIONS]) + (f" and {more} more" if more > 0 else "")
+    distinct = sorted(set(versions), key=lambda text: list(map(int, re.findall(r"\d+", text))))
+    if len(distinct) > _MOST_VERSIONS:
+        return f"{len(distinct)} from {distinct[0]} to {distinct[-1]}"
+    return ", ".join(distinct)

@@ -1,7 +1,7 @@
 """From jobs to their layers in the cache, within its budget."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -48,6 +48,7 @@ def gather(builder: Builder, jobs: Sequence[Job]) -> Gathered:
     if with_torch or any(job.workload.compiler for job in jobs):
         compilers = toolchain_layer(builder.sources.conda)
         layers[compilers.name] = compilers
+    _read_pages(builder, recipes.values())
     cache.spare(layers.values())
     before = cache.entries()
     wanted = [layer for layer in layers.values() if not cache.has(layer)]
@@ -58,17 +59,6 @@ def gather(builder: Builder, jobs: Sequence[Job]) -> Gathered:
     for layer in layers.values():
         if not cache.has(layer):
             problems.setdefault(layer.name, f"{layer.label}: another process has evicted it")
-    index = builder.sources.index
-    if len(index.listings) > 1:
-        # uv does not remember which index lacks a package, and an offline resolution has to know.
-        for name in {
-            p.name
-            for r in recipes.values()
-            if not r.own
-            for p in r.lock.packages
-            if p.kind != "project"
-        }:
-            index.releases(name)
     made = [layer for layer in wanted if layer.name not in problems]
     refusals = {str(sorted(job.stack.items())): job.outcome for job in jobs}.values()
     unresolved = [
@@ -101,6 +91,14 @@ def _layers(builder: Builder, recipe: Recipe) -> Iterator[Layer]:
                 yield from build_tools(builder.sources, recipe, checkout).values()
 
 
+def _read_pages(builder: Builder, recipes: Iterable[Recipe]) -> None:
+    """To resolve another mixture of them offline takes their dates, and which index lacks which."""
+    packages = (package for recipe in recipes for package in recipe.lock.packages)
+    names = {package.name for package in packages if package.kind in ("wheel", "sdist")}
+    with ThreadPoolExecutor(download_threads()) as pool:
+        list(pool.map(builder.sources.index.releases, sorted(names)))
+
+
 def _make_room(builder: Builder, present: int, wanted: Sequence[Layer]) -> None:
     incoming, budget = sum(layer.size for layer in wanted), builder.cache.budget()
     if wanted and present + incoming > budget:
@@ -109,7 +107,8 @@ def _make_room(builder: Builder, present: int, wanted: Sequence[Layer]) -> None:
         raise UsageError(
             f"this needs about {rough_size(present + incoming)} in the cache, "
             f"and its budget is {rough_size(budget)}; nothing of it was downloaded",
-            f"narrow the request, or set TORCHMATRIX_CACHE_BUDGET={enough}G for fetch and the runs",
+            f"set TORCHMATRIX_CACHE_BUDGET={enough}G here and for the runs, or ask for less: "
+            "each Python has its own torch, and -a python=VERSION holds one",
         )
     if wanted:
         builder.cache.make_room(incoming)

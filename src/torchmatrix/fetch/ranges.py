@@ -18,6 +18,7 @@ from torchmatrix.trial.summary import summarize
 from torchmatrix.units import count
 
 _THREADS = 4
+_TOLD_EVERY = 25
 # With more axes than these beside the one that moves, their mixtures are too many to resolve.
 _MOST_MIXED = 3
 
@@ -93,8 +94,9 @@ class _Range:
     def _resolve(self, stacks: Sequence[Stack]) -> list[Stack]:
         """Those that can be installed."""
         new = [stack for stack in dict.fromkeys(stacks) if stack not in self._jobs]
+        before = len(self._jobs)
         self._jobs.update(zip(new, self._pool.map(self._job, new), strict=True))
-        if new:
+        if len(self._jobs) // _TOLD_EVERY > before // _TOLD_EVERY:
             self._progress.status(f"resolved {count(len(self._jobs), 'stack')}")
         jobs = ((stack, self._jobs[stack]) for stack in stacks)
         return [stack for stack, job in jobs if job and isinstance(job.outcome, Recipe)]

@@ -15,10 +15,11 @@ from torchmatrix.upgrade.command import _exactly
 from torchmatrix.upgrade.pairs import ends_of, pairs_of
 
 
-def of_matrix(plan: Plan) -> list[Job]:
+def of_matrix(plan: Plan, progress: Progress) -> list[Job]:
     """Predictions read parts of wheels, which have to be in the cache too."""
-    jobs, _ = plan.planner.plan(plan.matrix, plan.request.cell)
-    return Predictor(plan.sources, plan.planner.stacks, plan.matrix.targets).predicted(jobs)
+    with progress.working("resolving"):
+        jobs, _ = plan.planner.plan(plan.matrix, plan.request.cell)
+        return Predictor(plan.sources, plan.planner.stacks, plan.matrix.targets).predicted(jobs)
 
 
 def of_bisect(plan: Plan, good: Sequence[str], bad: Sequence[str], progress: Progress) -> list[Job]:
@@ -30,7 +31,8 @@ def of_upgrade(
     plan: Plan, before: Sequence[str], after: Sequence[str], bisect: bool, progress: Progress
 ) -> list[Job]:
     """Both sides; with `bisect` also all between them, since any pair may turn out to regress."""
-    pairs, _ = pairs_of(plan, *ends_of(plan, before, after))
+    with progress.working("resolving"):
+        pairs, _ = pairs_of(plan, *ends_of(plan, before, after))
     jobs = [job for pair in pairs for job in (pair.before, pair.after) if job]
     flags = dataclasses.replace(plan.request.flags, axes=(), cover=None, targets=())
     request = dataclasses.replace(plan.request, flags=flags)

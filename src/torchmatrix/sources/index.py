@@ -66,9 +66,12 @@ class Index:
     @classmethod
     def of(cls, settings: Settings, metadata: Metadata) -> "Index":
         """The package index, with whatever the settings add to it."""
-        indexes = filter(None, (settings.index, *settings.extra_indexes))
-        listings = [Listing(settings, url, _TIP, (404,)) for url in indexes]
-        listings += [Listing(settings, url, _TIP, (), flat=True) for url in settings.links]
+        listings = [Listing(settings, settings.index, _TIP, (404,))] if settings.index else []
+        # One that is down is an error: going on without it, as pip does, could change a version.
+        for url in settings.extra_indexes:
+            listings.append(Listing(settings, url, "check pip's extra-index-url", (403, 404)))
+        for url in settings.links:
+            listings.append(Listing(settings, url, "check pip's find-links", (), flat=True))
         return cls(listings, metadata)
 
     @functools.cached_property

@@ -1,5 +1,6 @@
 """What every source does in place of using the network when it is told not to."""
 
+import os
 import shlex
 import sys
 
@@ -16,9 +17,10 @@ class NotFetched(HarnessError):
     kind = "not-fetched"
 
     def __init__(self, what: str, *flags: str) -> None:
+        online = "TORCHMATRIX_OFFLINE=0 " if os.environ.get("TORCHMATRIX_OFFLINE") else ""
         super().__init__(
             without_credentials(f"offline, and not fetched: {what}"),
-            f"where there is a network, run: {_fetch_command(flags)}",
+            f"where there is a network, run: {online}{_fetch_command(flags)}",
         )
 
 
