@@ -106,6 +106,9 @@ def test_an_upgrade_is_fetched_for_gpus_that_this_host_lacks(tm, index):
 
     assert torches() == ["2.0.0", "2.2.0"]
     assert torches("--bisect") == ["2.0.0", "2.1.0", "2.2.0"]
+    cut_off(tm, index)
+    on_cpu = ("--run=true", *arguments[-2:], PROCESS, "--repeat=1", "--offline")
+    assert tm.json("upgrade", *on_cpu)["verdict"] == "safe"
 
 
 def test_a_nightly_of_a_later_day_is_missing_and_not_incompatible(tm, index, torch_index):
