@@ -13,6 +13,7 @@ from torchmatrix.cli import (
     cells,
     exchanging,
     explaining,
+    fetching,
     machine,
     serving,
     stored,
@@ -33,6 +34,7 @@ app = typer.Typer(
 for _command in (
     testing.run,
     testing.plan,
+    fetching.fetch,
     bisecting.bisect,
     upgrading.upgrade,
     upgrading.compare,
