@@ -14,7 +14,9 @@ from torchmatrix.sessions import register  # noqa: E402
 
 def environment(session: nox.Session, extra: str = "") -> str:
     """The Python of `.nox/env`, which all sessions share, so that a cell's costs no install."""
-    extra = extra or ("service" if session.name == "serve" else "")
+    words = " ".join(session.posargs)
+    wanted = ["service"] * (session.name == "serve") + ["slurm"] * ("slurm" in words)
+    extra = extra or ",".join(wanted)
     folder = ROOT / ".nox" / "env"
     python = str(folder / "bin" / "python")
     key = hashlib.sha256(bytes(ROOT) + (ROOT / "pyproject.toml").read_bytes()).hexdigest()[:16]

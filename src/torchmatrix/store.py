@@ -59,11 +59,9 @@ class Store:
                     kept.write(privacy.scrub("".join(lines)))
         return path.name
 
-    def add_trial(self, key: str | None, trial: Trial) -> Trial:
-        """A trial with no key is kept but never reused. Returns it as it will read back."""
-        data = _scrubbed(vars(trial))
-        self.db.query("INSERT INTO trials (key, data) VALUES (?, ?)", key, data)
-        return Trial(**_fields(data))
+    def add_trial(self, key: str | None, trial: Trial) -> None:
+        """A trial with no key is kept but never reused."""
+        self.db.query("INSERT INTO trials (key, data) VALUES (?, ?)", key, _scrubbed(vars(trial)))
 
     def trials(self, key: str) -> list[Trial]:
         """Oldest first."""
@@ -165,6 +163,11 @@ class Store:
                 "`torchmatrix show` names a result's lock",
             )
         return Lock.from_json(json.loads(rows[0][0]))
+
+
+def as_stored(trial: Trial) -> Trial:
+    """As it would read back, so that a new failure and a stored one can be found the same."""
+    return Trial(**_fields(_scrubbed(vars(trial))))
 
 
 def _scrubbed(fields: Mapping[str, Any]) -> str:

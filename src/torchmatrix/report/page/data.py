@@ -53,8 +53,10 @@ def page_document(run: Run, log_path: LogPath | None) -> dict[str, Any]:
         for result in run.results
     ]
     placed = grid.with_known_builds(run.results)
-    if any(result.host for result in placed):
-        placed = [on_host_axes(result, run) for result in placed]
+    # Nobody asked for a node's GPU, so it stands beside a row as the Python does.
+    placed = [
+        dataclasses.replace(r, stack=on_host_axes(r, run).stack) if r.host else r for r in placed
+    ]
     document = {
         "id": run.id,
         "title": "Bisect" if run.bisect else "Upgrade" if run.upgrade else "Compatibility matrix",

@@ -15,7 +15,7 @@ from torchmatrix.spec import axes
 from torchmatrix.units import parse_size
 
 _WORKLOAD, _TARGET = "workload", "target"
-_TELLING = ("torch", "cuda", "cudnn", "python", "glibc")
+_TELLING = ("torch", "cuda", "cudnn", "python", "glibc", *HOST_AXES)
 
 
 def tested(results: Sequence[Result]) -> dict[str, Any]:
