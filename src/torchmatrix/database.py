@@ -10,6 +10,7 @@ from typing import Any
 from torchmatrix.errors import DiskFullError, StoreError
 
 STORE_FORMAT = 1
+LOCKING_TIP = "mount it with locking, or use another --results folder"
 _TABLES = {
     "trials": "id INTEGER PRIMARY KEY, key TEXT, data TEXT NOT NULL",
     "probes": "key TEXT PRIMARY KEY, data TEXT NOT NULL",
@@ -65,8 +66,11 @@ class Database:
         try:
             yield
         except sqlite3.Error as error:
-            if getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_FULL:
+            code = getattr(error, "sqlite_errorcode", 0)
+            if code == sqlite3.SQLITE_FULL:
                 raise DiskFullError(f"cannot write {self._path}") from None
+            if code in (sqlite3.SQLITE_IOERR_LOCK, sqlite3.SQLITE_IOERR_RDLOCK):
+                raise StoreError(f"cannot lock {self._path}", LOCKING_TIP) from None
             raise StoreError(
                 f"cannot use {self._path}: {error}", "use another --results folder"
             ) from None

@@ -70,7 +70,7 @@ def lock(descriptor: int, path: Path, shared: bool, wait: bool) -> None:
     if device not in _is_local:
         _is_local[device] = mount_of(path).kind in _LOCAL
     if _is_local[device]:
-        # Earlier releases know only flock, and would sweep away what this run is using.
+        # Some kernels and sandboxes have no such record locks, and there this one serves.
         mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
         fcntl.flock(descriptor, mode if wait else mode | fcntl.LOCK_NB)
     record = struct.pack("hhqqi4x", fcntl.F_RDLCK if shared else fcntl.F_WRLCK, 0, 0, 0, 0)
@@ -86,19 +86,19 @@ def lock(descriptor: int, path: Path, shared: bool, wait: bool) -> None:
             raise HarnessError(problem, _TIP) from None
 
 
-def claim(cache: Path) -> None:
-    """Where locks stay within a host, the first host to use a cache is the only one that may."""
-    if not (why := mount_of(cache).local_locks):
+def claim(folder: Path, what: str = "cache", tip: str = _TIP) -> None:
+    """Where locks stay within a host, the first host to use a folder is the only one that may."""
+    if not (why := mount_of(folder).local_locks):
         return
-    marker, name = cache / "host", socket.gethostname()
+    marker, name = folder / "host", socket.gethostname()
     # A link appears with its content, in one step, on any file system.
     with contextlib.suppress(FileExistsError):
         marker.symlink_to(name)
     if (owner := str(marker.readlink())) != name:
         raise HarnessError(
-            f"the cache {cache} belongs to the host {owner}, and cannot be shared: "
+            f"the {what} {folder} belongs to the host {owner}, and cannot be shared: "
             f"its locks stay within one host ({why})",
-            f"{_TIP}; if no run of {owner} uses it, remove {marker}",
+            f"{tip}; if no run of {owner} uses it, remove {marker}",
         )
 
 

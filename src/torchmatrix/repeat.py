@@ -36,6 +36,8 @@ def repeating(plan: "Plan", job: Job, runtime: str, *, locked: bool = True) -> s
         words += ["--executor", request.executor]
     if request.options.device != plan.matrix.device or request.options.device != "auto":
         words += ["--device", request.options.device]
+    if request.offline:
+        words.append("--offline")
     if request.index:
         words += ["--index", without_credentials(request.index)]
     if request.torch_index:

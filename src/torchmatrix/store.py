@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from torchmatrix import privacy
-from torchmatrix.database import Database
+from torchmatrix import filesystem, privacy
+from torchmatrix.database import LOCKING_TIP, Database
 from torchmatrix.digest import digest
 from torchmatrix.errors import UsageError, suggest
 from torchmatrix.resolve.lock import Lock
@@ -36,6 +36,7 @@ class Store:
         if not path.exists():
             (self.folder / "logs").mkdir(parents=True, exist_ok=True)
             (self.folder / ".gitignore").write_text("*\n")
+        filesystem.claim(self.folder, "store", LOCKING_TIP)
         self.db = Database(path)
 
     def close(self) -> None:

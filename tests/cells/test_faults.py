@@ -74,7 +74,7 @@ def test_a_stopped_engine(tm):
     message = tm.refusal(*TRUE, *BARE, "--runtime=docker", code=3)
     assert "no Docker engine answers" in message
     assert "--runtime process" in message
-    assert "runtime: process" in tm(*TRUE, *BARE).stderr
+    assert "since no Docker engine answers" in " ".join(tm(*TRUE, *BARE).stderr.split())
     assert "unknown axis" in tm.refusal(*TRUE, "-ax=1", "--runtime=docker")
 
 

@@ -123,3 +123,15 @@ def test_a_release_and_its_passenger_that_fail_only_together():
     answer = ask(Numbers(lambda s: s["a"] >= 4 and s["pkg.p"] >= 3, brings=passengers), "a")
     assert blamed(answer) == {"a": 4, "pkg.p": 3}
     assert [culprit.partners for culprit in answer.culprits] == [("pkg.p",), ("a",)]
+
+
+def test_a_mixture_lost_to_an_outage_blames_nobody():
+    class Patchy(Numbers):
+        def run(self, stack, *, alone):
+            if (stack["a"], stack["b"]) == ("7", "0"):
+                return Trial(Status.ERROR, "network", reason="the index is down")
+            return super().run(stack, alone=alone)
+
+    answer = ask(Patchy(lambda stack: stack["a"] >= 3), "ab")
+    assert (answer.verdict, answer.faulted, list(answer.culprits)) == ("inconclusive", True, [])
+    assert "the index is down" in answer.reason

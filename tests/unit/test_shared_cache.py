@@ -17,6 +17,7 @@ from torchmatrix.errors import HarnessError
 from torchmatrix.layers.cache import Layer, LayerCache
 from torchmatrix.layers.packages import _link_tree
 from torchmatrix.sources.metadata import MINUTES_10, Metadata
+from torchmatrix.store import Store
 from torchmatrix.workspace import locked, sweep, workspace
 
 # What an NFS server does for a client that asks for a lock.
@@ -151,3 +152,23 @@ def test_files_are_copied_where_they_cannot_be_linked(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "link", refuse)
     _link_tree(tmp_path / "wheel", tmp_path / "union")
     assert [path.read_text() for path in (tmp_path / "union").iterdir()] == ["module.py"]
+
+
+def test_a_cell_sees_that_its_host_lives_where_there_are_only_record_locks(mounted):
+    folder = mounted("gpfs")
+    ask = (
+        "import os, sys; from torchmatrix.incell.supervise import host_is_gone;"
+        "print(host_is_gone(os.open(sys.argv[1], os.O_RDONLY)))"
+    )
+    argv = [sys.executable, "-c", ask, folder / "alive"]
+    with locked(folder / "alive"):
+        assert subprocess.check_output(argv) == b"False\n"
+    assert subprocess.check_output(argv) == b"True\n"
+
+
+def test_a_store_whose_locks_stay_within_a_host_refuses_a_second_one(mounted, monkeypatch):
+    folder = mounted("nfs", "nolock")
+    Store(folder).close()
+    monkeypatch.setattr(socket, "gethostname", lambda: "another")
+    with pytest.raises(HarnessError, match=r"the store .* cannot be shared"):
+        Store(folder)

@@ -25,6 +25,15 @@ def bisect_between(
     metric: str | None = None,
 ) -> Run:
     """Both are of one workload. A UsageError says that there is no line between them."""
+    progress.note(f"bisecting {bad.workload.name}")
+    narrow, flags = narrowed(plan, good, bad, metric)
+    return run_bisect(narrow, prepare(narrow, flags, progress), store, progress)
+
+
+def narrowed(
+    plan: pipeline.Plan, good: Job, bad: Job, metric: str | None = None
+) -> tuple[pipeline.Plan, SearchFlags]:
+    """The plan and the flags that `bisect` would have for those two ends."""
     workload = next(w for w in plan.matrix.workloads if w.name == bad.workload.name)
     request = dataclasses.replace(
         plan.request,
@@ -33,9 +42,7 @@ def bisect_between(
     )
     matrix = dataclasses.replace(plan.matrix, axes={}, workloads=(workload,))
     narrow = dataclasses.replace(plan, request=request, matrix=matrix, jobs=(), coverage=None)
-    progress.note(f"bisecting {workload.name}")
-    flags = SearchFlags(_exactly(narrow, good), _exactly(narrow, bad), metric=metric)
-    return run_bisect(narrow, prepare(narrow, flags, progress), store, progress)
+    return narrow, SearchFlags(_exactly(narrow, good), _exactly(narrow, bad), metric=metric)
 
 
 def _exactly(plan: pipeline.Plan, job: Job) -> list[str]:

@@ -11,7 +11,7 @@ from torchmatrix.pipeline import Plan
 from torchmatrix.preflight import Predictor
 from torchmatrix.progress import Progress
 from torchmatrix.resolve.recipe import Job
-from torchmatrix.upgrade.command import _exactly
+from torchmatrix.bisect.between import narrowed
 from torchmatrix.upgrade.pairs import ends_of, pairs_of
 
 
@@ -34,16 +34,10 @@ def of_upgrade(
     with progress.working("resolving"):
         pairs, _ = pairs_of(plan, *ends_of(plan, before, after))
     jobs = [job for pair in pairs for job in (pair.before, pair.after) if job]
-    flags = dataclasses.replace(plan.request.flags, axes=(), cover=None, targets=())
-    request = dataclasses.replace(plan.request, flags=flags)
     for pair in pairs if bisect else ():
-        if not pair.before or not pair.after:
-            continue
-        workloads = tuple(w for w in plan.matrix.workloads if w.name == pair.after.workload.name)
-        matrix = dataclasses.replace(plan.matrix, axes={}, workloads=workloads)
-        narrow = dataclasses.replace(plan, request=request, matrix=matrix)
-        # `upgrade` says of such a pair that it cannot be bisected, and goes on.
-        with contextlib.suppress(UsageError):
-            good, bad = (_exactly(narrow, job) for job in (pair.before, pair.after))
-            jobs += of_bisect(narrow, good, bad, progress)
+        if pair.before and pair.after:
+            # `upgrade` may say of a pair that it cannot be bisected, and goes on.
+            with contextlib.suppress(UsageError):
+                narrow, flags = narrowed(plan, pair.before, pair.after)
+                jobs += of_bisect(narrow, flags.good, flags.bad, progress)
     return jobs

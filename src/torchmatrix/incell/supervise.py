@@ -89,6 +89,11 @@ def host_is_gone(alive: int) -> bool:
         fcntl.flock(alive, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except OSError:
         return False
+    # On a cluster's file system the host holds only a record lock, which flock may not see.
+    try:
+        fcntl.lockf(alive, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return error.errno not in (errno.EAGAIN, errno.EACCES)
     return True
 
 

@@ -8,13 +8,14 @@ from pathlib import Path
 
 from torchmatrix import commands
 from torchmatrix.digest import digest, file_digest
-from torchmatrix.errors import HarnessError, NetworkError, Untestable, UsageError
+from torchmatrix.errors import HarnessError, Untestable, UsageError
 from torchmatrix.layers import paths
 from torchmatrix.layers.builder import Builder
 from torchmatrix.layers.cache import Layer
 from torchmatrix.memo import Memo
 from torchmatrix.runtimes.apptainer_cli import Apptainer
 from torchmatrix.sources.metadata import FOREVER
+from torchmatrix.sources.offline import need_network
 
 REGISTRY = "docker://"
 _MAGIC = b"SIF_MAGIC"
@@ -44,10 +45,7 @@ class Images:
         if not self._builder.cache.has(layer):
             if not pull:
                 raise Untestable("not-fetched", f"{name} is not pulled yet; `run` would pull it")
-            if sources.settings.offline:
-                raise NetworkError(
-                    f"the image {name} is not in the cache", "fetch it, without --offline"
-                )
+            need_network(sources.settings, f"the image {name}")
         return lease.enter_context(self._builder.borrow(layer))
 
     def identity(self, path: Path) -> str:

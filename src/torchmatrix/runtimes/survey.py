@@ -24,6 +24,7 @@ from torchmatrix.runtimes import engine
 from torchmatrix.runtimes.apptainer_cli import Apptainer, failure
 from torchmatrix.runtimes.apptainer_images import REGISTRY, Images, is_apptainers
 from torchmatrix.sources.metadata import FOREVER
+from torchmatrix.sources.offline import need_network
 from torchmatrix.text import one_line
 
 if TYPE_CHECKING:
@@ -126,6 +127,7 @@ class Surveys:
                 return client.images.get(name).attrs
             if not self._pull:
                 raise Untestable("not-fetched", f"{name} is not pulled yet; `run` would pull it")
+            need_network(self._builder.sources.settings, f"the image {name}")
             try:
                 with self._builder.progress.working(f"pulling {name}"):
                     for step in client.api.pull(name, stream=True, decode=True):

@@ -10,6 +10,11 @@ _ERRORS_IN_A_ROW = 6
 _USUAL_SECONDS = 2.0
 
 
+def is_outage(trial: Trial) -> bool:
+    """Whether our side broke. A mismatch is a lasting fact about a stack."""
+    return trial.status is Status.ERROR and trial.kind != "mismatch"
+
+
 class Ledger:
     """It judges nothing, so that the same trials can be asked about several failures."""
 
@@ -38,7 +43,7 @@ class Ledger:
         known = self.of(stack)
         known.append(trial := self.lab.run(stack, alone=alone))
         self._runs += 1
-        outage = trial.status is Status.ERROR and trial.kind != "mismatch"
+        outage = is_outage(trial)
         self._errors = self._errors + 1 if outage else 0
         if self._errors >= _ERRORS_IN_A_ROW:
             raise Stopped(f"{self._errors} runs in a row ended in an error: {trial.reason}")

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from torchmatrix.search.evidence import ROUGHLY, Evidence
 from torchmatrix.search.lab import Stack
+from torchmatrix.search.ledger import is_outage
+from torchmatrix.search.question import Stopped
 
 Axes = frozenset[str]
 _FEW = 4
@@ -109,10 +111,18 @@ class Reduction:
         return [frozenset(names[start : start + size]) for start in range(0, len(names), size)]
 
     def _fails(self, axes: Axes) -> bool | None:
-        return self._evidence.fails(self._mix(axes), ROUGHLY) if axes else False
+        return self._state(axes, ROUGHLY) if axes else False
+
+    def _state(self, axes: Axes, risk: float | None) -> bool | None:
+        """A mixture lost to our own fault would pass for one that cannot be had, and shift blame."""
+        stack = self._mix(axes)
+        state = self._evidence.fails(stack, risk)
+        if state is None and is_outage(last := self._evidence.ledger.of(stack)[-1]):
+            raise Stopped(f"It cannot tell the components apart: {last.reason}.")
+        return state
 
     def _surely_fails(self, axes: Axes) -> bool | None:
-        state = self._evidence.fails(self._mix(axes))
+        state = self._state(axes, None)
         if state is not None:
             self._rely_on(self._mix(axes))
         return state

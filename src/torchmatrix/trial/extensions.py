@@ -14,11 +14,10 @@ from torchmatrix.layers import checkout as files
 from torchmatrix.layers import paths
 from torchmatrix.layers.builder import Builder
 from torchmatrix.layers.cache import Layer
-from torchmatrix.layers.conda import cuda_layer, toolchain_layer
+from torchmatrix.layers.tools import build_tools
 from torchmatrix.resolve.checkouts import Checkout
 from torchmatrix.resolve.recipe import Recipe
 from torchmatrix.runtimes.interface import ReadyCell
-from torchmatrix.spec import axes
 from torchmatrix.store import Store
 from torchmatrix.trial.bench import Bench
 from torchmatrix.trial.gate import Gate
@@ -59,7 +58,7 @@ class Extensions:
         repository = checkout.repository
         label = f"{repository.name} {checkout.short}"
         identity: list[object] = [checkout.key, file_digest(Path(files.__file__))]
-        tools = self._tools(recipe, checkout) if checkout.compiled else {}
+        tools = build_tools(self._sources, recipe, checkout) if checkout.compiled else {}
         if checkout.compiled:
             abi = [(p.file, p.sha256) for p in map(recipe.lock.package, ("torch", "numpy")) if p]
             names = [layer.name for layer in (*tools.values(), *before)]
@@ -85,18 +84,6 @@ class Extensions:
 
     def _capabilities(self) -> list[str]:
         return sorted({gpu.capability for gpu in self._host.gpus if gpu.capability})
-
-    def _tools(self, recipe: Recipe, checkout: Checkout) -> dict[str, Layer]:
-        """By their places in a container."""
-        tools = {paths.TOOLCHAIN: toolchain_layer(self._sources.conda)}
-        lock = recipe.lock
-        if checkout.cuda and (torch := lock.package("torch")):
-            index = self._sources.index_of(torch.origin)
-            cuda = lock.values(["cuda"]).get("cuda")
-            cuda = cuda or self._sources.wheel_files.summary(index, torch.file).cuda or axes.CPU
-            if cuda != axes.CPU:
-                tools[paths.CUDA] = cuda_layer(self._sources.conda, cuda, not lock.nvidia("cublas"))
-        return tools
 
     def _export(self, checkout: Checkout, folder: Path) -> Path:
         repository = checkout.repository
