@@ -2,7 +2,7 @@ import json
 import shlex
 
 import pytest
-from driver import BARE, culprits, log_of, statuses
+from driver import BARE, culprits, log_of, statuses, wait_until
 from loopback_slurm import ON_CPU, SLURM
 from repositories import Repository
 
@@ -89,8 +89,11 @@ def test_a_node_whose_driver_changed_gets_no_stale_green(tm, slurm):
 def test_a_changed_node_is_neither_reused_nor_mixed_with_its_partition(tm, slurm):
     # Each trial fills a node, so that both are used.
     arguments = ("--slurm=exclusive", *slurm.held("a,b"))
-    slurm.let_go("a", "b")
-    assert sorted(hosts(tm.results(*arguments))) == [("n1", "550.1"), ("n2", "550.1")]
+    with slurm.running(*arguments) as process:
+        wait_until(lambda: len(slurm.started()) == 2)
+        slurm.let_go("a", "b")
+        results = json.loads(process.communicate()[0])["results"]
+    assert sorted(hosts(results)) == [("n1", "550.1"), ("n2", "550.1")]
     slurm.install("580.2", "n2")
     finished = tm("run", "--json", "--repeat=2", *arguments)
     results = json.loads(finished.stdout)["results"]
