@@ -7,7 +7,7 @@ import shutil
 import warnings
 
 import pytest
-from driver import Driver
+from driver import Driver, lacking
 from hypothesis import settings
 from loopback_index import LoopbackIndex, LoopbackTorchIndex
 
@@ -36,17 +36,11 @@ def _engine_problem():
     return problem
 
 
-def _lacking(what):
-    if os.environ.get("CI", "").lower() not in ("", "0", "false"):
-        pytest.fail(f"CI needs {what}")
-    pytest.skip(f"needs {what}")
-
-
 @pytest.fixture
 def docker():
     """A client. Without an engine the test is skipped, but in CI it fails."""
     if problem := _engine_problem():
-        _lacking(f"Docker: {problem}")
+        lacking(f"Docker: {problem}")
     with contextlib.closing(engine.connect()) as client:
         yield client
 
@@ -56,7 +50,7 @@ def apptainer():
     """The program. Without it the test is skipped, but in CI it fails. Root is always skipped."""
     if os.getuid() == 0:
         pytest.skip("needs Apptainer and a user other than root: see .ci/as-user")
-    return shutil.which("apptainer") or _lacking("Apptainer on the PATH: see .ci/install-apptainer")
+    return shutil.which("apptainer") or lacking("Apptainer on the PATH: see .ci/install-apptainer")
 
 
 def pytest_generate_tests(metafunc):
@@ -88,6 +82,7 @@ def tm(tmp_path, no_torch_index):
     folder.mkdir()
     driver = Driver(folder)
     driver.env["CUDA_VISIBLE_DEVICES"] = ""
+    driver.env["GITHUB_STEP_SUMMARY"] = ""
     driver.env["TORCHMATRIX_TORCH_GIT"] = str(tmp_path / "pytorch")
     driver.env["TORCHMATRIX_TORCH_INDEX"] = no_torch_index
     return driver

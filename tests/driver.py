@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import psutil
+import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
 BARE = ("-a", "torch=none")
@@ -79,6 +80,13 @@ def _briefly(output):
         return output[-3000:]
     keys = ("asked", "status", "kind", "root", "reason", "log")
     return "".join(f"{[result[key] for key in keys]}\n" for result in results)
+
+
+def lacking(what):
+    """Skip the test, but in CI fail it."""
+    if os.environ.get("CI", "").lower() not in ("", "0", "false"):
+        pytest.fail(f"CI needs {what}")
+    pytest.skip(f"needs {what}")
 
 
 def log_of(result):

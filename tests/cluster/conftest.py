@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from driver import ROOT
+from driver import ROOT, lacking
 from loopback_slurm import LoopbackSlurm
 
 PROGRAMS = ("munged", "slurmctld", "slurmd", "sbatch")
@@ -18,8 +18,7 @@ def slurm_folder():
         pytest.skip("needs an ordinary user: .ci/as-user pytest -m cluster")
     path = f"{os.environ['PATH']}:/usr/sbin"
     if missing := [name for name in PROGRAMS if not shutil.which(name, path=path)]:
-        in_ci = os.environ.get("CI", "").lower() not in ("", "0", "false")
-        (pytest.fail if in_ci else pytest.skip)(f"needs Slurm: no {', '.join(missing)}")
+        lacking(f"Slurm: no {', '.join(missing)}")
     script = ROOT / ".ci/slurm"
     with tempfile.TemporaryDirectory(prefix="slurm-", dir="/tmp") as folder:
         env = {**os.environ, "FAKE_GPUS": "1"}

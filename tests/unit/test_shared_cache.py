@@ -155,7 +155,7 @@ def test_files_are_copied_where_they_cannot_be_linked(tmp_path, monkeypatch):
 
 
 def test_a_cell_sees_that_its_host_lives_where_there_are_only_record_locks(mounted):
-    folder = mounted("gpfs")
+    (folder := mounted("gpfs", "rw")).mkdir(parents=True)
     ask = (
         "import os, sys; from torchmatrix.incell.supervise import host_is_gone;"
         "print(host_is_gone(os.open(sys.argv[1], os.O_RDONLY)))"
@@ -169,6 +169,6 @@ def test_a_cell_sees_that_its_host_lives_where_there_are_only_record_locks(mount
 def test_a_store_whose_locks_stay_within_a_host_refuses_a_second_one(mounted, monkeypatch):
     folder = mounted("nfs", "nolock")
     Store(folder).close()
-    monkeypatch.setattr(socket, "gethostname", lambda: "another")
+    become(monkeypatch, "another")
     with pytest.raises(HarnessError, match=r"the store .* cannot be shared"):
         Store(folder)

@@ -1,9 +1,9 @@
 import contextlib
-import os
 import shutil
 
 import pytest
 from browser import Page
+from driver import lacking
 from selenium import webdriver
 from serving import Server
 
@@ -26,8 +26,7 @@ def chromium():
     """Without one the test is skipped, but in CI it fails. It can reach nothing but loopback."""
     program, driver = map(shutil.which, ("chromium", "chromedriver"))
     if not (program and driver):
-        in_ci = os.environ.get("CI", "").lower() not in ("", "0", "false")
-        (pytest.fail if in_ci else pytest.skip)("needs chromium and chromedriver")
+        lacking("chromium and chromedriver")
     options = webdriver.ChromeOptions()
     options.binary_location = program
     options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})

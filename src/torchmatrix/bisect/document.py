@@ -14,7 +14,7 @@ from torchmatrix.bisect.lab import StoreLab
 from torchmatrix.bisect.resolver import UNSET, is_package, shortened
 from torchmatrix.bisect.setup import Setup
 from torchmatrix.bisect.upstream import upstream
-from torchmatrix.errors import UsageError
+from torchmatrix.errors import TorchmatrixError, UsageError
 from torchmatrix.repeat import repeating
 from torchmatrix.results import Status, Trial
 from torchmatrix.search import Answer, Culprit, Stack
@@ -26,6 +26,7 @@ from torchmatrix.spec import axes
 from torchmatrix.units import parse_size
 
 _SUREST = 0.9999
+_MOST_DRAWN = 100
 
 
 @dataclass(frozen=True)
@@ -65,8 +66,19 @@ class Writer:
             "metric": answer.measure,
             "pin": answer.pin and self._pin(answer.pin),
             "probes": [self._probe(stack) for stack in self._in_order()],
+            "lines": self._lines(),
             "incomplete": answer.faulted,
         }
+
+    def _lines(self) -> dict[str, list[str]]:
+        """The values between the ends on each axis that has a few, for drawing the search."""
+        ends = self.setup.question.good, self.setup.question.bad
+        lines = {}
+        for change in named_changes(*ends):
+            with contextlib.suppress(TorchmatrixError):
+                if len(values := self.lab.values(change, ends[1])) <= _MOST_DRAWN:
+                    lines[change.axis] = list(values)
+        return lines
 
     def _end(self, stack: Stack) -> dict[str, str]:
         result = self.lab.results.get(stack)

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Self
 
+from torchmatrix.privacy import without_secrets
 from torchmatrix.progress import Progress
 from torchmatrix.text import one_line
 
@@ -19,7 +20,7 @@ class Lines(Progress):
 
     def note(self, text: str) -> None:
         with self._mutex:
-            print(one_line(text, 1000), file=sys.stderr, flush=True)
+            print(one_line(without_secrets(text), 1000), file=sys.stderr, flush=True)
 
     def status(self, text: str) -> None:
         self.note(text)
@@ -67,7 +68,8 @@ class Bars(Progress):
         self._bars.stop()
 
     def note(self, text: str) -> None:
-        self._bars.console.print(one_line(text, 1000), markup=False, highlight=False, emoji=False)
+        line = one_line(without_secrets(text), 1000)
+        self._bars.console.print(line, markup=False, highlight=False, emoji=False)
 
     def status(self, text: str) -> None:
         self._bars.update(self._results, description=one_line(text, 70), visible=True)

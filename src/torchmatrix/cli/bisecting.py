@@ -8,8 +8,8 @@ from typer import Option
 
 from torchmatrix.cli import options as o
 from torchmatrix.cli import output
-from torchmatrix.cli.stored import Format
 from torchmatrix.cli.testing import takes_request
+from torchmatrix.report.names import Format
 
 if TYPE_CHECKING:
     from torchmatrix.pipeline import Request
@@ -64,5 +64,5 @@ def bisect(
         setups = prepare(plan, flags, progress)
         with contextlib.closing(Store(request.results)) as store:
             finished = run_bisect(plan, setups, store, progress)
-    output.write(output.render_run(finished, store, "json" if as_json else style))
+    output.conclude(finished, store, "json" if as_json else style)
     raise typer.Exit(exit_code(finished))

@@ -28,6 +28,12 @@ def progress() -> Iterator[Progress]:
         yield Lines()
 
 
+def conclude(run: "Run", store: "Store", style: str) -> None:
+    """Print the run that a command has just made."""
+    write(render_run(run, store, style))
+    add_to_step_summary(run, store)
+
+
 def render_run(run: "Run", store: "Store", style: str, to_screen: bool = True) -> str:
     """A run in one of the report formats."""
     from torchmatrix.report import formats

@@ -115,14 +115,14 @@ def run(request: "Request", as_json: o.Json = False) -> None:
         contextlib.closing(Store(request.results)) as store,
     ):
         finished = pipeline.execute(planned, store, progress)
-    output.write(output.render_run(finished, store, "json" if as_json else "terminal"))
+    output.conclude(finished, store, "json" if as_json else "terminal")
     raise typer.Exit(finished.exit_code)
 
 
 @takes_request
 def plan(request: "Request", as_json: o.Json = False) -> None:
     """List the cells that `run` would test, their downloads and predictions. Installs nothing."""
-    from torchmatrix import pipeline
+    from torchmatrix import pipeline, privacy
     from torchmatrix.report import document
     from torchmatrix.report import plan as report
 
@@ -131,4 +131,5 @@ def plan(request: "Request", as_json: o.Json = False) -> None:
         pipeline.planned(request, progress, pipeline.Purpose.PLAN) as planned,
     ):
         facts = report.plan_document(planned)
-    output.write(document.dump(facts) if as_json else report.render(planned, facts))
+    text = document.dump(privacy.scrub_data(facts)) if as_json else report.render(planned, facts)
+    output.write(text if as_json else privacy.scrub(text))

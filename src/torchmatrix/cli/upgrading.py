@@ -10,9 +10,9 @@ from typer import Argument, Option
 
 from torchmatrix.cli import options as o
 from torchmatrix.cli import output
-from torchmatrix.cli.stored import Format
 from torchmatrix.cli.testing import takes_request
 from torchmatrix.errors import UsageError
+from torchmatrix.report.names import Format
 
 if TYPE_CHECKING:
     from torchmatrix.pipeline import Request
@@ -68,7 +68,7 @@ def upgrade(
         plan = dataclasses.replace(plan, coverage=coverage)
         with contextlib.closing(Store(request.results)) as store:
             finished = command.run_upgrade(plan, paired, ends, limits, bisect, store, progress)
-    output.write(output.render_run(finished, store, "json" if as_json else style))
+    output.conclude(finished, store, "json" if as_json else style)
     raise typer.Exit(document.exit_code(finished.upgrade or {}))
 
 
@@ -89,6 +89,8 @@ def compare(
     from torchmatrix.upgrade import compare as comparison
     from torchmatrix.upgrade import document
 
+    if style not in (Format.TERMINAL, Format.MARKDOWN, Format.JSON):
+        raise UsageError(f"a comparison has no {style} form", "choose terminal, markdown or json")
     with contextlib.closing(Store(results, create=False)) as store:
         runs = store.run(before), store.run(after)
     if runs[0].id == runs[1].id:

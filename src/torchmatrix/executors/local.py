@@ -52,7 +52,7 @@ class LocalRunner(Runner[ReadyCell]):
             return Trial(Status.SKIPPED, "cannot-enforce", reason=refusal)
         return self.prepare(job.outcome, self._host, lease, lambda: False)
 
-    def trial(self, task: Task, cell: ReadyCell, *, alone: bool) -> Trial:
+    def _trial(self, task: Task, cell: ReadyCell, *, alone: bool) -> Trial:
         return self._tester.trial(task, cell, alone=alone)
 
     def _task(self, job: Job, recipe: Recipe) -> Task | Trial:

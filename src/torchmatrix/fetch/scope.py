@@ -1,17 +1,16 @@
 """The jobs of the command that a fetch prepares for."""
 
 import contextlib
-import dataclasses
 from collections.abc import Sequence
 
 from torchmatrix.bisect import SearchFlags, prepare
+from torchmatrix.bisect.between import narrowed
 from torchmatrix.errors import UsageError
 from torchmatrix.fetch.ranges import bisect_jobs
 from torchmatrix.pipeline import Plan
 from torchmatrix.preflight import Predictor
 from torchmatrix.progress import Progress
 from torchmatrix.resolve.recipe import Job
-from torchmatrix.bisect.between import narrowed
 from torchmatrix.upgrade.pairs import ends_of, pairs_of
 
 

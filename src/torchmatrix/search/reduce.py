@@ -114,7 +114,7 @@ class Reduction:
         return self._state(axes, ROUGHLY) if axes else False
 
     def _state(self, axes: Axes, risk: float | None) -> bool | None:
-        """A mixture lost to our own fault would pass for one that cannot be had, and shift blame."""
+        """A mixture lost to an outage would pass for one that cannot be had, and shift blame."""
         stack = self._mix(axes)
         state = self._evidence.fails(stack, risk)
         if state is None and is_outage(last := self._evidence.ledger.of(stack)[-1]):

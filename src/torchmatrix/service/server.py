@@ -8,6 +8,7 @@ import uvicorn
 
 from torchmatrix.capture.use import is_file
 from torchmatrix.errors import UsageError
+from torchmatrix.executors import check_executor
 from torchmatrix.runtimes import check_runtime_name
 from torchmatrix.service.access import Access, is_loopback
 from torchmatrix.service.app import create_app
@@ -33,6 +34,7 @@ def run_server(
     ):
         raise UsageError("--fresh, --cell, --lock and stack files do not go with serve")
     check_runtime_name(request.runtime)
+    check_executor(request.executor, request.flags.slurm)
     Menu(config)
     with contextlib.ExitStack() as stack:
         store = stack.enter_context(contextlib.closing(Store(request.results)))

@@ -15,7 +15,7 @@ from torchmatrix.errors import BuildFailed, HarnessError, Incompatible, Untestab
 from torchmatrix.host import Host
 from torchmatrix.resolve.recipe import Job, Recipe
 from torchmatrix.results import Status, Trial
-from torchmatrix.store import Store
+from torchmatrix.store import Store, as_stored
 from torchmatrix.trial.gate import Gate
 from torchmatrix.trial.task import Task
 from torchmatrix.trial.tester import error_trial
@@ -70,9 +70,13 @@ class Runner(abc.ABC, Generic[Cell]):
         self._threads = threads
         self._mutex = threading.Lock()
 
-    @abc.abstractmethod
     def trial(self, task: Task, cell: Cell, *, alone: bool) -> Trial:
         """Run the task once more and store the trial. Called from several threads."""
+        return as_stored(self._trial(task, cell, alone=alone))
+
+    @abc.abstractmethod
+    def _trial(self, task: Task, cell: Cell, *, alone: bool) -> Trial:
+        """As `trial`."""
 
     @abc.abstractmethod
     def _task(self, job: Job, recipe: Recipe) -> Task | Trial:

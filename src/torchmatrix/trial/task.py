@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from torchmatrix import resources, snapshot
+from torchmatrix import privacy, resources, snapshot
 from torchmatrix.digest import digest, file_digest
 from torchmatrix.errors import UsageError
 from torchmatrix.host import Host
@@ -75,6 +75,7 @@ class Tasks:
         needs_gpu = bool(supply.needed(workload, job.stack))
         env = {name: _value(name, value) for name, value in workload.env.items()}
         env |= axes.members(job.stack, "env")
+        privacy.learn({**job.stack, **env})
         conditions = conditions_of(job)
         files = self._snapshot(workload)
         inputs = self._signatures.get(workload.inputs, lambda: snapshot.signature(workload.inputs))

@@ -1,16 +1,14 @@
 """One upgrade from start to end, stored as a run."""
 
-import contextlib
 import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from torchmatrix import pipeline
-from torchmatrix.bisect import SearchFlags, prepare, run_bisect
+from torchmatrix.bisect.between import bisect_between
 from torchmatrix.errors import UsageError
 from torchmatrix.progress import Progress
-from torchmatrix.repeat import exact_values
-from torchmatrix.resolve.recipe import Job, Recipe
+from torchmatrix.resolve.recipe import Job
 from torchmatrix.results import Run, Status, Trial
 from torchmatrix.spec import axes
 from torchmatrix.store import Store
@@ -141,30 +139,9 @@ def _bisected(
     plan: pipeline.Plan, pair: Pair, entry: Entry, store: Store, progress: Progress
 ) -> dict[str, Any]:
     assert pair.before and pair.after
-    workload = next(w for w in plan.matrix.workloads if w.name == entry.workload)
-    request = dataclasses.replace(
-        plan.request,
-        flags=dataclasses.replace(plan.request.flags, axes=(), cover=None, targets=()),
-        options=dataclasses.replace(plan.request.options, fresh=False),
-    )
-    matrix = dataclasses.replace(plan.matrix, axes={}, workloads=(workload,))
-    narrow = dataclasses.replace(plan, request=request, matrix=matrix, jobs=(), coverage=None)
     over = next((shift.metric for shift in entry.change.shifts if shift.over), None)
-    progress.note(f"bisecting {entry.workload}")
     try:
-        good, bad = (_exactly(narrow, job) for job in (pair.before, pair.after))
-        setups = prepare(narrow, SearchFlags(good, bad, metric=over), progress)
-        run = run_bisect(narrow, setups, store, progress)
+        run = bisect_between(plan, pair.before, pair.after, store, progress, over)
     except UsageError as error:
         return {"id": None, "verdict": "inconclusive", "reason": error.message, "culprits": []}
     return {"id": run.id, **{key: (run.bisect or {})[key] for key in _OF_A_BISECT}}
-
-
-def _exactly(plan: pipeline.Plan, job: Job) -> list[str]:
-    """As an end of a bisect. That dates dependencies by torch, so what today gave is pinned."""
-    recipe = job.outcome if isinstance(job.outcome, Recipe) else None
-    values = exact_values(job, recipe)
-    if recipe and not recipe.own and job.wanted.as_of != plan.matrix.as_of:
-        with contextlib.suppress(UsageError):
-            values |= plan.files.pins({p.name: p.version for p in recipe.lock.packages}, values)
-    return [axes.assignment(axis, value) for axis, value in values.items()]

@@ -93,7 +93,7 @@ class SlurmRunner(Runner[CellLayers]):
             for key, trials in stored.items()
         }
 
-    def trial(self, task: Task, cell: CellLayers, *, alone: bool) -> Trial:
+    def _trial(self, task: Task, cell: CellLayers, *, alone: bool) -> Trial:
         crowded: Trial | None = None
         lost = 0
         while True:
