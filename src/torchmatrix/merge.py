@@ -59,7 +59,7 @@ def merged(runs: Iterable[Run]) -> Run:
 
 def on_host_axes(result: Result, run: Run) -> Result:
     """With its host, and that host's GPU and driver among its axes."""
-    host = result.host or run.host
+    host = run.host_of(result)
     gpu = ", ".join(dict.fromkeys(host["gpus"]))
     more = dict(zip(HOST_AXES, (gpu or axes.NONE, host["driver"] or axes.NONE), strict=True))
     return dataclasses.replace(

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
@@ -18,7 +19,7 @@ _DECIDING = ("torch", "cuda", "cudnn", "nccl", "pkg", "python", "glibc")
 class Candidate:
     """One stack on one kind of GPU and driver, with the latest word on each workload."""
 
-    run: Run
+    host: Mapping[str, Any]
     results: dict[str, Result] = field(default_factory=dict)
     regressed: set[str] = field(default_factory=set)
 
@@ -80,9 +81,10 @@ def candidates(runs: Iterable[Run], constraints: Rule) -> tuple[list[Candidate],
             name = " ".join([result.workload, *(f"{n}={v}" for n, v in params.items())])
             if not constraints.matches(result.asked, result.stack, result.workload):
                 continue
-            key = (_identity(result), tuple(dict.fromkeys(run.host["gpus"])), run.host["driver"])
-            candidate = found.setdefault(key, Candidate(run))
-            candidate.run, candidate.results[name] = run, result
+            host = run.host_of(result)
+            key = (_identity(result), tuple(dict.fromkeys(host["gpus"])), host["driver"])
+            candidate = found.setdefault(key, Candidate(host))
+            candidate.host, candidate.results[name] = host, result
             if result.id in verdicts:
                 candidate.regressed -= {name}
                 candidate.regressed |= {name} if verdicts[result.id] == "regressed" else set()

@@ -32,7 +32,10 @@ _PASSWORD_IN_URL = re.compile(r"://(?:[^/\s:@]*:)?([^/\s]+)@")
 # A shorter value would be found in innocent text. Few of the host's variables ever reach a cell.
 _SHORTEST_DECLARED, _SHORTEST_OF_HOST = 4, 12
 # Words of ours, which must read back even if one of them is somebody's password.
-_STRUCTURAL = {"status", "kind", "device", "tier", "runtime", "verdict", "state", "change", "log"}
+_STRUCTURAL = {
+    *("status", "kind", "device", "tier", "runtime", "verdict", "state", "change"),
+    *("id", "log", "job", "date"),
+}
 _COMMANDS = {"command", "good_command", "bad_command"}
 
 _declared: dict[str, str] = {}

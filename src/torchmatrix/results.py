@@ -117,6 +117,10 @@ class Run:
         """Whether it is a table of results, with no answer drawn from them."""
         return not (self.bisect or self.upgrade)
 
+    def host_of(self, result: Result) -> Mapping[str, Any]:
+        """Where one of its results ran."""
+        return result.host or self.host
+
     def runtime_of(self, result: Result) -> str:
         """What one of its results ran in."""
         own = (run["runtime"] for run in self.merged if result.id.startswith(run["id"]))

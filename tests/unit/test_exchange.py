@@ -7,8 +7,10 @@ import pytest
 from samples import A100, HOST, ON_GPU, V100, failure, result, run, save
 
 from torchmatrix.merge import merged
+from torchmatrix.newest import candidates
 from torchmatrix.resolve.lock import Lock, Locked
 from torchmatrix.results import Status
+from torchmatrix.spec.rules import Rule
 
 LOCK = Lock("3.11.1", 17, (Locked("six", "1.0", "six-1.0.whl", "ab"),), "2024-01-01", "today")
 CELL = {"torch": "2.10.0"}
@@ -112,3 +114,9 @@ def test_the_cells_of_a_fan_out_fill_one_table():
         run(result(c), name=f"{n:08}", host={**HOST, "name": str(n)}) for n, c in enumerate(cells)
     )
     assert [{axis: r.asked[axis] for axis in cells[0]} for r in merged(runs).results] == cells
+
+
+def test_the_newest_stack_is_judged_by_the_node_that_each_result_ran_on():
+    on_nodes = run(result(CELL, "a", host=A100), result(CELL, "b", host=V100))
+    ranked, wanted = candidates([on_nodes], Rule({}))
+    assert [each.objection(wanted, False) for each in ranked] == ["b was not run", "a was not run"]

@@ -31,7 +31,7 @@ def result_document(result: Result, run: Run, log_path: LogPath) -> dict[str, An
         **vars(result),
         "as_of": result.lock and result.lock.as_of,
         "lock": result.lock and result.lock.to_json(),
-        "host": result.host or run.host,
+        "host": run.host_of(result),
         "runtime": run.runtime_of(result),
         "log": result.log and private_path(log_path(result.log)),
     }

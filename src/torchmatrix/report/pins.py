@@ -44,7 +44,7 @@ def document(ranked: Sequence[Candidate], wanted: Sequence[str], on_gpu: bool) -
             "results": [result.id for result in results],
             "device": "gpu" if all(result.device == "gpu" for result in results) else "cpu",
             "date": min(result.date for result in results),
-            "host": candidate.run.host,
+            "host": candidate.host,
         }
     return found
 

@@ -24,7 +24,7 @@ def render(run: Run) -> str:
         verdicts |= {change["from_result"]: "before", change["to_result"]: change["change"]}
 
     def row(result: Result) -> list[object]:
-        host = result.host or run.host
+        host = run.host_of(result)
         values = (result.metrics.get(name, "") for name in metrics)
         return [
             *(result.id, result.workload),

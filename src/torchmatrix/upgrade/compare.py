@@ -66,5 +66,9 @@ def _by(results: Sequence[Result], key: Callable[[Result], Hashable]) -> dict[Ha
 
 
 def _host(run: Run, other: Run) -> list[str]:
-    differing = (key for key in ("name", "kernel", "driver") if run.host[key] != other.host[key])
-    return [f"{'host' if key == 'name' else key} {run.host[key]}" for key in differing]
+    def seen(each: Run, key: str) -> str:
+        hosts = [result.host for result in each.results if result.host] or [each.host]
+        return " and ".join(sorted({str(host[key]) for host in hosts}))
+
+    differing = (key for key in ("name", "kernel", "driver") if seen(run, key) != seen(other, key))
+    return [f"{'host' if key == 'name' else key} {seen(run, key)}" for key in differing]

@@ -88,7 +88,7 @@ def _logs(run: Run, log_path: LogPath | None) -> dict[str, str]:
 
 
 def _result(result: Result, run: Run, shared: _Shared) -> dict[str, Any]:
-    host = result.host or run.host
+    host = run.host_of(result)
     versions = [
         [axis, *(side.get(axis) or "" for side in (result.asked, result.stack, result.loaded))]
         for axis in axes.ordered({*result.stack, *result.asked})

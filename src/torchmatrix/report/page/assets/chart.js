@@ -5,7 +5,8 @@ const MOST_SERIES = 8;
 const MOST_POINTS = 2000;
 
 function ticksBetween(least, most) {
-  const span = most - least || Math.abs(most) || 1;
+  if (least === most) return ticksBetween(least - (Math.abs(least) || 1), most + (Math.abs(most) || 1));
+  const span = most - least;
   const power = 10 ** Math.floor(Math.log10(span / 4));
   const step = [1, 2, 5, 10].map((factor) => factor * power).find((size) => span / size <= 5);
   const first = Math.floor(least / step);
@@ -66,7 +67,8 @@ function chartCard(page, view, change) {
   const along = candidates.find((axis) => axis.name === state.get("over")) ?? candidates[0];
   const measures = [...measuresOf(page.results)].filter(([, read]) => page.results.some((r) => read(r) !== undefined));
   if (!along || !measures.length) return null;
-  const [name, read] = measures.find(([each]) => each === state.get("metric")) ?? measures[0];
+  const varies = ([, read]) => new Set(page.results.map(read).filter((y) => y !== undefined)).size > 1;
+  const [name, read] = measures.find(([each]) => each === state.get("metric")) ?? measures.find(varies) ?? measures[0];
   const entries = view.entries.filter((entry) => read(entry.item) !== undefined);
   const used = [...new Set(entries.map((entry) => entry.at[along.index]))].sort((a, b) => a - b);
   const others = varying.filter((axis) => axis !== along && knownValues(axis, entries).length > 1);

@@ -81,7 +81,12 @@ function reasonsCard(page, view) {
     const chip = chipOfResults(results);
     return el("li", {}, button(chip.name, () => openResults(page, results), chip.text), page.shared[results[0].note]);
   };
-  return groups.length > 0 && card("Why", el("ul.reasons", {}, groups.slice(0, MOST_REASONS).map(line)),
+  const failures = groups.filter((results) => rank(results) <= SEVERITY.indexOf("known")).length;
+  const first = Math.min(failures + 3, MOST_REASONS);
+  const rest = groups.slice(first, MOST_REASONS);
+  return groups.length > 0 && card("Why", el("ul.reasons", {}, groups.slice(0, first).map(line)),
+    rest.length > 0 && el("details", { "data-key": "reasons" },
+      el("summary.soft", {}, counted(rest.length, "more reason")), el("ul.reasons", {}, rest.map(line))),
     groups.length > MOST_REASONS && el("p.soft", {}, `The cells have ${groups.length - MOST_REASONS} more reasons.`));
 }
 
