@@ -108,10 +108,11 @@ def processes_with(word):
 
 
 def wait_until(condition, seconds=180):
-    end = time.monotonic() + seconds
+    end, pause = time.monotonic() + seconds, 0.05
     while not condition():
         assert time.monotonic() < end, "it never happened"
-        time.sleep(0.05)
+        time.sleep(pause)
+        pause = min(1.2 * pause, 0.5)
 
 
 def culprits(answer):

@@ -75,7 +75,9 @@ def read(path: Path) -> Bundle:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     if not isinstance(document, dict) or document.get("kind") != _KIND:
         raise UsageError(f"{path} is not an export", _TIP)
-    if document.get("format") != EXPORT_FORMAT:
+    if not isinstance(document.get("format"), int):
+        raise UsageError(f"{path} is damaged (its format is not a number)", "export it again")
+    if document["format"] != EXPORT_FORMAT:
         raise UsageError(
             f"{path} has format {document.get('format')!r}, and this version reads {EXPORT_FORMAT}",
             "upgrade torchmatrix",
@@ -85,6 +87,8 @@ def read(path: Path) -> Bundle:
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         problem = f"{'.'.join(map(str, first['loc']))}: {first['msg'].lower()}"
+    except KeyError as error:
+        problem = f"it lacks {error}"
     except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError) as error:
         problem = f"{type(error).__name__}: {error}"
     raise UsageError(f"{path} is damaged ({problem})", "export it again")

@@ -7,7 +7,6 @@ from torchmatrix.errors import UsageError
 from torchmatrix.results import TIERS, Result, Run, Status
 from torchmatrix.spec import axes
 from torchmatrix.store import Store
-from torchmatrix.units import count
 
 ALL = "all"
 HOST_AXES = ("gpu", "driver")
@@ -38,19 +37,19 @@ def merged(runs: Iterable[Run]) -> Run:
             places = cells.setdefault(_cell(result), {})
             # A pass on the CPU is no later word on a failure on the GPU.
             place = ((result.host or {})["name"], run.runtime, result.tier)
-            if place not in places or _says(result) or not _says(places[place]):
+            if place not in places or _replaces(result, places[place]):
                 places[place] = result
-    results = tuple(_telling(list(places.values())) for places in cells.values())
-    unfinished = sum(len(run.results) < run.planned for run in runs)
+    lacking = {r.id for run in runs if run.device == "gpu" for r in run.results if r.missed_gpu}
+    results = tuple(_telling(list(places.values()), lacking) for places in cells.values())
+    missing = max(_missing(run, runs[number + 1 :]) for number, run in enumerate(runs))
     notes = [*dict.fromkeys(run.coverage for run in runs if run.coverage)]
-    notes += [f"{count(unfinished, 'run')} of these did not finish."] if unfinished else []
     return Run(
         id=ALL,
         date=runs[-1].date,
         host=runs[-1].host,
         runtime=", ".join(dict.fromkeys(run.runtime for run in runs)),
-        device="gpu" if any(run.device == "gpu" for run in runs) else runs[-1].device,
-        planned=len(results),
+        device="gpu" if any(result.id in lacking for result in results) else "auto",
+        planned=len(results) + missing,
         results=results,
         coverage=" ".join(notes) or None,
         merged=[{"id": run.id, "date": run.date, "runtime": run.runtime} for run in runs],
@@ -77,13 +76,36 @@ def _says(result: Result) -> bool:
     return result.status in _WORST_FIRST
 
 
-def _telling(results: list[Result]) -> Result:
+def _replaces(later: Result, earlier: Result) -> bool:
+    """To rule out a failure in one run of n takes about 3n passes."""
+    if earlier.status is Status.FLAKY and later.status is Status.PASS:
+        return later.runs * earlier.failures >= 3 * earlier.runs
+    return _says(later) or not _says(earlier)
+
+
+def _missing(run: Run, later: Sequence[Run]) -> int:
+    """Which results it lacks is not known, so only a whole run of the same makes up for them."""
+    if len(run.results) >= run.planned:
+        return 0
+    cells = set(map(_cell, run.results))
+    for other in later:
+        is_whole = len(other.results) >= max(other.planned, run.planned)
+        same_host = other.host["name"] == run.host["name"]
+        if is_whole and same_host and cells <= set(map(_cell, other.results)):
+            return 0
+    return run.planned - len(run.results)
+
+
+def _telling(results: list[Result], lacking: set[str]) -> Result:
+    """A pass on the CPU does not stand in for one `lacking` the GPU that it insisted on."""
     results.sort(key=lambda result: result.date, reverse=True)
     if not (saying := list(filter(_says, results))):
         return results[0]
     worst = min(
         saying, key=lambda r: (_WORST_FIRST.index(r.status), r.expected, -TIERS.index(r.tier))
     )
+    if worst.status is Status.PASS and worst.device != "gpu":
+        return next((result for result in results if result.id in lacking), worst)
     if not (other := next((r for r in saying if r.status is not worst.status), None)):
         return worst
     where = f"{(other.host or {})['name']}, {other.device}"

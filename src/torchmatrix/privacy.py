@@ -2,32 +2,42 @@
 
 import contextlib
 import functools
+import itertools
+import json
 import os
 import pwd
 import re
+import secrets
 import shlex
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+import platformdirs
+
 from torchmatrix.digest import digest
-from torchmatrix.text import without_credentials
+from torchmatrix.text import printable, without_credentials
 
 HIDDEN = "[secret]"
 _WORD = "TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|PASS|PAT|KEY|APIKEY|CREDENTIALS?|AUTH|COOKIE|DSN"
 _NAME = re.compile(rf"(\w*_)?({_WORD})(_?\d+)?|\w*(SECRET|PASSWORD)\w*", re.IGNORECASE)
 # In lower case, "token" and "key" are everyday words of a training log.
-_PLAIN_WORD = "password|passwd|secret|api[_-]?key|(?:access|auth|hf)[_-]token"
+_PLAIN_WORD = "password|passwd|secret|api[_-]?key|(?:access|api|auth|hf)[_-]token"
+_FLAG = rf"--(?:(?:\w+[_-])*(?:{_PLAIN_WORD})|token)"
 _SPOKEN = re.compile(
-    rf"""(?x)( (?: (?:_(?:{_WORD})|PASSWORD|\b(?:TOKEN|SECRET)|{_PLAIN_WORD})
-                   (?:["']?\ ?=\ ?|["']:\ ?|:\ (?=\S+$))
-                 | [?&](?:token|key|sig|(?:X-Amz-)?(?:Signature|Credential|Security-Token))=
-                 | [Aa]uthorization["']?:\ ?["']?(?:Bearer|Basic|[Tt]oken)\ ) ["']? )
-            (?!\[secret|[=$])[^\s"'&]+""",
-    re.MULTILINE,
+    rf"""(?x)( (?:_(?:{_WORD})|PASSWORD|\b(?:TOKEN|SECRET)|{_PLAIN_WORD})["']?
+               (?:\ ?=\ ?|:\ |(?<=["']):)
+             | {_FLAG}(?:=|\ (?!-)|["'],\ )
+             | [?&](?:token|key|sig|(?:X-Amz-)?(?:Signature|Credential|Security-Token))=
+             | [Aa]uthorization["']?:\ ?["']?(?:Bearer|Basic|[Tt]oken)\ )
+             (?!["']?(?:\[secret|[=$]))
+             (?: (")[^"\n]+(?=") | (')[^'\n]+(?=') | [^\s"'&]+ )"""
 )
+# With a slash in it, which no parser would take, but a person may have typed.
+_ODD_PASSWORD = re.compile(r"(?<=://)[^/\s:@]+:(?!\d+/)[^\s@]+@")
+_CUT_SHORT = re.compile(r"(?<!\S)\S{4,200}?(?=\.\.\.)")
 _PASSWORD_IN_URL = re.compile(r"://(?:[^/\s:@]*:)?([^/\s]+)@")
 # A shorter value would be found in innocent text. Few of the host's variables ever reach a cell.
 _SHORTEST_DECLARED, _SHORTEST_OF_HOST = 4, 12
@@ -50,6 +60,11 @@ def is_secret(name: str) -> bool:
     return family in ("", "env") and bool(_NAME.fullmatch(member))
 
 
+def holds_secret(name: str, value: str) -> bool:
+    """Whether a variable is one by its name, or is an address with a login or a conda token."""
+    return is_secret(name) or bool(_PASSWORD_IN_URL.search(value) or re.search(r"://.*/t/", value))
+
+
 def learn(variables: Mapping[str, str]) -> None:
     """From now on, hide the secrets among these wherever they turn up."""
     with _mutex:
@@ -59,6 +74,16 @@ def learn(variables: Mapping[str, str]) -> None:
             _scrub_word.cache_clear()
 
 
+def in_arguments(words: Sequence[str]) -> dict[str, str]:
+    """What a command line has after flags such as --hf-token, as the variable HF_TOKEN."""
+    pairs = [*itertools.pairwise(words), *(word.partition("=")[::2] for word in words)]
+    return {
+        flag[2:].replace("-", "_").upper(): value
+        for flag, value in pairs
+        if re.fullmatch(_FLAG, flag) and value[:1] not in ("", "-", "$")
+    }
+
+
 def _secrets(variables: Mapping[str, str], shortest: int) -> dict[str, str]:
     """Each secret text, with the name that it came under."""
     found: dict[str, str] = {}
@@ -66,6 +91,8 @@ def _secrets(variables: Mapping[str, str], shortest: int) -> dict[str, str]:
         parts = [value, *value.splitlines()] if is_secret(name) else []
         for password in _PASSWORD_IN_URL.findall(value):
             parts += [password, unquote(password)] if len(password) >= _SHORTEST_OF_HOST else []
+        # As Python and JSON print them, too.
+        parts += [show(part)[1:-1] for part in parts for show in (repr, json.dumps)]
         found |= {part: name.rpartition(".")[2] for part in parts if len(part) >= shortest}
     return found
 
@@ -86,9 +113,10 @@ def _home_pattern(home: str | None) -> re.Pattern[str]:
     with contextlib.suppress(KeyError):
         homes.add(pwd.getpwuid(os.getuid()).pw_dir)
     homes = {form.rstrip("/") for each in homes for form in (each, os.path.realpath(each))}
-    # A longer one is known anywhere, as inside a cell's own paths; /root only at a path's start.
+    # A longer one is known anywhere, as inside a cell's own paths; /root only at a path's start,
+    # or after a compiler's flag.
     choices = (
-        (r"(?<![\w.~-])" if path.count("/") < 2 else "") + re.escape(path)
+        (r"(?:(?<![\w.~-])|(?<=-[IL]))" if path.count("/") < 2 else "") + re.escape(path)
         for path in sorted(homes - {"", "/tmp"}, key=len, reverse=True)
     )
     return re.compile(rf"(?:{'|'.join(choices) or '(?!)'})(?![\w-]|\.\w)")
@@ -102,13 +130,26 @@ def without_home(text: str, mark: str = "~") -> str:
 def without_secrets(text: str) -> str:
     """Less known secrets, credentials in URLs, and whatever follows a secret-looking name."""
     with _mutex:
-        known = _known()[1]
-    return _SPOKEN.sub(rf"\1{HIDDEN}", known.sub(HIDDEN, without_credentials(text)))
+        names, known = _known()
+
+    def mended(found: re.Match[str]) -> str:
+        """A line that was cut short can end in the start of a secret."""
+        tails = (found[0][start:] for start in range(len(found[0]) - 3))
+        tail = next((t for t in tails if any(secret.startswith(t) for secret in names)), "")
+        return found[0].removesuffix(tail) + HIDDEN if tail else found[0]
+
+    text = known.sub(HIDDEN, _ODD_PASSWORD.sub("", without_credentials(text)))
+    text = _CUT_SHORT.sub(mended, text) if names and "..." in text else text
+    return _SPOKEN.sub(rf"\1\2\3{HIDDEN}", text)
 
 
 def scrub(text: str) -> str:
-    """Fit to store and to publish."""
-    return without_home(without_secrets(text))
+    """Fit to store and to publish. A report drops colour codes, so they must hide nothing."""
+    scrubbed = without_home(without_secrets(text))
+    if (plain := printable(scrubbed)) == scrubbed:
+        return scrubbed
+    again = without_home(without_secrets(plain))
+    return scrubbed if again == plain else without_home(without_secrets(printable(text)))
 
 
 # Versions and names come up in every result.
@@ -121,6 +162,7 @@ def scrub_command(command: str) -> str:
         words = shlex.split(command)
     except ValueError:
         return scrub(command)
+    learn(in_arguments(words))
     if all(_shell_word(word) == shlex.quote(word) for word in words):
         return command
     return " ".join("&&" if word == "&&" else _shell_word(word) for word in words)
@@ -130,6 +172,8 @@ def _shell_word(word: str) -> str:
     name, _, value = word.partition("=")
     if value and is_secret(name) and not value.startswith("$"):
         return f'{name}="${name.rpartition(".")[2]}"'
+    for variable in in_arguments([word]):
+        return f'{name}="${variable}"'
     with _mutex:
         names, known = _known()
     marked = known.sub(lambda found: f"\0{names[found[0]]}\0", without_credentials(word))
@@ -161,8 +205,21 @@ def scrub_data(value: Any, key: str = "") -> Any:
     is_axis = key.startswith(("env.", "param."))
     if is_axis and value and not value.startswith("[secret"):
         hidden = HIDDEN if is_secret(key) else scrub(value)
-        return hidden.replace(HIDDEN, f"[secret {digest(value)[:4]}]")
+        return hidden.replace(HIDDEN, f"[secret {digest(_salt(), value)[:4]}]")
     return _scrub_word(value)
+
+
+@functools.cache
+def _salt() -> str:
+    """Without it, a short secret could be found from its label by trying all."""
+    path, salt = platformdirs.user_state_path("torchmatrix") / "salt", secrets.token_hex(16)
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # A link appears with its content in one step.
+        path.symlink_to(salt)
+    with contextlib.suppress(OSError):
+        return str(path.readlink())
+    return salt
 
 
 def private_path(path: Path) -> str:

@@ -72,6 +72,11 @@ class Trial:
     host: Mapping[str, Any] | None = None
     job: str | None = None
 
+    @property
+    def missed_gpu(self) -> bool:
+        """It was skipped for lack of one, or passed without using one."""
+        return self.kind == NO_GPU or (self.status is Status.PASS and self.device != "gpu")
+
 
 @dataclass(frozen=True)
 class Result(Trial):
@@ -129,7 +134,7 @@ class Run:
     @property
     def exit_code(self) -> int:
         """3 for an answer left incomplete, 1 for an unexpected failure or nothing run, else 0."""
-        lacking = self.device == "gpu" and any(r.kind == NO_GPU for r in self.results)
+        lacking = self.device == "gpu" and any(result.missed_gpu for result in self.results)
         if lacking or any(result.status is Status.ERROR for result in self.results):
             return 3
         surprised = any(result.status.failed and not result.expected for result in self.results)

@@ -174,3 +174,9 @@ def test_a_ranks_output_is_passed_on_in_whole_lines():
         output.feed(data)
     lines = [b"ab\r\n", b"10%\r", b"20%\n", b"own\n", b"x" * LONGEST_LINE + b"\n", b"end\n"]
     assert b"".join(log) == b"".join(b"[rank3]: " + line for line in lines)
+
+
+def test_one_ranks_nan_is_not_hidden_by_the_first_rank(tm):
+    tm.write("my.py", "import os\nprint('METRIC loss=' + ['1', 'nan'][int(os.environ['RANK'])])")
+    result = tm.result("my.py", *BARE, "--ranks=2", "--runtime=process")
+    assert result["metrics"] == {"loss": None}

@@ -171,3 +171,24 @@ def test_the_newest_stack_that_passes_everything(tm, index):
     assert "needs glibc 2.28" in text and "b: fail" in text
     for arguments in (["--device=gpu"], ["-wc"], ["glibc=2.41"]):
         assert tm.json("newest", *arguments, code=1)["stack"] is None
+
+
+def test_an_included_cell_takes_part_if_it_is_on_the_old_side_and_is_named_if_not(tm):
+    tm.write(
+        "matrix.toml",
+        """
+        axes = { torch = "none", env.A = "0", env.B = "0" }
+        include = [
+          { torch = "none", env.A = "0", env.B = "1" },
+          { torch = "none", env.A = "7", env.B = "2" },
+        ]
+        workloads.w.run = "sh -c 'test $A$B != 11'"
+        """,
+    )
+    ends = ("--from=env.A=0", "--to=env.A=1", "--repeat=1", "--runtime=process")
+    answer = tm.json("upgrade", *ends, code=1)
+    assert [(c["cell"], c["change"]) for c in answer["changes"]] == [
+        ({"env.B": "1"}, "regressed"),
+        ({"env.B": "0"}, "unchanged"),
+    ]
+    assert "env.A=7, env.B=2" in answer["coverage"]

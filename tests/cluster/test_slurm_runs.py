@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 
 import pytest
@@ -71,6 +72,26 @@ def test_an_upgrade_compares_a_canary_node_with_another(tm, slurm, index):
     assert [(r["device"], r["host"]["gpus"]) for r in answer["results"]] == [
         ("gpu", ["Fake 100"])
     ] * 2
+
+
+def test_an_upgrade_of_places_reuses_nothing_and_needs_two_nodes(tm, slurm):
+    broken = slurm.marks / "broken"
+    command = ("upgrade", "--run", f"test ! -e '{broken}'", *ON_CPU, "--repeat=1")
+    assert tm.json(*command, "--from=node=n1", "--to=node=n2")["verdict"] == "safe"
+    same = tm.json(*command, "--from=partition=old", "--to=partition=old", "--to=node=n1", code=1)
+    assert "both sides ran on n1" in same["changes"][0]["reason"]
+    broken.touch()
+    again = tm.json(*command, "--from=node=n1", "--to=node=n2", code=1)
+    assert statuses(again["results"]) == ["fail", "fail"]
+
+
+def test_slurm_gets_no_password_and_its_memory_limit_blames_no_stack(tm, slurm, slurm_folder):
+    tm.env |= {"PIP_EXTRA_INDEX_URL": "http://me:pw-one@127.0.0.1:1/", "HF_TOKEN": "pw-two"}
+    tm.env["SHOWN"] = "pw-harmless"
+    result = tm.result("--run", "sh -c 'kill -9 $$'", *ON_CPU, "--env=HF_TOKEN", code=3)
+    assert (result["status"], result["kind"]) == ("error", "job-memory")
+    kept = b"".join(path.read_bytes() for path in slurm_folder.rglob("environment"))
+    assert set(re.findall(rb"pw-\w+", kept)) == {b"pw-harmless"}
 
 
 def test_a_node_whose_driver_changed_gets_no_stale_green(tm, slurm):

@@ -8,6 +8,7 @@ from samples import A100, HOST, ON_GPU, V100, failure, result, run, save
 
 from torchmatrix.merge import merged
 from torchmatrix.newest import candidates
+from torchmatrix.report.verdict import verdict
 from torchmatrix.resolve.lock import Lock, Locked
 from torchmatrix.results import Status
 from torchmatrix.spec.rules import Rule
@@ -106,6 +107,25 @@ def test_only_a_later_word_from_the_same_place_replaces_a_failure(later, host, s
     (only,) = merged([run(later, name="0000000b", host=host, day=3), run(FAIL, host=A100)]).results
     assert only.status is status
     assert ("disagrees" in (only.reason or "")) == (later.status.ran and status.failed)
+
+
+def test_what_an_unfinished_run_lacks_is_missing_until_its_host_finishes_the_same():
+    cut_short, other = run(PASS, planned=2), result({"torch": "2.9.1"})
+    assert verdict(merged([cut_short, run(other, name="0000000b", day=3)])).tone == "open"
+    assert not verdict(merged([cut_short, run(PASS, other, host=A100, day=3)])).clean
+    assert verdict(merged([cut_short, run(PASS, other, name="0000000b", day=3)])).clean
+
+
+@pytest.mark.parametrize(("passes", "status"), [(8, Status.FLAKY), (9, Status.PASS)])
+def test_a_flake_goes_only_after_enough_passes(passes, status):
+    flake = run(result(CELL, status=Status.FLAKY, runs=3))
+    assert merged([flake, run(result(CELL, runs=passes), day=3)]).results[0].status is status
+
+
+def test_another_hosts_cpu_pass_does_not_hide_that_a_gpu_was_lacking():
+    lacking = run(result(CELL, status=Status.SKIPPED, kind="no-gpu"), device="gpu")
+    on_cpu = run(result(CELL), name="0000000b", host={**HOST, "name": "laptop"}, day=3)
+    assert merged([lacking, on_cpu]).exit_code == 3
 
 
 def test_the_cells_of_a_fan_out_fill_one_table():

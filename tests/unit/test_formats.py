@@ -43,7 +43,9 @@ def test_users_text_stays_text_in_every_format(tm):
 @pytest.mark.parametrize(
     ("sample", "tone", "red"),
     [
-        (run(GPU, NOT_THERE), "good", False),
+        (run(GPU), "good", False),
+        (run(GPU, NOT_THERE), "partly", False),
+        (run(result({}, device="gpu", tier="reduced")), "partly", False),
         (run(GPU, CPU), "partly", False),
         (run(GPU, NO_GPU), "partly", False),
         (run(GPU, failure({}, expected=True)), "partly", False),
@@ -52,6 +54,7 @@ def test_users_text_stays_text_in_every_format(tm):
         (run(GPU, result({}, status=Status.FLAKY)), "bad", True),
         (run(GPU, ERROR), "open", True),
         (run(GPU, NO_GPU, device="gpu"), "open", True),
+        (run(GPU, CPU, device="gpu"), "open", True),
         (run(GPU, planned=2), "open", True),
         (run(NOT_THERE), "open", True),
         (run(), "open", True),

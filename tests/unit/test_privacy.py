@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from torchmatrix import privacy
+from torchmatrix.digest import digest
 
 HOME = "/srv/people/zoë k"
 
@@ -27,6 +28,12 @@ def home(monkeypatch):
         "GET /f.whl?a=1&X-Amz-Signature=s3cr3t&b=2",
         "Authorization: Bearer s3cr3t",
         "--api-key=s3cr3t",
+        "train.py --hf-token s3cr3t --lr 3",
+        "['--token', 's3cr3t']",
+        "password: s3cr3t user: me",
+        'PASSWORD="two s3cr3t"',
+        "https://me:pa/s3cr3t@index.example/x",
+        "\x1b[33mAPI_KEY\x1b[0m=\x1b[32ms3cr3t",
     ],
 )
 def test_what_looks_like_a_secret_is_hidden(text):
@@ -39,6 +46,7 @@ def test_what_looks_like_a_secret_is_hidden(text):
     [
         "TOKENIZERS_PARALLELISM=false max_tokens=512 eos_token=</s> key=lambda x: x",
         "KeyError: 'token'",
+        "--eos-token x --password --next http://host:80/a@b \x1b[1mbold\r",
         "if password == other:",
         "/usr/root/x /rooted /srv/people/zoë kx/y /srv/people/zoë k.old",
     ],
@@ -58,9 +66,29 @@ def test_a_declared_secret_is_hidden_without_its_name_but_our_own_words_read_bac
     assert privacy.scrub_data({"tier": "faithful"}) == {"tier": "faithful"}
 
 
+@pytest.mark.parametrize(
+    "text",
+    ["x hf_AbCd\x1b[0mEf\\GhIjK", "x hf_AbCdEf...", repr("hf_AbCdEf\\GhIjK"), "'hf_AbC... y"],
+)
+def test_a_declared_secret_is_hidden_when_coloured_cut_or_quoted(text):
+    privacy.learn({"HF_TOKEN": "hf_AbCdEf\\GhIjK"})
+    assert "hf_" not in privacy.scrub(text)
+
+
+def test_roots_home_is_hidden_in_a_compilers_output(monkeypatch):
+    monkeypatch.setenv("HOME", "/root")
+    assert privacy.scrub("\x1b[1m/root/a.c: cc -I/root/inc") == "~/a.c: cc -I~/inc"
+
+
+def test_a_secret_argument_is_read_from_the_shell():
+    command = "run my.py -- --password hunter88 --hf-token=hf_1234"
+    expected = 'run my.py -- --password "$PASSWORD" --hf-token="$HF_TOKEN"'
+    assert privacy.scrub_command(command) == expected
+
+
 def test_two_secret_values_of_an_axis_stay_two_and_read_the_same_everywhere():
     one, two = (privacy.scrub_data({"env.API_KEY": value})["env.API_KEY"] for value in "ab")
-    assert one != two
+    assert one != two and digest("a")[:4] not in one
     culprit = privacy.scrub_data({"axis": "env.API_KEY", "good": "a", "bad": "b"})
     assert (culprit["good"], culprit["bad"]) == (one, two)
     assert privacy.scrub_data({"env.API_KEY": one}) == {"env.API_KEY": one}

@@ -45,8 +45,9 @@ RUNS = [
         ({"torch": "2.5.1"}, ["smoke"], False, ("yes", "cpu")),
         ({"torch": "2.4.0"}, [], False, ("no", None)),
         ({"torch": "2.7.0"}, ["smoke"], True, ("depends", None)),
-        ({"torch": "2.7.0", "gpu": "A100"}, ["smoke"], True, ("yes", "gpu")),
-        ({"torch": "2.7.0", "driver": "535.1"}, ["smoke"], True, ("no", None)),
+        ({"torch": "2.7.0", "gpu": "a100"}, ["smoke"], True, ("yes", "gpu")),
+        ({"torch": "2.7.0", "gpu": "A10"}, ["smoke"], True, ("unknown", None)),
+        ({"torch": "2.7.0", "driver": "535"}, ["smoke"], True, ("no", None)),
     ],
 )
 def test_yes_takes_a_pass_of_everything_on_that_very_stack(stack, names, on_gpu, expected):
@@ -54,7 +55,26 @@ def test_yes_takes_a_pass_of_everything_on_that_very_stack(stack, names, on_gpu,
     assert (found["answer"], found["device"]) == expected
 
 
-@pytest.mark.parametrize("stack", [{}, {"torch": ">=2.5"}, {"torch": "latest"}, {"trch": "2"}])
+def test_yes_takes_every_param_and_one_stack_for_all_workloads():
+    train = Workload("train", ("{amp}",), Path(), params={"amp": ("off", "on")})
+    matrix = Matrix(workloads=(MATRIX.workloads[0], train))
+
+    def answer(*more, **asked):
+        known = [result(NEW), result({**NEW, "param.amp": "off"}, "train"), *more]
+        return works([run(*known)], matrix, {"torch": "2.6.0", **asked}, [], False)["answer"]
+
+    assert answer() == answer(result({**OLD, "param.amp": "on"}, "train")) == "unknown"
+    assert answer(result({**NEW, "param.amp": "on"}, "train")) == "yes"
+    assert answer(**{"param.amp": "off"}) == "yes"
+
+
+@pytest.mark.parametrize(
+    "stack",
+    [
+        *({"torch": value} for value in (">=2.5", "latest", "2.5", "2.*", "2.5.1+cu124")),
+        *({}, {"trch": "2"}, {"python": "3"}, {"python": "~nobody-at-all/x"}, {"image": "./x"}),
+    ],
+)
 def test_what_is_not_one_stack_is_refused(stack):
     with pytest.raises(UsageError):
         works(RUNS, MATRIX, stack, [], False)

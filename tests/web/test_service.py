@@ -1,5 +1,6 @@
 """The real server over HTTP, with real jobs on stand-in releases."""
 
+import datetime
 import json
 import re
 
@@ -169,21 +170,42 @@ def test_who_needs_the_token(project, serve, flags, by_address, by_another_name)
         server.request("GET", path, 200, headers={"Host": "rebound.example"})
 
 
+def test_the_watch_follows_extra_cells_and_tries_again_what_did_not_install(tm, index, serve):
+    today = datetime.datetime.now(datetime.UTC).date().isoformat()
+    index.add("lib", "1.0.0")
+    index.add("late", "1.0.0", requires=["lib<2"])
+    tm.write(
+        "matrix.toml",
+        """
+        axes = { torch = "none", pkg.lib = "1.0.0" }
+        include = [{ torch = "none", pkg.lib = "latest", pkg.late = "latest" }]
+        workloads.w.run = "python -c 'import lib'"
+        """,
+    )
+    server = serve("--watch=1s")
+    looked(server, "first look: 2 pass")
+    index.add("lib", "2.0.0", today)
+    looked(server, "lib 2.0.0: 3 pass on CPU, 1 incompatible")
+    wait_until(lambda: sum("lib 2.0.0" in (j["summary"] or "") for j in server.get("jobs")) > 1)
+
+
+def looked(server, words):
+    def found():
+        return [job for job in server.get("jobs") if words in (job["summary"] or "")]
+
+    wait_until(found)
+    return found()[0]
+
+
 def test_the_watch_tests_new_releases_and_bisects_the_cell_that_turned_red(tm, index, serve):
     index.add("lib", "1.0.0")
     index.add_torch("2.0.0", requires=["lib"])
     tm.write("my.py", "import torch, lib")
     server = serve("my.py", "--watch=1s")
-
-    def looked(words):
-        found = lambda: [j for j in server.get("jobs") if words in (j["summary"] or "")]  # noqa: E731
-        wait_until(found)
-        return found()[0]
-
-    assert looked("first look")["summary"] == "first look: 1 pass on CPU"
-    looked("no new release")
+    assert looked(server, "first look")["summary"] == "first look: 1 pass on CPU"
+    looked(server, "no new release")
     index.add_torch("2.1.0", "2021-02-01", requires=["lib"])
-    assert looked("torch 2.1.0")["summary"] == "torch 2.1.0: 2 pass on CPU"
+    assert looked(server, "torch 2.1.0")["summary"] == "torch 2.1.0: 2 pass on CPU"
     server.close()
     # The next torch is innocent, but brings a lib that is not.
     index.add("lib", "1.1.0", "2021-03-01", code="raise OSError('bad block')")
@@ -191,10 +213,14 @@ def test_the_watch_tests_new_releases_and_bisects_the_cell_that_turned_red(tm, i
     index.add_torch("2.3.0", "2021-04-02", requires=["lib"])
     index.add_torch("2.4.0rc1", "2021-05-02")
     server = serve("my.py", "--watch=1s")
-    job = looked("torch 2.2.0, torch 2.3.0: 2 fail")
+    job = looked(server, "torch 2.2.0, torch 2.3.0: 2 fail")
     assert job["summary"].endswith("lib 1.1.0 is the first bad (the last good is 1.0.0)")
     table, search = (server.get(f"runs/{name}") for name in job["runs"])
-    assert [r["reused"] for r in table["results"]] == [True, False, False]
+    assert {r["stack"]["torch"]: r["reused"] for r in table["results"]} == {
+        "2.1.0": True,
+        "2.2.0": False,
+        "2.3.0": False,
+    }
     assert culprits(search) == [("pkg.lib", "1.0.0", "1.1.0")]
     wait_until(lambda: server.get("jobs")[0]["summary"] == "no new release")
     assert sum(bool(each["runs"]) for each in server.get("jobs")) == 3

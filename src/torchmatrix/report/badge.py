@@ -16,7 +16,12 @@ def render(run: Run) -> str:
     said = verdict(run)
     words = one_line(said.words, 90)
     left, right = (round(len(text) * _LETTER) + _MARGIN for text in (_LABEL, words))
-    title = escape(f"{_LABEL}: {words} ({one_line(run.date[:10])})")
+    days = sorted(result.date[:10] for result in run.results if result.status.ran) or [
+        run.date[:10]
+    ]
+    title = escape(
+        one_line(f"{_LABEL}: {words} ({' to '.join(dict.fromkeys([days[0], days[-1]]))})")
+    )
 
     def text(content: str, start: int, width: int) -> str:
         place = f'x="{start + _MARGIN // 2}" y="14" textLength="{width - _MARGIN}"'

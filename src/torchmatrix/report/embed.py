@@ -24,7 +24,9 @@ def between_markers(path: Path, report: str, name: str = "") -> str:
     if [kind for _, kind in found] != ["start", "end"]:
         prefix = ":".join(filter(None, ["torchmatrix", name]))
         raise UsageError(
-            f"{path} has no markers" if not found else f"{path} needs one start and then one end",
+            f"{path} has no such markers"
+            if not found
+            else f"{path} needs one start and then one end",
             f"put <!-- {prefix}:start --> and <!-- {prefix}:end --> on lines of their own",
         )
     (start, _), (end, _) = found

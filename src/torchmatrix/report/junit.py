@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 from torchmatrix.report.document import LogPath
 from torchmatrix.report.excerpt import excerpt
 from torchmatrix.report.verdict import verdict
-from torchmatrix.results import NO_GPU, Result, Run, Status
+from torchmatrix.results import Result, Run, Status
 from torchmatrix.spec import axes
 from torchmatrix.text import one_line, printable
 
@@ -60,7 +60,7 @@ def _cases(run: Run) -> Iterator[_Case]:
     else:
         for result in run.results:
             status = "known failure" if result.expected else result.status
-            message = f"{status}: {result.root or result.reason}"
+            message = f"{status}: {result.root or result.reason or 'it used no GPU'}"
             yield _Case(result.workload, _name(result), _outcome(result, run), message, result)
 
 
@@ -71,7 +71,7 @@ def _name(result: Result) -> str:
 
 
 def _outcome(result: Result, run: Run) -> str | None:
-    if result.status is Status.ERROR or (run.device == "gpu" and result.kind == NO_GPU):
+    if result.status is Status.ERROR or (run.device == "gpu" and result.missed_gpu):
         return "error"
     if result.status.failed and not result.expected:
         return "failure"

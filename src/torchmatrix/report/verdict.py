@@ -5,10 +5,15 @@ from dataclasses import dataclass
 from typing import Literal
 
 from torchmatrix.report import bisect
-from torchmatrix.results import Run, Status
+from torchmatrix.results import Result, Run, Status
 
 # "partly" is good with a reservation, such as that it ran on the CPU; "open" is no answer.
 Tone = Literal["good", "partly", "bad", "open"]
+_PASSES = {"faithful": "pass on GPU", "reduced": "pass on too few GPUs", "cpu": "pass on CPU"}
+_ORDER = (
+    *("fail", "flaky", "error", *_PASSES.values()),
+    *("known to fail", "incompatible", "skipped", "missing"),
+)
 
 
 @dataclass(frozen=True)
@@ -21,7 +26,7 @@ class Verdict:
 
 
 def verdict(run: Run) -> Verdict:
-    """Good only if it is whole, nothing failed, and every pass was on a GPU."""
+    """Good only if it is whole, and every result is a pass on as many GPUs as it wants."""
     if found := run.bisect:
         words = "; ".join(map(bisect.finding, found["culprits"])) or found["verdict"]
         return Verdict(words, "bad" if found["culprits"] else "open", found["verdict"] == "found")
@@ -38,19 +43,19 @@ def verdict(run: Run) -> Verdict:
 
 
 def _of_matrix(run: Run) -> Verdict:
-    tally: Counter[str] = Counter()
-    for result in run.results:
-        if result.status is Status.PASS:
-            tally[f"pass on {result.device.upper()}"] += 1
-        elif result.status is not Status.INCOMPATIBLE:
-            tally["known to fail" if result.expected else result.status] += 1
-    tally["missing"] = run.planned - len(run.results)
-    order = ("fail", "flaky", "error", "pass on GPU", "pass on CPU", "known to fail", "skipped")
-    words = ", ".join(f"{tally[name]} {name}" for name in (*order, "missing") if tally[name] > 0)
-    clean = not run.exit_code and tally["missing"] <= 0
+    tally = Counter(map(_word, run.results))
+    tally["missing"] = max(run.planned - len(run.results), 0)
+    words = ", ".join(f"{tally[name]} {name}" for name in _ORDER if tally[name])
+    clean = not run.exit_code and not tally["missing"]
     if tally["fail"] or tally["flaky"]:
         return Verdict(words, "bad", clean)
-    if not clean or not (tally["pass on GPU"] or tally["pass on CPU"]):
+    if not clean or not any(tally[name] for name in _PASSES.values()):
         return Verdict(words or "nothing ran", "open", clean)
-    partly = tally["pass on CPU"] or tally["skipped"] or tally["known to fail"]
-    return Verdict(words, "partly" if partly else "good", clean)
+    whole = tally[_PASSES["faithful"]] == len(run.results)
+    return Verdict(words, "good" if whole else "partly", clean)
+
+
+def _word(result: Result) -> str:
+    if result.status is Status.PASS:
+        return _PASSES[result.tier if result.device == "gpu" else "cpu"]
+    return "known to fail" if result.expected else result.status

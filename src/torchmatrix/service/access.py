@@ -23,7 +23,7 @@ class Access:
         """The status and message, if it is refused."""
         is_free = request.method in _READING and self._open_to(request)
         if not is_free and not self._has_token(request):
-            return 401, "this needs the token, as in: Authorization: Bearer TOKEN"
+            return 401, "this needs the server's token, after Bearer in the Authorization header"
         if "transfer-encoding" in request.headers:
             return 411, "a request needs a Content-Length"
         if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:

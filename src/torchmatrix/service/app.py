@@ -72,6 +72,8 @@ def create_app(config: Config, store: Store, access: Access) -> FastAPI:
 
     @app.exception_handler(RequestValidationError)
     def invalid(_: Request, error: RequestValidationError) -> Response:
+        if any(each["type"] == "json_invalid" for each in error.errors()):
+            return _error(422, "the body is not valid JSON")
         problems = (
             f"{'.'.join(map(str, each['loc'][1:] or each['loc']))}: {each['msg']}"
             for each in error.errors()

@@ -140,6 +140,10 @@ class Menu:
         moved = {axes.parse_assignment(text)[0] for end in ends for text in end}
         if order.kind == "bisect" and len(matrix.workloads) > 1:
             raise UsageError("a bisect takes one workload", 'name it in "workloads"')
+        for name, values in matrix.workloads[0].params.items() if order.kind == "bisect" else ():
+            axis = f"param.{name}"
+            if axis not in moved and len(matrix.axes.get(axis, values)) > 1:
+                raise UsageError(f"{axis} has several values", "give one to both ends")
         if order.kind != "bisect":
             self.check_cells(matrix, {a: len(v) for a, v in matrix.axes.items() if a not in moved})
         return dataclasses.replace(base, flags=flags)

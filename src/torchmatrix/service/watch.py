@@ -3,7 +3,7 @@
 import dataclasses
 import datetime
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from packaging.version import InvalidVersion, Version
@@ -17,12 +17,14 @@ from torchmatrix.resolve import versions
 from torchmatrix.resolve.recipe import Job
 from torchmatrix.results import Run, Status
 from torchmatrix.spec import axes
+from torchmatrix.spec.matrix import Cell, Matrix
 from torchmatrix.spec.rules import version_matches
 from torchmatrix.store import Store
 
 _MOST_NEW = 10
 # A release's wheels, and what it depends on, can reach the index days apart.
 _SETTLING = datetime.timedelta(days=7)
+_LASTING = ("glibc-too-old", "arch-unsupported", "driver-too-old", "cpu-build")
 
 
 @dataclass(frozen=True)
@@ -35,11 +37,10 @@ class _Line:
     new: list[Version]
     settled: set[Version]
 
-    @property
-    def values(self) -> list[Version]:
-        """To be run now: the definition's, the new ones, and the tested one before each."""
-        before = (max((v for v in self.tested if v < new), default=new) for new in self.new)
-        return sorted({*self.defined, *self.new, *before})
+    def added(self, new: Sequence[Version] = ()) -> list[Version]:
+        """These new releases, or all, and the tested one before each."""
+        new = new or self.new
+        return sorted({*new, *(max((v for v in self.tested if v < n), default=n) for n in new)})
 
 
 def watch(request: pipeline.Request, store: Store, progress: Progress) -> Verdict:
@@ -50,11 +51,13 @@ def watch(request: pipeline.Request, store: Store, progress: Progress) -> Verdic
         if not spelled:
             raise UsageError("the definition names no release of torch or of a package to watch")
         lines = {axis: _line(plan, axis, spelled[axis], saved.get(axis)) for axis in spelled}
-    news = ", ".join(f"{_package(axis)} {v}" for axis, line in lines.items() for v in line.new)
-    if not news and saved.keys() >= lines.keys():
-        return Verdict("no new release", "open", clean=True)
-    progress.note(f"new: {news}" if news else "first look: running the definition")
-    with pipeline.planned(_widened(request, lines), progress) as plan:
+        news = ", ".join(f"{_package(axis)} {v}" for axis in lines for v in lines[axis].new)
+        if not news and saved.keys() >= lines.keys():
+            return Verdict("no new release", "open", clean=True)
+        progress.note(f"new: {news}" if news else "first look: running the definition")
+        matrix = _widened(plan.matrix, lines)
+        jobs, coverage = plan.planner.plan(matrix)
+        plan = dataclasses.replace(plan, matrix=matrix, jobs=jobs, coverage=coverage)
         run = pipeline.execute(plan, store, progress)
         found = []
         for good, bad in _turned_red(plan, run, lines):
@@ -75,19 +78,22 @@ def _package(axis: str) -> str:
 def _watched(plan: pipeline.Plan) -> dict[str, tuple[str, ...]]:
     """torch and the pkg axes, where they stand for releases on the package index."""
     named = dict(plan.matrix.axes)
-    existing = "image" in named or any(map(axes.is_path, named.get("python", ())))
+    existing = any(_is_existing({axis: value}) for axis in named for value in named[axis])
     if (named or not plan.matrix.include) and not existing:
         named.setdefault("torch", (axes.LATEST,))
-
-    def is_release(value: str) -> bool:
-        return value not in (axes.NONE, axes.OWN) and not any(
-            part in value for part in (axes.NIGHTLY, ".dev", "+")
-        )
-
     packages = (axis for axis in named if axis == "torch" or axis.startswith("pkg."))
     normal = {axis: [axes.normal_value(axis, v) for v in named[axis]] for axis in packages}
-    found = {axis: tuple(filter(is_release, values)) for axis, values in normal.items()}
+    found = {axis: tuple(filter(_is_release, values)) for axis, values in normal.items()}
     return {axis: values for axis, values in found.items() if values}
+
+
+def _is_existing(asked: Mapping[str, str]) -> bool:
+    return asked.get("image", axes.NONE) != axes.NONE or axes.is_path(asked.get("python"))
+
+
+def _is_release(value: str) -> bool:
+    elsewhere = any(part in value for part in (axes.NIGHTLY, ".dev", "+"))
+    return not elsewhere and value not in (axes.NONE, axes.OWN)
 
 
 def _line(
@@ -115,12 +121,30 @@ def _line(
     return _Line(defined, tested, seen, new[:_MOST_NEW], settled)
 
 
-def _widened(request: pipeline.Request, lines: Mapping[str, _Line]) -> pipeline.Request:
-    changed = {axis: line for axis, line in lines.items() if line.new}
-    kept = [text for text in request.flags.axes if axes.parse_assignment(text)[0] not in changed]
-    added = [f"{axis}=={value}" for axis, line in changed.items() for value in line.values]
-    flags = dataclasses.replace(request.flags, axes=[*kept, *added], cover="all" if added else None)
-    return dataclasses.replace(request, flags=flags)
+def _widened(matrix: Matrix, lines: Mapping[str, _Line]) -> Matrix:
+    """The definition's own spellings stay, since its rules may name them."""
+    for axis, line in ((axis, line) for axis, line in lines.items() if line.new):
+        added = (f"=={version}" for version in line.added() if version not in line.defined)
+        values = (*matrix.axes.get(axis, (axes.LATEST,)), *added)
+        include = (each for cell in matrix.include for each in _following(cell, axis, line))
+        matrix = dataclasses.replace(
+            matrix, axes={**matrix.axes, axis: values}, include=tuple(include), pairwise=False
+        )
+    return matrix
+
+
+def _following(cell: Cell, axis: str, line: _Line) -> Iterator[Cell]:
+    """An extra cell whose value stands for a new release gets that, and the one before it."""
+    spelled = axes.normal_value(axis, cell.asked.get(axis, axes.LATEST))
+    follows = _is_release(spelled) and (axis in cell.asked or axis == "torch")
+    new = [
+        v for v in line.new if follows and (spelled == axes.LATEST or version_matches(spelled, v))
+    ]
+    if not new or _is_existing(cell.asked):
+        yield cell
+        return
+    for version in line.added(new):
+        yield dataclasses.replace(cell, asked={**cell.asked, axis: f"=={version}"})
 
 
 def _version(stack: Mapping[str, str], axis: str) -> Version | None:
@@ -138,9 +162,10 @@ def _turned_red(
     cells: dict[object, dict[tuple[Version, ...], tuple[Job, Status, bool]]] = {}
     for job, result in zip(plan.jobs, run.results, strict=True):
         place = tuple(filter(None, (_version(job.stack, axis) for axis in moving)))
-        others = (job.wanted.values.get(a, job.stack.get(a)) for a in job.asked if a not in moving)
+        names = sorted(job.asked.keys() - set(moving))
+        others = (job.wanted.values.get(axis, job.stack.get(axis)) for axis in names)
         if result.status.ran and len(place) == len(moving):
-            cell = cells.setdefault((job.workload.name, *job.asked, *others), {})
+            cell = cells.setdefault((job.workload.name, *names, *others), {})
             cell[place] = job, result.status, result.expected
     for cell in cells.values():
         for place, (job, status, expected) in cell.items():
@@ -157,12 +182,19 @@ def _turned_red(
 
 
 def _remember(store: Store, run: Run, lines: Mapping[str, _Line]) -> None:
-    """A release with an error is tried again, and so, for a week, is one that nothing ran on."""
+    """A release with an error is tried again, and so, for a week, is one that did not install."""
     with store.db.transaction():
         for axis, line in lines.items():
             ran = {_version(r.stack, axis) for r in run.results if r.status.ran}
             broke = {_version(r.stack, axis) for r in run.results if r.status is Status.ERROR}
-            done = {*line.new} & (ran | line.settled) - broke
+            waiting = {
+                _version(r.stack, axis)
+                for r in run.results
+                if r.status is Status.INCOMPATIBLE and r.kind not in _LASTING
+            }
+            done = {
+                v for v in line.new if v not in broke and (v in line.settled or v not in waiting)
+            }
             state = {"seen": line.seen | done, "tested": line.tested | (done & ran)}
             data = {name: list(map(str, sorted(values))) for name, values in state.items()}
             store.db.query("INSERT OR REPLACE INTO watched VALUES (?, ?)", axis, json.dumps(data))

@@ -1,10 +1,13 @@
 """Whether a stack works, answered from stored results alone."""
 
+import itertools
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from torchmatrix.errors import UsageError, suggest
 from torchmatrix.merge import HOST_AXES, merged
+from torchmatrix.privacy import scrub_data
 from torchmatrix.results import Result, Run, Status
 from torchmatrix.spec import axes
 from torchmatrix.spec.matrix import Matrix
@@ -29,14 +32,16 @@ def works(
     for name in set(names) - {*known, *(r.workload for run in runs for r in run.results)}:
         raise UsageError(f"unknown workload {name!r}", suggest(name, known))
     needed = (w for w in matrix.workloads if all(stack.get(a, "none") != "none" for a in w.needs))
-    rule = Rule({axis: (value,) for axis, value in stack.items()})
     results = merged(runs).results if runs else ()
-    matching = [result for result in results if _matches(rule, result)]
+    matching = [result for result in results if _matches(stack, result)]
+    names = names or [workload.name for workload in needed]
     parts = [
-        _of_workload(name, [r for r in matching if r.workload == name], stack, on_gpu)
-        for name in names or [workload.name for workload in needed]
+        _of_workload(n, [r for r in matching if r.workload == n], stack, on_gpu) for n in names
     ]
     answer = min((part["answer"] for part in parts), key=_WORST_FIRST.index, default="unknown")
+    passes = [result for result in matching if _is_good(result, on_gpu)]
+    if answer == "yes" and not _one_stack_passes(passes, _wanted(matrix, names, stack)):
+        answer = "unknown"
     devices = {part["device"] for part in parts}
     device = None if answer != "yes" else "gpu" if devices == {"gpu"} else "cpu"
     return {"stack": stack, "answer": answer, "device": device, "workloads": parts}
@@ -48,18 +53,65 @@ def _constraint(pair: tuple[str, str]) -> tuple[str, str]:
     if name.lower() in HOST_AXES:
         return name.lower(), spelled.strip()
     axis = axes.axis_name(name)
+    is_path = {"python": axes.is_path, "image": axes.is_image_path}.get(axis)
+    if is_path and is_path(spelled):
+        raise UsageError(f"{axis} cannot be a path here")
     value = axes.normal_value(axis, spelled)
     moving = value in (axes.LATEST, axes.NIGHTLY, axes.HOST) or axes.is_specifier(value)
-    if axes.is_software(axis) and (moving or (axis == "torch" and "+" in value)):
-        tip = "give a version, as in torch=2.6.0&cuda=12.4"
+    dots = 2 if axis == "torch" else int(not axis.startswith("pkg."))
+    partial = "*" in spelled or "+" in value or (value[:1].isdigit() and value.count(".") < dots)
+    if (axes.is_software(axis) and moving) or (axes.is_version_axis(axis) and partial):
+        tip = "give a whole version, as in torch=2.6.0&cuda=12.4"
         raise UsageError(f"{axis}={spelled} does not name one version", tip)
     return axis, value
 
 
-def _matches(rule: Rule, result: Result) -> bool:
-    """A package that no axis named is known from the lock."""
-    locked = result.lock.values(a for a in rule.values if a[:4] == "pkg.") if result.lock else {}
-    return rule.matches(result.asked, {**locked, **result.stack})
+def _matches(stack: Mapping[str, str], result: Result) -> bool:
+    """A package that no axis named is known from the lock, and its version must be exact."""
+    locked = result.lock.values(a for a in stack if a.startswith("pkg.")) if result.lock else {}
+    known = {**locked, **result.stack}
+
+    def agrees(axis: str, value: str) -> bool:
+        if axis == "gpu":
+            return bool(re.search(rf"(?<!\w){re.escape(value)}(?!\w)", known[axis], re.IGNORECASE))
+        if axis == "driver":
+            return f"{known[axis]}.".startswith(f"{value}.")
+        if axis.startswith("param.") and axis not in known:
+            return True
+        exact = axis.startswith("pkg.") and value[:1].isdigit()
+        return Rule({axis: ("==" * exact + value,)}).matches(result.asked, known)
+
+    return all(itertools.starmap(agrees, stack.items()))
+
+
+def _is_good(result: Result, on_gpu: bool) -> bool:
+    return result.status is Status.PASS and (result.device == "gpu" or not on_gpu)
+
+
+def _wanted(matrix: Matrix, names: Sequence[str], stack: Mapping[str, str]) -> list[Rule]:
+    """Each workload with each choice of its params that the question leaves open."""
+    defined, wanted = {workload.name: workload for workload in matrix.workloads}, []
+    for name in names:
+        params = {}
+        for param in defined[name].placeholders if name in defined else ():
+            axis = f"param.{param}"
+            values = matrix.axes.get(axis, defined[name].params.get(param, ()))
+            if values and axis not in stack:
+                params[axis] = [(scrub_data(value, axis),) for value in values]
+        choices = itertools.product(*params.values())
+        wanted += [Rule(dict(zip(params, chosen, strict=True)), (name,)) for chosen in choices]
+    return wanted
+
+
+def _one_stack_passes(passes: Iterable[Result], wanted: Sequence[Rule]) -> bool:
+    stacks: dict[object, list[Result]] = {}
+    for result in passes:
+        named = (a for a in sorted({"torch", "glibc", *result.asked}) if not a.startswith("param."))
+        stacks.setdefault(tuple((a, result.stack.get(a)) for a in named), []).append(result)
+    return any(
+        all(any(rule.matches(r.asked, r.stack, r.workload) for r in results) for rule in wanted)
+        for results in stacks.values()
+    )
 
 
 def _of_workload(
@@ -67,7 +119,7 @@ def _of_workload(
 ) -> dict[str, Any]:
     saying = [r for r in results if r.status.ran or r.status is Status.INCOMPATIBLE]
     bad = [result for result in saying if result.status is not Status.PASS]
-    good = [r for r in saying if r.status is Status.PASS and (r.device == "gpu" or not on_gpu)]
+    good = [result for result in saying if _is_good(result, on_gpu)]
     tested = axes.ordered({axis for r in good for axis in ("glibc", *r.asked)} - stack.keys())
     return {
         "workload": name,

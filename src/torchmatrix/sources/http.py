@@ -44,6 +44,8 @@ def session(settings: Settings, what: str, tip: str) -> Iterator["requests.Sessi
             proxy = isinstance(error, requests.exceptions.ProxyError)
             through = " through the proxy" if proxy else ""
             message = f"cannot reach {what}{through}: {_cause(without_credentials(str(error)))}"
+            if error.response is not None and error.response.status_code == 401:
+                tip = "check the user and password, in its address or in ~/.netrc"
             raise NetworkError(without_credentials(message), tip) from None
 
 

@@ -177,15 +177,22 @@ def normal_value(axis: str, value: str) -> str:
             raise UsageError(f"{axis}: {value!r} is not the name of one {axis}", "`sinfo` has them")
         return value.strip()
     if axis == "image" and is_image_path(value):
-        return str(Path(value.strip()).expanduser().absolute())
+        return _absolute(axis, value)
     if axis == "image":
         return _normal_name(axis, re.sub(r"^docker-daemon:(//)?", "", value.strip()))
     if is_git_axis(axis):
         return _normal_name(axis, value.strip())
     if axis == "python" and is_path(value):
         # Not resolved: the Python of a virtual environment is a link out of it.
-        return str(Path(value.strip()).expanduser().absolute())
+        return _absolute(axis, value)
     return _normal_version(axis, value) if is_version_axis(axis) else value
+
+
+def _absolute(axis: str, value: str) -> str:
+    try:
+        return str(Path(value.strip()).expanduser().absolute())
+    except RuntimeError:
+        raise UsageError(f"{axis}: {value!r} is in the home of a user that is not known") from None
 
 
 def _normal_name(axis: str, name: str) -> str:

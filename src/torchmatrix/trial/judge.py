@@ -1,6 +1,7 @@
 """From what happened in a cell to a judged trial."""
 
 import collections
+import contextlib
 import dataclasses
 import json
 import math
@@ -198,21 +199,20 @@ def _last_words(log: Iterable[str]) -> str:
 def _reported(outcome: Outcome) -> tuple[dict[str, float | None], str | None]:
     """The workload's metrics, and the lowest tier that it claimed.
 
-    A metric is the last value of the lowest rank that gave one, however the ranks interleave.
+    A metric is the last value of the lowest rank that gave one, however the ranks interleave, and
+    is not finite if any rank's last value is not.
     """
-    metrics: dict[str, float | None] = {}
-    givers: dict[str, int] = {}
+    given: dict[str, dict[int, float]] = {}
     tiers = []
     for line in outcome.lines():
         if found := _METRIC.fullmatch(line):
-            try:
+            with contextlib.suppress(ValueError):
                 value = float(found[2])
-            except ValueError:
-                continue
-            rank = ranks.split_line(line)[0] or 0
-            if rank <= givers.get(found[1], rank):
-                givers[found[1]] = rank
-                metrics[found[1]] = value if math.isfinite(value) else None
+                given.setdefault(found[1], {})[ranks.split_line(line)[0] or 0] = value
         elif found := _TIER.fullmatch(line):
             tiers.append(found[1])
+    metrics = {
+        name: values[min(values)] if all(map(math.isfinite, values.values())) else None
+        for name, values in given.items()
+    }
     return metrics, min(tiers, key=TIERS.index, default=None)

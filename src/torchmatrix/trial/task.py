@@ -75,7 +75,7 @@ class Tasks:
         needs_gpu = bool(supply.needed(workload, job.stack))
         env = {name: _value(name, value) for name, value in workload.env.items()}
         env |= axes.members(job.stack, "env")
-        privacy.learn({**job.stack, **env})
+        privacy.learn({**job.stack, **env, **privacy.in_arguments(job.argv)})
         conditions = conditions_of(job)
         files = self._snapshot(workload)
         inputs = self._signatures.get(workload.inputs, lambda: snapshot.signature(workload.inputs))

@@ -97,6 +97,10 @@ def run_upgrade(
     """Run both sides until it is clear what became of each workload."""
     pairs = [Pair(p.cell, _repeated(plan, p.before), _repeated(plan, p.after)) for p in pairs]
     plan = dataclasses.replace(plan, jobs=[j for p in pairs for j in (p.before, p.after) if j])
+    if any(axis in end for end in ends for axis in axes.PLACES):
+        # Firmware, a power cap or a new container runtime leaves a node looking as it did.
+        options = dataclasses.replace(plan.request.options, fresh=True)
+        plan = dataclasses.replace(plan, request=dataclasses.replace(plan.request, options=options))
     with pipeline.started(plan, store, progress) as (record, runner):
         trials = _Trials(plan, record, runner, progress)
         trials.settle(pairs, limits)

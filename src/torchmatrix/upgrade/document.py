@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from torchmatrix.results import NO_GPU, Status
+from torchmatrix.results import Status
 from torchmatrix.upgrade.sorting import FIXED, NOT_TESTED, ORDER, REGRESSED, UNCHANGED, Change, Side
 
 _CONFIDENCE = 0.95
@@ -28,6 +28,7 @@ def document(entries: Sequence[Entry], ends: Sequence[str], device: str) -> dict
     passed = [e.after.result for e in entries if e.after and e.change.change in (UNCHANGED, FIXED)]
     open_ended = NOT_TESTED in kinds or not passed or any(e.change.doubtful for e in entries)
     results = [side.result for e in entries for side in (e.before, e.after) if side]
+    open_ended |= device == "gpu" and any(result.missed_gpu for result in passed)
     fewest = min((result.runs for result in passed), default=0)
     ordered = sorted(entries, key=lambda entry: ORDER.index(entry.change.change))
     return {
@@ -39,7 +40,7 @@ def document(entries: Sequence[Entry], ends: Sequence[str], device: str) -> dict
         "could_miss": round(1 - (1 - _CONFIDENCE) ** (1 / fewest), 3) if fewest else None,
         "cpu_only": sum(result.device != "gpu" for result in passed),
         "incomplete": any(
-            r.status is Status.ERROR or (device == "gpu" and r.kind == NO_GPU) for r in results
+            r.status is Status.ERROR or (device == "gpu" and r.missed_gpu) for r in results
         ),
     }
 

@@ -69,7 +69,7 @@ def pairs_of(plan: Plan, old: Values, new: Values) -> tuple[list[Pair], str | No
     rest = {
         a: v for a, v in plan.matrix.axes.items() if a not in moved and not (whole and a == "glibc")
     }
-    extra = [cell for cell in plan.matrix.include if not moved & cell.asked.keys()]
+    extra, others = _extra_cells(plan.matrix.include, old, moved)
 
     def matrix(end: Values) -> Matrix:
         held = {
@@ -116,7 +116,29 @@ def pairs_of(plan: Plan, old: Values, new: Values) -> tuple[list[Pair], str | No
     ):
         tip = "a stack file pins only the packages that a workload requires"
         raise UsageError(f"--from and --to are the same stack: {axes.label(new)}", tip)
+    if others:
+        left = "; ".join(dict.fromkeys(axes.label(cell.asked) for cell in others))
+        coverage = f"{coverage or ''} Left out, as they are not what --from names: {left}.".strip()
     return pairs, coverage
+
+
+def _extra_cells(
+    cells: Sequence[Cell], old: Values, moved: set[str]
+) -> tuple[list[Cell], list[Cell]]:
+    """The included cells that the upgrade applies to, less what it moves; and the others."""
+
+    def applies(cell: Cell) -> bool:
+        return all(
+            axis in old
+            and len({axes.normal_value(axis, end[axis]) for end in (cell.asked, old)}) == 1
+            for axis in moved & cell.asked.keys()
+        )
+
+    extra = [
+        dataclasses.replace(cell, asked={a: v for a, v in cell.asked.items() if a not in moved})
+        for cell in filter(applies, cells)
+    ]
+    return extra, [cell for cell in cells if not applies(cell)]
 
 
 def _packages(end: Values) -> dict[str, str]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from torchmatrix.diagnose import Diagnosis, same_failure
 from torchmatrix.results import Result, Status, Trial
 from torchmatrix.search.question import Tolerance
+from torchmatrix.spec import axes
 from torchmatrix.units import count
 
 REGRESSED, NOT_TESTED, FLAKY = "regressed", "not-tested", "flaky"
@@ -71,6 +72,11 @@ def sort_pair(before: Side | None, after: Side | None, limits: Limits) -> Change
             return Change(NOT_TESTED, f"{name}, {why}")
     assert before and after
     old, new = before.result, after.result
+    moved = {
+        axis for axis in {*old.asked, *new.asked} if old.asked.get(axis) != new.asked.get(axis)
+    }
+    if moved & set(axes.PLACES) and old.host and new.host and old.host["name"] == new.host["name"]:
+        return Change(NOT_TESTED, f"both sides ran on {old.host['name']}; compare nodes instead")
     if Status.FLAKY in (old.status, new.status) and old.runs and new.runs:
         return _flaky(old, new)
     if new.status is not Status.PASS:

@@ -1,11 +1,13 @@
 """Submitting, through submitit."""
 
+import os
 import re
 import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from torchmatrix import privacy
 from torchmatrix.errors import JobLost, JobRefused, UsageError
 from torchmatrix.executors.slurm import worker
 from torchmatrix.executors.slurm.needs import Needs
@@ -34,6 +36,7 @@ def submit(spool: Spool, needs: Needs, orders: Sequence[Order]) -> list[str]:
     options = {
         **dict(needs.options),
         "chdir": str(folder),
+        "export-file": str(_exported(spool)),
         # Resubmitting is ours to do and to count, so submitit's warning signal must do nothing.
         "no-requeue": True,
         "signal": "B:URG@10",
@@ -61,6 +64,14 @@ def submit(spool: Spool, needs: Needs, orders: Sequence[Order]) -> list[str]:
             raise JobLost(f"sbatch fails: {said}") from None
         tip = "lower --jobs" if "Submit" in said else "see the options in [slurm] and --slurm"
         raise JobRefused(f"Slurm refuses a job on {needs.place}: {said}", tip) from None
+
+
+def _exported(spool: Spool) -> Path:
+    """Our variables less those with a secret, since Slurm keeps a job's on its own disk."""
+    kept = (f"{n}={v}\0" for n, v in os.environ.items() if not privacy.holds_secret(n, v))
+    path = spool.folder / "environment"
+    path.write_bytes(os.fsencode("".join(kept)))
+    return path
 
 
 def last_words(spool: Spool, job: str) -> str:

@@ -148,7 +148,8 @@ def _report(order: Order, spool: Spool, team: Team, notes: Progress) -> Report:
         return dataclasses.replace(report, again=Again.WITH_COMPILER)
     except (HarnessError, OSError) as error:
         trial = error_trial(error)
-    return dataclasses.replace(report, trial=_signed(trial, hosts, work.task if work else None))
+    trial = _signed(trial, hosts, work.task if work else None)
+    return dataclasses.replace(report, trial=trial, key=report.key if trial.status.ran else None)
 
 
 def _check(order: Order, host: Host) -> None:
@@ -217,6 +218,7 @@ def _signed(trial: Trial, hosts: tuple[Host, ...], task: Task | None) -> Trial:
     host = dataclasses.replace(hosts[0], name=name, gpus=gpus)
     killed = trial.kind == "host-oom" or trial.signal == "SIGKILL"
     if killed and task and not task.conditions.memory and (mem := env.get("SLURM_MEM_PER_NODE")):
-        reason = f"{trial.reason} Its job had {mem}M of memory; --slurm mem=SIZE asks for more."
-        trial = dataclasses.replace(trial, reason=reason)
+        # No cell asked for that limit, so it says nothing of the stack.
+        reason = f"it was killed in a job with {mem}M of memory; --slurm mem=SIZE asks for more"
+        trial = dataclasses.replace(trial, status=Status.ERROR, kind="job-memory", reason=reason)
     return dataclasses.replace(trial, host=host.to_json(), job=job)

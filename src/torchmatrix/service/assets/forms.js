@@ -95,13 +95,16 @@ function answerOf(found) {
   };
   return [
     el(`p.verdict.tone-${onCpu ? "partly" : tone}`, {}, words, onCpu && " on the CPU, which says nothing of the GPU path"),
+    found.answer === "unknown" && found.workloads.every((each) => each.answer === "yes")
+      && el("p", {}, "No one stack has passed every workload with each of its params."),
     found.workloads.map(workload),
   ];
 }
 
 function setUpQuestionForm(definition) {
   const form = byId("ask");
-  fill(byId("ask-fields"), axisFields("ask", definition, { stack: "version" }));
+  const free = { values: [] };
+  fill(byId("ask-fields"), axisFields("ask", { axes: { ...definition.axes, gpu: free, driver: free } }, { stack: "version" }));
   form.addEventListener("submit", (event) => {
     event.preventDefault();
     const query = new URLSearchParams([...filledIn(form, "stack"), ["device", form.gpu.checked ? "gpu" : "auto"]]);

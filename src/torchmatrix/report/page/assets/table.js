@@ -29,12 +29,11 @@ function columnHeads(down, asides, across, columns) {
     asides.map((axis) => el("th.side.aside", { scope: "col" }, axis.title)),
   ];
   if (!across.length) return el("tr", {}, corner, el("th", { scope: "col" }, "all"));
-  const before = down.length + asides.length;
   return across.map((axis, level) => {
     const above = across.slice(0, level + 1);
     const spans = [...grouped(columns, (column) => above.map((a) => column.at[a.index]).join()).values()];
     const last = level === across.length - 1;
-    return el("tr", {}, last ? corner : before > 0 && el("th.side", { colspan: before }), spans.map((span) =>
+    return el("tr", {}, last ? corner : [down.map(() => el("th.side")), asides.map(() => el("th.aside"))], spans.map((span) =>
       el(last ? "th" : "th.group", { scope: last ? "col" : "colgroup", colspan: span.length },
         !(level > 0 && valueAt(axis, span[0]) === "-") && labelAt(axis, span[0]))));
   });
