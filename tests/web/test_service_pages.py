@@ -50,6 +50,6 @@ def test_off_loopback_a_matrix_is_followed_and_cancelled_with_the_token(tm, page
     page.find("[name='axes:pkg.lib']").send_keys("1.0.0, 1.1.0", Keys.ENTER)
     page.wait_for("#job", "3 of 4")
     page.wait_for(".verdict", "3 pass on CPU, 1 missing")
-    assert "· untested" in page.rows()[2]
+    assert page.rows()[-1] == ["1.1.0", "· untested", "✓ pass CPU"]
     page.click("#cancel")
     page.wait_for("#job-state", "cancelled")
