@@ -210,7 +210,7 @@ def test_a_reference_is_pulled_once_until_it_is_refreshed(tm, no_docker, forget_
         arguments = ("--run=printenv A", *BARE, image)
         registry.push("1", root, ["A=first"])
         assert statuses(tm.cells(*BARE, image)) == ["skipped"]
-        assert "not in the cache" in tm.refusal("run", *arguments, "--offline", code=3)
+        assert "not fetched: the image" in tm.refusal("run", *arguments, "--offline", code=3)
         assert registry.asked == []
         assert log_of(tm.result(*arguments)) == "first\n"
         registry.push("1", root, ["A=second"])
