@@ -25,7 +25,7 @@ _WORD = "TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|PASS|PAT|KEY|APIKEY|CREDENTIALS
 _NAME = re.compile(rf"(\w*_)?({_WORD})(_?\d+)?|\w*(SECRET|PASSWORD)\w*", re.IGNORECASE)
 # In lower case, "token" and "key" are everyday words of a training log.
 _PLAIN_WORD = "password|passwd|secret|api[_-]?key|(?:access|api|auth|hf)[_-]token"
-_FLAG = rf"--(?:(?:\w+[_-])*(?:{_PLAIN_WORD})|token)"
+_FLAG = rf"--(?:(?:\w[\w-]{{0,30}}[_-])?(?:{_PLAIN_WORD})|token)"
 _SPOKEN = re.compile(
     rf"""(?x)( (?:_(?:{_WORD})|PASSWORD|\b(?:TOKEN|SECRET)|{_PLAIN_WORD})["']?
                (?:\ ?=\ ?|:\ |(?<=["']):)
@@ -36,7 +36,7 @@ _SPOKEN = re.compile(
              (?: (")[^"\n]+(?=") | (')[^'\n]+(?=') | [^\s"'&]+ )"""
 )
 # With a slash in it, which no parser would take, but a person may have typed.
-_ODD_PASSWORD = re.compile(r"(?<=://)[^/\s:@]+:(?!\d+/)[^\s@]+@")
+_ODD_PASSWORD = re.compile(r"(?<=://)[^/\s:@]{1,100}:(?!\d+/)[^\s@]{1,100}@")
 _CUT_SHORT = re.compile(r"(?<!\S)\S{4,200}?(?=\.\.\.)")
 _PASSWORD_IN_URL = re.compile(r"://(?:[^/\s:@]*:)?([^/\s]+)@")
 # A shorter value would be found in innocent text. Few of the host's variables ever reach a cell.

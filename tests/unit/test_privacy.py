@@ -55,6 +55,12 @@ def test_everyday_text_stays(text):
     assert privacy.scrub(text) == text
 
 
+@pytest.mark.parametrize("piece", ["a_", "-", "://a:", "abc..."])
+def test_a_long_line_that_almost_looks_secret_is_got_through(piece):
+    privacy.learn({"MY_TOKEN": "qx7-zebra"})
+    assert privacy.scrub(text := "--" + piece * 20_000) == text
+
+
 def test_home_is_hidden_wherever_it_stands():
     text = f'File "{HOME}/a.py", /cell/trial/work{HOME}/b and {HOME}.'
     assert privacy.scrub(text) == 'File "~/a.py", /cell/trial/work~/b and ~.'

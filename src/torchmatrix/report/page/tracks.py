@@ -26,20 +26,18 @@ def _track(axis: str, found: Document) -> dict[str, Any]:
     culprits = [culprit for culprit in found["culprits"] if culprit["axis"] == axis]
     edges = sorted({culprit[side] for culprit in culprits for side in ("good", "bad")})
     probes = [probe for probe in found["probes"] if _lies_on(probe, axis, edges, found)]
-    others = {name for probe in probes for name in probe["asked"]} - {axis}
-    differing = [name for name in others if len({p["asked"].get(name) for p in probes}) > 1]
+    probes, held = _one_line(probes, axis, edges)
     tried = [probe["stack"][axis] for probe in probes]
     values = (
         in_order(axis, [*found.get("lines", {}).get(axis, ()), *tried, *edges]) if tried else []
     )
     stops = [
-        {"value": v, "probes": [_probe(p, differing) for p in probes if p["stack"][axis] == v]}
-        for v in values
+        {"value": v, "probes": [_probe(p) for p in probes if p["stack"][axis] == v]} for v in values
     ]
     brought = [title(c["axis"]) for c in found["culprits"] if c["carrier"] == axis and not culprits]
     return {
         "title": title(axis),
-        "note": f"not blamed itself: it brings {', '.join(brought)} along" if brought else "",
+        "note": f"not blamed itself: it brings {', '.join(brought)} along" if brought else held,
         "stops": stops,
         "boundaries": [[values.index(c[s]) for s in ("good", "bad")] for c in culprits if values],
     }
@@ -57,9 +55,21 @@ def _lies_on(probe: Document, axis: str, edges: list[str], found: Document) -> b
     return value in edges and not swapped
 
 
-def _probe(probe: Document, differing: list[str]) -> dict[str, Any]:
-    beside = [
-        f"{title(a)} {probe['asked'][a]}" for a in axes.ordered(differing) if a in probe["asked"]
-    ]
-    kept = {key: probe[key] for key in ("result", "state", "reason", "runs", "failures", "value")}
-    return {**kept, "beside": ", ".join(beside) if len(beside) < 3 else f"{len(beside)} changes"}
+def _one_line(probes: list[Document], axis: str, edges: list[str]) -> tuple[list[Document], str]:
+    """Those that differ in this axis alone and say most of it; and what they hold, in words."""
+    others = axes.ordered({name for probe in probes for name in probe["asked"]} - {axis})
+    differing = [name for name in others if len({p["asked"].get(name) for p in probes}) > 1]
+    lines: dict[str, list[Document]] = {}
+    for probe in probes:
+        held = (f"{title(a)} {probe['asked'][a]}" for a in differing if a in probe["asked"])
+        lines.setdefault(", ".join(held), []).append(probe)
+
+    def merit(held: str) -> tuple[int, int]:
+        return len({probe["stack"][axis] for probe in lines[held]} & {*edges}), len(lines[held])
+
+    best = max(lines, key=merit, default="")
+    return lines.get(best, []), best and f"with {best}"
+
+
+def _probe(probe: Document) -> dict[str, Any]:
+    return {key: probe[key] for key in ("result", "state", "reason", "runs", "failures", "value")}

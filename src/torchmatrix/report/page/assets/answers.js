@@ -8,9 +8,9 @@ function probeButton(page, probe, value) {
   if (!result) return null;
   const [text, name] = PROBES[probe.state] ?? PROBES.untested;
   const runs = page.bisect.metric || !probe.failures ? counted(probe.runs, "run") : `${probe.failures}/${probe.runs} failed`;
-  const said = [`${text} at ${value}`, probe.beside, runs, probe.reason].filter(Boolean).join(", ");
+  const said = [`${text} at ${value}`, runs, probe.reason].filter(Boolean).join(", ");
   return button(`cell.${name}${result.reused ? ".reused" : ""}`, () => openResult(page, result),
-    [text, el("small", {}, runs, result.reused && " ↺"), probe.beside && el("small", {}, probe.beside)],
+    [text, el("small", {}, runs, result.reused && " ↺")],
     { title: said, "aria-label": said, "data-result": result.id });
 }
 
