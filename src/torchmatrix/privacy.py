@@ -88,7 +88,8 @@ def _secrets(variables: Mapping[str, str], shortest: int) -> dict[str, str]:
     """Each secret text, with the name that it came under."""
     found: dict[str, str] = {}
     for name, value in variables.items():
-        parts = [value, *value.splitlines()] if is_secret(name) else []
+        is_switch = value.lower() in ("true", "false", "none")
+        parts = [value, *value.splitlines()] if is_secret(name) and not is_switch else []
         for password in _PASSWORD_IN_URL.findall(value):
             parts += [password, unquote(password)] if len(password) >= _SHORTEST_OF_HOST else []
         # As Python and JSON print them, too.

@@ -69,6 +69,8 @@ def test_home_is_hidden_wherever_it_stands():
 def test_a_declared_secret_is_hidden_without_its_name_but_our_own_words_read_back():
     privacy.learn({"MY_TOKEN": "qx7-zebra", "OTHER": "visible-value", "A_PASSWORD": "faithful"})
     assert privacy.scrub("got qx7-zebra, visible-value") == "got [secret], visible-value"
+    privacy.learn({"USE_AUTH": "true"})
+    assert privacy.scrub("amp is true") == "amp is true"
     assert privacy.scrub_data({"tier": "faithful"}) == {"tier": "faithful"}
 
 
