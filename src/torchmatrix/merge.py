@@ -71,16 +71,11 @@ def _cell(result: Result) -> Hashable:
     return result.workload, *((axis, result.stack.get(axis)) for axis in sorted(named))
 
 
-def _says(result: Result) -> bool:
-    """A skip or an error says nothing of the stack."""
-    return result.status in _WORST_FIRST
-
-
 def _replaces(later: Result, earlier: Result) -> bool:
     """To rule out a failure in one run of n takes about 3n passes."""
     if earlier.status is Status.FLAKY and later.status is Status.PASS:
         return later.runs * earlier.failures >= 3 * earlier.runs
-    return _says(later) or not _says(earlier)
+    return later.status.tells or not earlier.status.tells
 
 
 def _missing(run: Run, later: Sequence[Run]) -> int:
@@ -99,7 +94,7 @@ def _missing(run: Run, later: Sequence[Run]) -> int:
 def _telling(results: list[Result], lacking: set[str]) -> Result:
     """A pass on the CPU does not stand in for one `lacking` the GPU that it insisted on."""
     results.sort(key=lambda result: result.date, reverse=True)
-    if not (saying := list(filter(_says, results))):
+    if not (saying := [result for result in results if result.status.tells]):
         return results[0]
     worst = min(
         saying, key=lambda r: (_WORST_FIRST.index(r.status), r.expected, -TIERS.index(r.tier))

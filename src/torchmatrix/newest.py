@@ -73,9 +73,8 @@ def candidates(runs: Iterable[Run], constraints: Rule) -> tuple[list[Candidate],
         verdicts = {change["to_result"]: change["change"] for change in changes}
         for result in run.results:
             chosen = not constraints.workloads or result.workload in constraints.workloads
-            says = result.status.ran or result.status is Status.INCOMPATIBLE
             existing = result.lock and result.lock.as_of is None
-            if not chosen or not says or existing:
+            if not chosen or not result.status.tells or existing:
                 continue
             params = axes.members(result.stack, "param")
             name = " ".join([result.workload, *(f"{n}={v}" for n, v in params.items())])

@@ -103,13 +103,16 @@ class Plan:
 def planned(request: Request, progress: Progress, purpose: Purpose = Purpose.RUN) -> Iterator[Plan]:
     """Check a request, and resolve all its jobs."""
     with opened(request, progress, purpose) as plan:
-        with progress.working("resolving"):
-            jobs, coverage = plan.planner.plan(plan.matrix, request.cell)
-            if purpose is not Purpose.BAKE:
-                jobs = Predictor(plan.sources, plan.planner.stacks, plan.matrix.targets).predicted(
-                    jobs
-                )
-        yield dataclasses.replace(plan, jobs=jobs, coverage=coverage)
+        yield resolved(plan, progress, purpose)
+
+
+def resolved(plan: Plan, progress: Progress, purpose: Purpose = Purpose.RUN) -> Plan:
+    """An opened plan, with its jobs."""
+    with progress.working("resolving"):
+        jobs, coverage = plan.planner.plan(plan.matrix, plan.request.cell)
+        if purpose is not Purpose.BAKE:
+            jobs = Predictor(plan.sources, plan.planner.stacks, plan.matrix.targets).predicted(jobs)
+    return dataclasses.replace(plan, jobs=jobs, coverage=coverage)
 
 
 @contextlib.contextmanager

@@ -34,6 +34,11 @@ class Status(enum.StrEnum):
         """It is evidence about the workload."""
         return self.failed or self is Status.PASS
 
+    @property
+    def tells(self) -> bool:
+        """It is evidence about the stack, which a skip or an error is not."""
+        return self.ran or self is Status.INCOMPATIBLE
+
 
 def now() -> str:
     """The time in UTC, as records have it."""

@@ -7,8 +7,7 @@ from torchmatrix.bisect import SearchFlags, prepare
 from torchmatrix.bisect.between import narrowed
 from torchmatrix.errors import UsageError
 from torchmatrix.fetch.ranges import bisect_jobs
-from torchmatrix.pipeline import Plan
-from torchmatrix.preflight import Predictor
+from torchmatrix.pipeline import Plan, resolved
 from torchmatrix.progress import Progress
 from torchmatrix.resolve.recipe import Job
 from torchmatrix.upgrade.pairs import ends_of, pairs_of
@@ -16,9 +15,7 @@ from torchmatrix.upgrade.pairs import ends_of, pairs_of
 
 def of_matrix(plan: Plan, progress: Progress) -> list[Job]:
     """Predictions read parts of wheels, which have to be in the cache too."""
-    with progress.working("resolving"):
-        jobs, _ = plan.planner.plan(plan.matrix, plan.request.cell)
-        return Predictor(plan.sources, plan.planner.stacks, plan.matrix.targets).predicted(jobs)
+    return list(resolved(plan, progress).jobs)
 
 
 def of_bisect(plan: Plan, good: Sequence[str], bad: Sequence[str], progress: Progress) -> list[Job]:

@@ -3,6 +3,7 @@
 import csv
 import io
 
+from torchmatrix.merge import HOST_AXES
 from torchmatrix.results import Result, Run
 from torchmatrix.spec import axes
 from torchmatrix.text import one_line
@@ -17,7 +18,7 @@ _FORMULA = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 def render(run: Run) -> str:
     """Axes as resolved. `verdict` is a bisect's word on the stack, or an upgrade's on the pair."""
     names = axes.ordered({axis for result in run.results for axis in result.stack})
-    names = [name for name in names if name not in ("gpu", "driver")]
+    names = [name for name in names if name not in HOST_AXES]
     metrics = sorted({name for result in run.results for name in result.metrics})
     verdicts = {p["result"]: p["state"] for p in (run.bisect or {}).get("probes", ())}
     for change in (run.upgrade or {}).get("changes", ()):

@@ -122,8 +122,8 @@ def _answer(config: Config, order: Order, store: Store, progress: Progress) -> V
             return verdict(run_bisect(plan, prepare(plan, flags, progress), store, progress))
         if order.kind == "upgrade":
             ends = pairs.ends_of(plan, menu.flags(order.before), menu.flags(order.after))
-            _check_ranges(menu, plan, {axis: [value] for axis, value in ends[1].items()})
-            _check_ranges(menu, plan, {axis: [value] for axis, value in ends[0].items()})
+            for end in reversed(ends):
+                _check_ranges(menu, plan, {axis: [value] for axis, value in end.items()})
             paired, coverage = pairs.pairs_of(plan, *ends)
             plan = dataclasses.replace(plan, coverage=coverage)
             limits = sorting.Limits(None, None)
@@ -131,8 +131,7 @@ def _answer(config: Config, order: Order, store: Store, progress: Progress) -> V
                 command.run_upgrade(plan, paired, ends, limits, order.bisect, store, progress)
             )
         _check_ranges(menu, plan, {})
-    with pipeline.planned(request, progress) as plan:
-        return verdict(pipeline.execute(plan, store, progress))
+        return verdict(pipeline.execute(pipeline.resolved(plan, progress), store, progress))
 
 
 def _check_ranges(menu: Menu, plan: pipeline.Plan, held: dict[str, list[str]]) -> None:

@@ -117,7 +117,7 @@ def _one_stack_passes(passes: Iterable[Result], wanted: Sequence[Rule]) -> bool:
 def _of_workload(
     name: str, results: Iterable[Result], stack: Mapping[str, str], on_gpu: bool
 ) -> dict[str, Any]:
-    saying = [r for r in results if r.status.ran or r.status is Status.INCOMPATIBLE]
+    saying = [r for r in results if r.status.tells]
     bad = [result for result in saying if result.status is not Status.PASS]
     good = [result for result in saying if _is_good(result, on_gpu)]
     tested = axes.ordered({axis for r in good for axis in ("glibc", *r.asked)} - stack.keys())

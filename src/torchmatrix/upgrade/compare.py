@@ -13,7 +13,7 @@ from torchmatrix.upgrade.sorting import NOT_TESTED, Change, Limits, Side, sort_p
 def compare(before: Run, after: Run, limits: Limits) -> dict[str, Any]:
     """An axis that has one value in each run, and not the same, is taken for what changed."""
     for run in (before, after):
-        if run.bisect or run.upgrade:
+        if not run.is_plain:
             raise UsageError(f"run {run.id} is not a plain run", "compare takes two of `run`")
     named = axes.ordered({axis for run in (before, after) for r in run.results for axis in r.asked})
     seen = [{a: {_value(r, a) for r in run.results} for a in named} for run in (before, after)]
