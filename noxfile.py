@@ -58,8 +58,18 @@ def simulate(session: nox.Session) -> None:
 
 
 @nox.session(python=False, default=False)
+def benchmark(session: nox.Session) -> None:
+    """Measure against other ways of doing the same. Names of parts go after --."""
+    script = ROOT / "benchmarks" / "suite.py"
+    python = environment(session, "benchmark")
+    session.run(python, script, *session.posargs, external=True, interrupt_timeout=60)
+
+
+@nox.session(python=False, default=False)
 def lint(session: nox.Session) -> None:
-    """Check style with ruff and types with mypy."""
+    """Check style with ruff, types with mypy, and the direction of imports."""
     develop(session, "ruff", "check")
     develop(session, "ruff", "format", "--check")
     develop(session, "mypy")
+    program = Path(environment(session, "dev")).with_name("lint-imports")
+    session.run(program, "--no-logo", "--no-cache", external=True)

@@ -15,8 +15,8 @@ import pydantic
 from torchmatrix import privacy
 from torchmatrix.digest import digest
 from torchmatrix.errors import UsageError
+from torchmatrix.lock import Lock
 from torchmatrix.report import formats
-from torchmatrix.resolve.lock import Lock
 from torchmatrix.results import LOADED, TIERS, Run
 from torchmatrix.store import Store
 from torchmatrix.units import GIB, rough_size

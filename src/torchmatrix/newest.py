@@ -7,7 +7,7 @@ from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
-from torchmatrix.resolve.lock import Locked
+from torchmatrix.lock import Locked
 from torchmatrix.results import Result, Run, Status
 from torchmatrix.spec import axes
 from torchmatrix.spec.rules import Rule

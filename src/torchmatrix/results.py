@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from torchmatrix.resolve.lock import Lock
+from torchmatrix.lock import Lock
 
 FORMAT = 1
 LOADED = ("torch", "python", "glibc", "cuda", "cudnn", "nccl")

@@ -6,10 +6,10 @@ import json
 import pytest
 from samples import A100, HOST, ON_GPU, V100, failure, result, run, save
 
+from torchmatrix.lock import Lock, Locked
 from torchmatrix.merge import merged
 from torchmatrix.newest import candidates
 from torchmatrix.report.verdict import verdict
-from torchmatrix.resolve.lock import Lock, Locked
 from torchmatrix.results import Status
 from torchmatrix.spec.rules import Rule
 

@@ -4,7 +4,7 @@ import sqlite3
 import pytest
 
 from torchmatrix.errors import StoreError, UsageError
-from torchmatrix.resolve.lock import Lock, Locked
+from torchmatrix.lock import Lock, Locked
 from torchmatrix.results import Result, Run, Status, Trial
 from torchmatrix.store import Store
 

@@ -8,8 +8,8 @@ from torchmatrix.bisect.command import run_bisect
 from torchmatrix.bisect.flags import SearchFlags
 from torchmatrix.bisect.setup import prepare
 from torchmatrix.errors import UsageError
+from torchmatrix.pipeline.repeat import exact_values
 from torchmatrix.progress import Progress
-from torchmatrix.repeat import exact_values
 from torchmatrix.resolve.recipe import Job, Recipe
 from torchmatrix.results import Run
 from torchmatrix.spec import axes

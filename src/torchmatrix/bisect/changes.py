@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from torchmatrix.bisect.resolver import shortened
-from torchmatrix.resolve.lock import Lock
+from torchmatrix.lock import Lock
 from torchmatrix.results import Result
 from torchmatrix.search import Change
 from torchmatrix.spec import axes

@@ -10,7 +10,7 @@ from torchmatrix.bisect.lab import StoreLab
 from torchmatrix.bisect.narration import Narration
 from torchmatrix.bisect.setup import Setup
 from torchmatrix.progress import Progress
-from torchmatrix.results import NO_GPU, Run
+from torchmatrix.results import Run
 from torchmatrix.search import Answer, Verdict, search
 from torchmatrix.store import Store
 
@@ -49,7 +49,7 @@ def exit_code(run: Run) -> int:
     document = run.bisect or {}
     if document["verdict"] == Verdict.FOUND:
         return 0
-    lacking = run.device == "gpu" and any(result.kind == NO_GPU for result in run.results)
+    lacking = run.device == "gpu" and any(result.missed_gpu for result in run.results)
     return 3 if document["incomplete"] or lacking else 1
 
 

@@ -15,7 +15,7 @@ from torchmatrix.bisect.resolver import UNSET, is_package, shortened
 from torchmatrix.bisect.setup import Setup
 from torchmatrix.bisect.upstream import upstream
 from torchmatrix.errors import TorchmatrixError, UsageError
-from torchmatrix.repeat import repeating
+from torchmatrix.pipeline.repeat import repeating
 from torchmatrix.results import Status, Trial
 from torchmatrix.search import Answer, Culprit, Stack
 from torchmatrix.search.lab import named_changes

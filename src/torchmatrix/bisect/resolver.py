@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from torchmatrix.errors import UsageError
+from torchmatrix.lock import Lock
 from torchmatrix.memo import Memo
 from torchmatrix.pipeline import Plan
-from torchmatrix.resolve.lock import Lock
 from torchmatrix.resolve.recipe import Job, Recipe
 from torchmatrix.search import Stack
 from torchmatrix.spec import axes

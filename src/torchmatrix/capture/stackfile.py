@@ -9,9 +9,10 @@ from typing import Any
 from torchmatrix.capture import pasted
 from torchmatrix.capture.facts import COMPONENTS, Captured
 from torchmatrix.errors import UsageError
+from torchmatrix.reading import tables
+from torchmatrix.reading.files import read_text
 from torchmatrix.results import FORMAT
-from torchmatrix.spec import axes, tables
-from torchmatrix.spec.files import read_text
+from torchmatrix.spec import axes
 from torchmatrix.text import one_line
 
 _KEYS = ("format", "stack", "packages", "bundled", "gpus", "sources", "notes")

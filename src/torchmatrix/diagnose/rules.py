@@ -10,8 +10,8 @@ from typing import Any
 
 from torchmatrix import resources
 from torchmatrix.errors import UsageError
-from torchmatrix.spec import tables
-from torchmatrix.spec.files import read_text
+from torchmatrix.reading import tables
+from torchmatrix.reading.files import read_text
 
 OWN, CAUSE, SYMPTOM, FOLLOWS, BLOCKED, VAGUE = range(6)
 _KEYS = ("kind", "pattern", "level", "means", "next")

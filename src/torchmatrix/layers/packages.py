@@ -18,7 +18,7 @@ from torchmatrix.errors import BuildFailed
 from torchmatrix.layers import compilers, paths
 from torchmatrix.layers.cache import NFS_LEFTOVER, Layer, LayerCache
 from torchmatrix.layers.conda import compile_bytecode
-from torchmatrix.resolve.lock import Locked
+from torchmatrix.lock import Locked
 from torchmatrix.resolve.recipe import Recipe
 from torchmatrix.sources import Sources, uv
 from torchmatrix.text import without_credentials

@@ -9,12 +9,12 @@ from packaging.version import Version
 
 from torchmatrix import resources
 from torchmatrix.errors import Incompatible
+from torchmatrix.lock import Lock
 from torchmatrix.memo import Memo
 from torchmatrix.preflight import rules
 from torchmatrix.preflight.rules import CAUTION, COMPATIBLE, INCOMPATIBLE, UNKNOWN, Finding
 from torchmatrix.resolve import wheels
 from torchmatrix.resolve.builds import exact_pins
-from torchmatrix.resolve.lock import Lock
 from torchmatrix.resolve.locker import Wanted
 from torchmatrix.resolve.recipe import Job, Recipe
 from torchmatrix.resolve.stacks import Stacks

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from torchmatrix.resolve.lock import Lock
+from torchmatrix.lock import Lock
 from torchmatrix.results import Result, Run, Status
 from torchmatrix.units import count
 

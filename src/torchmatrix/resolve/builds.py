@@ -11,8 +11,8 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from torchmatrix.errors import Incompatible
+from torchmatrix.lock import Lock, Locked, applies
 from torchmatrix.resolve import versions, wheels
-from torchmatrix.resolve.lock import Lock, Locked
 from torchmatrix.sources import Sources
 from torchmatrix.sources.index import Release
 from torchmatrix.sources.offline import NotFetched
@@ -190,12 +190,7 @@ class Builds:
 
 def exact_pins(requires: Iterable[str], python: Version) -> Iterator[tuple[str, Version]]:
     """The requirements of the form `name==version` that apply on this Python."""
-    environment = {
-        "python_version": f"{python.major}.{python.minor}",
-        "python_full_version": str(python),
-        "extra": "",
-    }
     for requirement in map(Requirement, requires):
         pin = re.fullmatch(r"==([^,*=]+)", str(requirement.specifier))
-        if pin and (not requirement.marker or requirement.marker.evaluate(environment)):
+        if pin and applies(requirement, str(python)):
             yield canonicalize_name(requirement.name), Version(pin[1])

@@ -8,7 +8,7 @@ from pathlib import Path
 from packaging.version import InvalidVersion, Version
 
 from torchmatrix.errors import Incompatible, Untestable
-from torchmatrix.resolve.lock import Lock, Locked
+from torchmatrix.lock import Lock, Locked
 from torchmatrix.sources import uv
 from torchmatrix.spec import axes
 from torchmatrix.spec.requires import Requires

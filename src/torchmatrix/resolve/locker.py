@@ -11,9 +11,9 @@ from packaging.version import Version
 
 from torchmatrix import resources
 from torchmatrix.errors import Incompatible
+from torchmatrix.lock import Lock, Locked
 from torchmatrix.resolve import versions, wheels
 from torchmatrix.resolve.builds import NO_BUILD, NO_NIGHTLY, Build, Builds
-from torchmatrix.resolve.lock import Lock, Locked
 from torchmatrix.resolve.projects import Projects
 from torchmatrix.resolve.solver import Problem, Solver, today
 from torchmatrix.resolve.swaps import NOT_SWAPPABLE, swaps

@@ -16,8 +16,8 @@ from packaging.version import Version
 from torchmatrix import commands, snapshot
 from torchmatrix.digest import digest, file_digest
 from torchmatrix.errors import UsageError
+from torchmatrix.lock import Locked, applies
 from torchmatrix.memo import Memo
-from torchmatrix.resolve.lock import Locked
 from torchmatrix.sources import Sources, uv
 from torchmatrix.sources.metadata import FOREVER
 from torchmatrix.spec.requires import LocalProject
@@ -39,16 +39,12 @@ class Project:
 
     def requirements(self, extras: tuple[str, ...], python: Version) -> list[Requirement]:
         """What it needs on this Python with these extras, markers already applied."""
-        environment = {
-            "python_version": f"{python.major}.{python.minor}",
-            "python_full_version": str(python),
-        }
         needed, wanted, done = [], {"", *extras}, set[str]()
         while wanted - done:
             done.add(extra := min(wanted - done))
             for requirement in map(Requirement, self.requires):
-                marker, requirement.marker = requirement.marker, None
-                if marker.evaluate({**environment, "extra": extra}) if marker else not extra:
+                if applies(requirement, str(python), extra) and (requirement.marker or not extra):
+                    requirement.marker = None
                     if canonicalize_name(requirement.name) == self.locked.name:
                         wanted |= requirement.extras
                     else:

@@ -7,9 +7,9 @@ from typing import Any
 
 from torchmatrix.digest import digest
 from torchmatrix.errors import BuildFailed, Incompatible
+from torchmatrix.lock import Lock
 from torchmatrix.resolve.checkouts import Checkout
 from torchmatrix.resolve.existing import Ground, OwnPython
-from torchmatrix.resolve.lock import Lock
 from torchmatrix.resolve.locker import Wanted
 from torchmatrix.resolve.projects import Project
 from torchmatrix.sources.conda import CondaFile

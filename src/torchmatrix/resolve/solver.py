@@ -18,8 +18,8 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from torchmatrix.errors import BuildFailed, Incompatible
+from torchmatrix.lock import Locked
 from torchmatrix.resolve import wheels
-from torchmatrix.resolve.lock import Locked
 from torchmatrix.sources import Sources, http, uv
 from torchmatrix.sources.index import Index
 from torchmatrix.sources.metadata import FOREVER, MINUTES_10

@@ -7,10 +7,10 @@ from packaging.version import Version
 
 from torchmatrix import resources
 from torchmatrix.errors import BuildFailed, Incompatible, Untestable, UsageError
+from torchmatrix.lock import Lock
 from torchmatrix.resolve import versions, wheels
 from torchmatrix.resolve.checkouts import Checkouts
-from torchmatrix.resolve.existing import OWN_OR_LATEST, Surveyor, check_own, own_lock
-from torchmatrix.resolve.lock import Lock
+from torchmatrix.resolve.existing import OWN_OR_LATEST, Ground, Surveyor, check_own, own_lock
 from torchmatrix.resolve.locker import Locker, Wanted
 from torchmatrix.resolve.projects import Project, Projects
 from torchmatrix.resolve.recipe import Recipe
@@ -110,37 +110,29 @@ class Stacks:
             if self.glibc_version(asked_glibc or ground.glibc) != ground.glibc:
                 reason = f"{image or path} has glibc {ground.glibc}, not {asked_glibc}"
                 raise Incompatible("conflict", reason)
-            glibc = (
-                Glibc(Version(ground.glibc), ground.image, whole_image=ground.image)
-                if ground.image
-                else host_glibc()
-            )
-            own = ground.python
-            found_torch = values["torch"] == OWN_OR_LATEST and own and own.torch
+            found_torch = values["torch"] == OWN_OR_LATEST and ground.python and ground.python.torch
             if path or found_torch or values["torch"] == axes.OWN:
-                if not own:
-                    raise Incompatible(
-                        "no-python", f"{image} has no {path or 'Python'} of 3.6 or later"
-                    )
-                lock = own_lock(ground, own)
-                check_own(lock, values, wanted.requires)
-                return Recipe(
-                    glibc,
-                    interpreter_files(self._sources, usual_python(self._sources)),
-                    lock,
-                    ground=ground,
-                )
+                return self._as_it_is(wanted, ground, path)
         except Incompatible as refusal:
             return refusal
         if values["torch"] == OWN_OR_LATEST:
             (latest,) = versions.expand(self._sources, "torch", axes.LATEST)
             wanted = dataclasses.replace(wanted, values={**values, "torch": latest})
-        outcome = self._on(wanted, glibc, self.replay)
+        outcome = self._on(wanted, _glibc_of(ground), self.replay)
         return (
             dataclasses.replace(outcome, ground=ground.as_base())
             if isinstance(outcome, Recipe)
             else outcome
         )
+
+    def _as_it_is(self, wanted: Wanted, ground: Ground, path: str | None) -> Recipe:
+        if not ground.python:
+            lacking = f"{wanted.values.get('image')} has no {path or 'Python'} of 3.6 or later"
+            raise Incompatible("no-python", lacking)
+        lock = own_lock(ground, ground.python)
+        check_own(lock, wanted.values, wanted.requires)
+        helper = interpreter_files(self._sources, usual_python(self._sources))
+        return Recipe(_glibc_of(ground), helper, lock, ground=ground)
 
     def _on(self, wanted: Wanted, glibc: Glibc, lock: Lock | None) -> Outcome:
         checkouts = self.checkouts.of(wanted.values) if wanted.fetch else ()
@@ -160,6 +152,12 @@ class Stacks:
             )
         except (Incompatible, BuildFailed) as refusal:
             return refusal
+
+
+def _glibc_of(ground: Ground) -> Glibc:
+    if ground.image:
+        return Glibc(Version(ground.glibc), ground.image, whole_image=ground.image)
+    return host_glibc()
 
 
 def _with_projects(lock: Lock, projects: Sequence[Project]) -> Lock:

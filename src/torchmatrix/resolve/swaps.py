@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from packaging.version import Version
 
 from torchmatrix.errors import Incompatible
+from torchmatrix.lock import Lock
 from torchmatrix.resolve import versions, wheels
-from torchmatrix.resolve.lock import Lock
 from torchmatrix.sources import Sources
 from torchmatrix.sources.index import Release
 from torchmatrix.spec import axes

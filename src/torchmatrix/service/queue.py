@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from torchmatrix import privacy
-from torchmatrix.database import Database
 from torchmatrix.results import now
+from torchmatrix.store.database import Database
 from torchmatrix.text import one_line
 
 WATCH = "watch"

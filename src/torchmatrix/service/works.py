@@ -53,8 +53,7 @@ def _constraint(pair: tuple[str, str]) -> tuple[str, str]:
     if name.lower() in HOST_AXES:
         return name.lower(), spelled.strip()
     axis = axes.axis_name(name)
-    is_path = {"python": axes.is_path, "image": axes.is_image_path}.get(axis)
-    if is_path and is_path(spelled):
+    if axes.names_path(axis, spelled):
         raise UsageError(f"{axis} cannot be a path here")
     value = axes.normal_value(axis, spelled)
     moving = value in (axes.LATEST, axes.NIGHTLY, axes.HOST) or axes.is_specifier(value)

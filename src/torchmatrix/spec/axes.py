@@ -129,6 +129,11 @@ def is_image_path(value: str) -> bool:
     return name.startswith(("/", "./", "../", "~/")) or (name.endswith(".sif") and ":/" not in name)
 
 
+def names_path(axis: str, value: str) -> bool:
+    """Whether a value is a place on this machine."""
+    return (axis == "python" and is_path(value)) or (axis == "image" and is_image_path(value))
+
+
 def cuda_of_variant(variant: str | None) -> str | None:
     """'12.4' of 'cu124', and 'cpu' of 'cpu'."""
     found = _VARIANT.fullmatch(variant or "")
@@ -176,15 +181,13 @@ def normal_value(axis: str, value: str) -> str:
         if not re.fullmatch(r"\w[\w.+-]*", value.strip(), re.ASCII):
             raise UsageError(f"{axis}: {value!r} is not the name of one {axis}", "`sinfo` has them")
         return value.strip()
-    if axis == "image" and is_image_path(value):
+    if names_path(axis, value):
+        # Not resolved: the Python of a virtual environment is a link out of it.
         return _absolute(axis, value)
     if axis == "image":
         return _normal_name(axis, re.sub(r"^docker-daemon:(//)?", "", value.strip()))
     if is_git_axis(axis):
         return _normal_name(axis, value.strip())
-    if axis == "python" and is_path(value):
-        # Not resolved: the Python of a virtual environment is a link out of it.
-        return _absolute(axis, value)
     return _normal_version(axis, value) if is_version_axis(axis) else value
 
 

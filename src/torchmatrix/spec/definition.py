@@ -10,8 +10,9 @@ from typing import Any
 from torchmatrix import resources
 from torchmatrix.diagnose.rules import load_rules
 from torchmatrix.errors import UsageError, suggest
-from torchmatrix.spec import axes, tables
-from torchmatrix.spec.files import read_text
+from torchmatrix.reading import tables
+from torchmatrix.reading.files import read_text
+from torchmatrix.spec import axes
 from torchmatrix.spec.matrix import Cell, Matrix, parse_as_of
 from torchmatrix.spec.repository import parse_repository
 from torchmatrix.spec.requires import parse_requires
@@ -137,12 +138,10 @@ def _axes(table: object, where: str, folder: Path) -> dict[str, tuple[str, ...]]
                     f"{axis} = {item} in {where} is a number, and to TOML 2.10 is 2.1",
                     f'put it in quotes: "{item}"',
                 )
-        parsed[axis] = tuple(dict.fromkeys(tables.texts(value, f"{axis} in {where}")))
-        if is_path := {"python": axes.is_path, "image": axes.is_image_path}.get(axis):
-            parsed[axis] = tuple(
-                str(folder / Path(text).expanduser()) if is_path(text) else text
-                for text in parsed[axis]
-            )
+        parsed[axis] = tuple(
+            str(folder / Path(text).expanduser()) if axes.names_path(axis, text) else text
+            for text in dict.fromkeys(tables.texts(value, f"{axis} in {where}"))
+        )
         if not parsed[axis]:
             raise UsageError(f"{axis} in {where} has no values")
         for text in parsed[axis]:

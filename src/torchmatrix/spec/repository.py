@@ -9,7 +9,8 @@ from typing import Any
 
 from torchmatrix import resources
 from torchmatrix.errors import UsageError
-from torchmatrix.spec import axes, tables
+from torchmatrix.reading import tables
+from torchmatrix.spec import axes
 from torchmatrix.spec.requires import Requires, parse_requires
 from torchmatrix.spec.workload import variables
 

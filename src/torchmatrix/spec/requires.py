@@ -8,8 +8,8 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 
 from torchmatrix.errors import UsageError
+from torchmatrix.reading.files import read_text
 from torchmatrix.spec import axes
-from torchmatrix.spec.files import read_text
 
 _PROJECT_FILES = ("pyproject.toml", "setup.py")
 

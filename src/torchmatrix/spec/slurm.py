@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 from torchmatrix.errors import UsageError
-from torchmatrix.spec import tables
+from torchmatrix.reading import tables
 from torchmatrix.units import MIB, parse_size
 
 # True is a switch, such as `exclusive`. False turns off one that the definition has.

@@ -8,7 +8,8 @@ from packaging.version import Version
 
 from torchmatrix import resources
 from torchmatrix.errors import UsageError, suggest
-from torchmatrix.spec import axes, tables
+from torchmatrix.reading import tables
+from torchmatrix.spec import axes
 
 _KEYS = ("gpu", "capability", "driver", "glibc")
 

@@ -5,7 +5,7 @@ import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 from torchmatrix.errors import HarnessError, Incompatible, JobLost, SchedulerError
 from torchmatrix.executors.slurm import needs, sbatch, tools, worker
@@ -15,40 +15,50 @@ from torchmatrix.executors.slurm.queue import Queue
 from torchmatrix.executors.slurm.sites import SUBMISSIONS, Site, SiteKey, Sites
 from torchmatrix.executors.slurm.spool import open_spool
 from torchmatrix.host import Host
-from torchmatrix.layers.builder import CellLayers
+from torchmatrix.layers.builder import Builder, CellLayers
 from torchmatrix.memo import Memo
 from torchmatrix.progress import Progress
 from torchmatrix.resolve.recipe import Job, Recipe
+from torchmatrix.resolve.supply import Supply
 from torchmatrix.results import Status, Trial
-from torchmatrix.runtimes import choose_runtime, suited
+from torchmatrix.runtimes import choose_runtime
 from torchmatrix.store import Store
 from torchmatrix.trial.bench import Bench
 from torchmatrix.trial.extensions import Extensions
 from torchmatrix.trial.gate import Gate
-from torchmatrix.trial.runner import Runner
+from torchmatrix.trial.runner import Options, Runner
 from torchmatrix.trial.task import Task, Tasks
 from torchmatrix.trial.tester import after_crowding, error_trial
-
-if TYPE_CHECKING:
-    from torchmatrix.pipeline import Plan
 
 _USUAL_JOBS = 64
 
 
+@dataclasses.dataclass(frozen=True)
+class Means:
+    """What the login node, `host`, has to work with. `leave_out` is never in a snapshot."""
+
+    cluster: Cluster
+    builder: Builder
+    supply: Supply
+    host: Host
+    runtime: str
+    leave_out: tuple[Path, ...]
+
+
 @contextlib.contextmanager
 def slurm_runner(
-    plan: "Plan", cluster: Cluster, store: Store, progress: Progress
+    means: Means, jobs: Sequence[Job], options: Options, store: Store, progress: Progress
 ) -> Iterator["SlurmRunner"]:
-    """With the nodes of the plan's jobs surveyed. Its jobs end with the block."""
-    cache = plan.builder.cache.folder
+    """With the nodes for these jobs surveyed. Its Slurm jobs end with the block."""
+    cache = means.builder.cache.folder
     sbatch.check_folder(cache)
     with (
         tools.plain_environment(),
         open_spool(cache, store, progress) as spool,
-        contextlib.closing(Queue(spool, cluster, progress)) as queue,
+        contextlib.closing(Queue(spool, means.cluster, progress)) as queue,
     ):
-        runner = SlurmRunner(plan, cluster, queue, store, progress)
-        runnable = (job for job in plan.jobs if isinstance(job.outcome, Recipe))
+        runner = SlurmRunner(means, options, queue, store, progress)
+        runnable = (job for job in jobs if isinstance(job.outcome, Recipe))
         runner.sites.survey(map(runner.site_key, runnable))
         yield runner
 
@@ -57,24 +67,24 @@ class SlurmRunner(Runner[CellLayers]):
     """A thread waits for each job that is out, so --jobs is how many are."""
 
     def __init__(
-        self, plan: "Plan", cluster: Cluster, queue: Queue, store: Store, progress: Progress
+        self, means: Means, options: Options, queue: Queue, store: Store, progress: Progress
     ) -> None:
-        request = plan.request
-        jobs = request.options.jobs or _USUAL_JOBS
-        gate = Gate(1, plan.host.memory, ())
-        super().__init__(store, gate, request.options.fresh, jobs, threads=jobs)
-        self._plan = plan
-        self._builder = plan.builder
-        self._supply = plan.planner.supply
-        self._cluster = cluster
+        jobs = options.jobs or _USUAL_JOBS
+        gate = Gate(1, means.host.memory, ())
+        super().__init__(store, gate, options.fresh, jobs, threads=jobs)
+        self._host = means.host
+        self._builder = means.builder
+        self._supply = means.supply
+        self._cluster = means.cluster
         self._queue = queue
         self._progress = progress
         # Not in the plan's folder, which the next command clears away if this one is killed.
-        self._tasks = Tasks(queue.spool.part("snapshots"), plan.leave_out, progress)
-        self._means: Memo[tuple[Bench, Extensions]] = Memo()
+        self._tasks = Tasks(queue.spool.part("snapshots"), means.leave_out, progress)
+        self._benches: Memo[tuple[Bench, Extensions]] = Memo()
         self._compiling: set[str] = set()
-        runtime = suited(request.runtime, plan.recipes, progress)
-        self.sites = Sites(cluster, queue, plan.sources.settings, runtime, progress)
+        self.sites = Sites(
+            means.cluster, queue, means.builder.sources.settings, means.runtime, progress
+        )
 
     def site_key(self, job: Job) -> SiteKey:
         """Where it runs."""
@@ -169,17 +179,17 @@ class SlurmRunner(Runner[CellLayers]):
         return layers
 
     def _here(self, recipe: Recipe, host: Host) -> tuple[Bench, Extensions]:
-        """The login node's own means. It compiles extensions, for the GPU of `host`."""
+        """The login node's own bench. It compiles extensions, for the GPU of `host`."""
         name = self.sites.runtime if recipe.ground else "process"
 
         def make() -> tuple[Bench, Extensions]:
-            here = dataclasses.replace(self._plan.host, gpus=host.gpus)
+            here = dataclasses.replace(self._host, gpus=host.gpus)
             runtime = choose_runtime(name, self._builder, self._progress)
             bench = Bench(runtime, self._builder.cache.folder, here.threads)
             builder, store = self._builder, self._store
             return bench, Extensions(bench, builder, self.gate, store, here, self._fresh)
 
-        return self._means.get((name, host.gpus), make)
+        return self._benches.get((name, host.gpus), make)
 
 
 def _nodes_of(trial: Trial) -> list[str]:

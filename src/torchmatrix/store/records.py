@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from torchmatrix import filesystem, privacy
-from torchmatrix.database import LOCKING_TIP, Database
 from torchmatrix.digest import digest
 from torchmatrix.errors import UsageError, suggest
-from torchmatrix.resolve.lock import Lock
+from torchmatrix.lock import Lock
 from torchmatrix.results import Result, Run, Status, Trial
 from torchmatrix.snapshot import STORE_FILE
+from torchmatrix.store.database import LOCKING_TIP, Database
 from torchmatrix.units import MIB
 
 DEFAULT_RESULTS = Path("results")

@@ -15,6 +15,13 @@ from torchmatrix.digest import digest
 from torchmatrix.spec import axes
 
 
+def applies(requirement: Requirement, python: str, extra: str = "") -> bool:
+    """Whether its marker, if it has one, holds on this Python with this extra."""
+    minor = ".".join(python.split(".")[:2])
+    environment = {"python_version": minor, "python_full_version": python, "extra": extra}
+    return not requirement.marker or requirement.marker.evaluate(environment)
+
+
 @dataclass(frozen=True)
 class Locked:
     """One package. A `project` is the user's own, and its hash is of its snapshot.
@@ -83,12 +90,10 @@ class Lock:
 
     def unmet(self, requirements: Iterable[str]) -> Iterator[tuple[Requirement, str | None]]:
         """Those that apply on its Python and that it does not satisfy, with the version it has."""
-        python = {"python_version": self.python_minor, "python_full_version": self.python}
         for requirement in map(Requirement, requirements):
             version = self.version_of(canonicalize_name(requirement.name))
-            applies = not requirement.marker or requirement.marker.evaluate(python)
             met = version and requirement.specifier.contains(version, prereleases=True)
-            if applies and not met:
+            if applies(requirement, self.python) and not met:
                 yield requirement, version
 
     def nvidia(self, library: str) -> Locked | None:

@@ -1,51 +1,40 @@
-"""The stages put together: Matrix -> jobs -> layers -> trials -> results in the store."""
+"""From a request to its jobs."""
 
 import contextlib
 import dataclasses
 import enum
 import json
-import os
-import secrets
-import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from torchmatrix import commands
 from torchmatrix.capture.use import StackFiles, is_file
 from torchmatrix.errors import UsageError
 from torchmatrix.executors import LOCAL, check_executor
-from torchmatrix.executors.local import LocalRunner
 from torchmatrix.executors.slurm.cluster import Cluster
-from torchmatrix.executors.slurm.runner import slurm_runner
 from torchmatrix.executors.slurm.supply import ClusterSupply
 from torchmatrix.host import Host, check_platform, detect_host
 from torchmatrix.layers.builder import Builder
+from torchmatrix.lock import Lock
 from torchmatrix.preflight import Predictor
 from torchmatrix.progress import Progress
-from torchmatrix.repeat import repeating
+from torchmatrix.reading.files import read_text
 from torchmatrix.resolve.checkouts import Checkouts
-from torchmatrix.resolve.lock import Lock
 from torchmatrix.resolve.planner import Planner
 from torchmatrix.resolve.projects import Projects
 from torchmatrix.resolve.recipe import Job, Recipe
 from torchmatrix.resolve.stacks import Stacks
 from torchmatrix.resolve.supply import Boundless, Supply
-from torchmatrix.results import Result, Run, now
-from torchmatrix.runtimes import AUTO, check_runtime_name, choose_runtime, suited
+from torchmatrix.runtimes import AUTO, check_runtime_name
 from torchmatrix.runtimes.engine import read_image_glibc
 from torchmatrix.runtimes.survey import Surveys
 from torchmatrix.settings import Settings
 from torchmatrix.sources import Sources
-from torchmatrix.spec import axes
-from torchmatrix.spec.files import read_text
 from torchmatrix.spec.flags import Flags, build_matrix
 from torchmatrix.spec.matrix import Matrix
 from torchmatrix.store import DEFAULT_RESULTS, Store
-from torchmatrix.trial.runner import Finding, Options, Runner
-from torchmatrix.trial.summary import summarize
-from torchmatrix.trial.task import Tasks
+from torchmatrix.trial.runner import Options
 from torchmatrix.workspace import sweep, workspace
 
 
@@ -158,81 +147,6 @@ def opened(request: Request, progress: Progress, purpose: Purpose = Purpose.RUN)
         yield Plan(
             request, matrix, sources, planner, builder, folder, leave_out, host, files, cluster
         )
-
-
-def start(plan: Plan, store: Store, progress: Progress) -> tuple[Run, LocalRunner]:
-    """The record of a new run on this host, not stored yet, and what runs its trials."""
-    request, host = plan.request, plan.host
-    if plan.cluster:
-        raise UsageError("this command works on this host only", "leave out --executor")
-    live = any(recipe.is_live for recipe in plan.recipes)
-    name = suited(request.runtime, plan.recipes, progress)
-    runtime = choose_runtime(name, plan.builder, progress, live)
-    if host.unused_gpus and request.options.device != "cpu":
-        others = ", ".join(sorted({gpu.name for gpu in host.unused_gpus}))
-        progress.note(f"using {host.gpus[0].name}, not {others}; choose with CUDA_VISIBLE_DEVICES")
-    tasks = Tasks(plan.folder / f"snapshots-{secrets.token_hex(4)}", plan.leave_out, progress)
-    runner = LocalRunner(host, runtime, plan.builder, store, tasks, request.options)
-    return _record(plan, host, runtime.name), runner
-
-
-@contextlib.contextmanager
-def started(plan: Plan, store: Store, progress: Progress) -> Iterator[tuple[Run, Runner[Any]]]:
-    """As `start`, with the executor that was asked for. No job of it outlasts the block."""
-    if not plan.cluster:
-        yield start(plan, store, progress)
-        return
-    with slurm_runner(plan, plan.cluster, store, progress) as runner:
-        yield _record(plan, runner.sites.only_host() or plan.host, runner.sites.runtime), runner
-
-
-def _record(plan: Plan, host: Host, runtime: str) -> Run:
-    return Run(
-        secrets.token_hex(4),
-        now(),
-        host.to_json(),
-        runtime,
-        plan.request.options.device,
-        len(plan.jobs),
-        coverage=plan.coverage,
-    )
-
-
-def execute(plan: Plan, store: Store, progress: Progress) -> Run:
-    """Run a plan. Each result is in the store from the moment that it is known."""
-    with started(plan, store, progress) as (run, runner):
-        known, pending = runner.triage(plan.jobs)
-        store.add_run(run)
-        progress.expect(len(plan.jobs))
-
-        def deliver(findings: Mapping[int, Finding], quietly: bool = False) -> None:
-            results = {}
-            for position, finding in findings.items():
-                results[position] = result_of(plan, run, position, plan.jobs[position], finding)
-            store.add_results(run.id, results)
-            for result in results.values():
-                progress.finished("" if quietly else announcement(result))
-
-        deliver(known, quietly=True)
-        runner.run(pending, deliver)
-    return store.run(run.id)
-
-
-def result_of(plan: Plan, run: Run, position: int, job: Job, finding: Finding) -> Result:
-    """As it is stored, with its id and the command that repeats it."""
-    command = repeating(plan, job, run.runtime)
-    return dataclasses.replace(
-        summarize(job, finding.trials, plan.matrix.expect, reused=finding.reused),
-        id=f"{run.id}.{position + 1}",
-        command=f"cd {shlex.quote(os.fspath(Path.cwd()))} && {command}",
-    )
-
-
-def announcement(result: Result) -> str:
-    """A result as a line of progress."""
-    cell = {axis: result.stack[axis] for axis in ("torch", *result.asked) if axis in result.stack}
-    took = "" if result.seconds is None else f" ({result.seconds:.1f} s)"
-    return f"{result.status:5} {result.workload} on {axes.label(cell)}{took}"
 
 
 def _read_lock(name: str, results: Path) -> Lock:

@@ -1,19 +1,16 @@
 """The command that runs one job again."""
 
 import shlex
-from typing import TYPE_CHECKING
 
 from torchmatrix import resources
+from torchmatrix.pipeline.plan import Plan
 from torchmatrix.resolve.recipe import Job, Recipe
 from torchmatrix.spec import axes
 from torchmatrix.store import DEFAULT_RESULTS
 from torchmatrix.text import without_credentials
 
-if TYPE_CHECKING:
-    from torchmatrix.pipeline import Plan
 
-
-def repeating(plan: "Plan", job: Job, runtime: str, *, locked: bool = True) -> str:
+def repeating(plan: Plan, job: Job, runtime: str, *, locked: bool = True) -> str:
     """The shell command that runs this one job again. Without its lock it works anywhere."""
     request, source = plan.request, plan.matrix.source
     if source and source.is_relative_to(resources.PACKAGE):
