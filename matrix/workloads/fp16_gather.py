@@ -5,7 +5,7 @@ alignment, and a kernel that assumes alignment faults with "misaligned address".
 
     faithful  2 GPUs: a half model under DataParallel, against the same model slice by slice
     reduced   1 GPU: the packing by hand, since DataParallel skips it on one device
-    cpu       the same packing, in the narrowest type that this torch can convolve on a CPU
+    cpu       the same packing, in the narrowest type that this torch convolves accurately on this CPU
 """
 
 import copy
@@ -68,6 +68,12 @@ def check_data_parallel(widths: Tuple[int, ...], dtype: Any, layout: Any, steps:
     return any(address % 16 for address in addresses)
 
 
+def sums_widely(dtype: Any) -> bool:
+    """Without AVX-512, old releases add up in bfloat16 itself, which is off at any alignment."""
+    ones = torch.ones(2, 512, 3, 3).to(dtype)
+    return bool((nn.functional.conv2d(ones, ones).float() == 512 * 9).all())
+
+
 def narrowest_type(device: Any) -> Any:
     for dtype in (torch.float16, getattr(torch, "bfloat16", torch.float32)):
         try:
@@ -77,7 +83,8 @@ def narrowest_type(device: Any) -> Any:
             if device.type != "cpu" or not any(w in str(error) for w in ("implemented", "support")):
                 raise
         else:
-            return dtype
+            if device.type != "cpu" or sums_widely(dtype):
+                return dtype
     return torch.float32
 
 

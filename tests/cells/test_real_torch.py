@@ -68,6 +68,12 @@ def test_each_workloads_checks_can_fail(tm, workload, fault, root):
     assert "TIER cpu" in log_of(result)
 
 
+def test_a_cpu_that_adds_up_in_bfloat16_is_not_taken_for_a_fault_of_alignment(tm):
+    without_avx512 = ("--env=ONEDNN_MAX_CPU_ISA=AVX2", "--env=ATEN_CPU_CAPABILITY=avx2")
+    result = tm.result("-wfp16-gather", "--only", "-atorch=1.12.1", *without_avx512)
+    assert (result["status"], result["metrics"]["convolution_error"] < 0.01) == ("pass", True)
+
+
 # What the Apex workloads call, in plain torch. Each fault changes one of its lines.
 APEX = {
     "__init__": "",
