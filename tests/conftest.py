@@ -5,14 +5,18 @@ import os
 import secrets
 import shutil
 import warnings
+from pathlib import Path
 
 import pytest
-from driver import Driver, lacking
+from driver import BARE, Driver, lacking
 from hypothesis import settings
 from loopback_index import LoopbackIndex, LoopbackTorchIndex
 
 from torchmatrix.errors import EngineError
+from torchmatrix.pipeline import Request, planned
+from torchmatrix.progress import Progress
 from torchmatrix.runtimes import engine
+from torchmatrix.spec.flags import Flags
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -86,6 +90,25 @@ def tm(tmp_path, no_torch_index):
     driver.env["TORCHMATRIX_TORCH_GIT"] = str(tmp_path / "pytorch")
     driver.env["TORCHMATRIX_TORCH_INDEX"] = no_torch_index
     return driver
+
+
+@pytest.fixture
+def own_cache(tm):
+    """A cache that `tm` then uses and may ruin, with a copy of what a cell with no torch needs."""
+    flags = Flags(run="true", axes=["torch=none"])
+    tm("run", "--run=true", *BARE, "--runtime=process", "--results", tm.folder.parent / "warming")
+    with planned(Request(flags), Progress()) as plan:
+        shared, folder = plan.builder.cache.folder, tm.folder.parent / "cache"
+        for layer in plan.builder.ingredients(plan.recipes[0]):
+            place = Path("layers", layer.name)
+            shutil.copytree(shared / place, folder / place, symlinks=True)
+    (folder / "metadata").mkdir()
+    for answer in shared.glob("metadata/conda-*.json"):
+        shutil.copy(answer, folder / "metadata")
+    tm.env["TORCHMATRIX_CACHE"] = str(folder)
+    yield folder
+    tm.prefix, tm.env["TORCHMATRIX_CACHE"] = [], str(folder)
+    tm("cache", "clear")
 
 
 @pytest.fixture

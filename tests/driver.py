@@ -22,6 +22,10 @@ class Driver:
         self.env = {}
         self.prefix = []
 
+    @property
+    def environment(self):
+        return {**os.environ, **self.env}
+
     def write(self, name, text):
         path = self.folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -32,7 +36,7 @@ class Driver:
         return subprocess.Popen(
             [*self.prefix, sys.executable, "-P", "-m", "torchmatrix", *map(str, arguments)],
             cwd=self.folder,
-            env={**os.environ, **self.env},
+            env=self.environment,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -107,12 +111,18 @@ def processes_with(word):
     return [process for process in listed if word in (process.info["cmdline"] or ())]
 
 
-def wait_until(condition, seconds=180):
-    end, pause = time.monotonic() + seconds, 0.05
+def alive(processes):
+    """Those of psutil's that still run. An orphan can stay a zombie for long."""
+    living = {p.pid for p in psutil.process_iter(["status"]) if p.info["status"] != "zombie"}
+    return [process for process in processes if process.pid in living and process.is_running()]
+
+
+def wait_until(condition, seconds=180, pause=0.05):
+    end, longest = time.monotonic() + seconds, 10 * pause
     while not condition():
         assert time.monotonic() < end, "it never happened"
         time.sleep(pause)
-        pause = min(1.2 * pause, 0.5)
+        pause = min(1.2 * pause, longest)
 
 
 def culprits(answer):

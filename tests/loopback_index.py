@@ -9,6 +9,7 @@ import re
 import secrets
 import tarfile
 import threading
+import time
 import urllib.parse
 import zipfile
 
@@ -37,7 +38,12 @@ def wheel_bytes(name, version, files, requires=(), tag="py3-none-any", scripts=N
 
 
 class LoopbackIndex:
-    """With `dates` off it serves the HTML form, which has no upload times."""
+    """With `dates` off it serves the HTML form, which has no upload times.
+
+    `faults` has, for a word in a path, how it goes wrong: a status, "portal" (a page for people),
+    "truncated" (the file itself), "cut" (the connection closes half way) or "stall" (it goes silent
+    there, until that is cleared).
+    """
 
     def __init__(self):
         self.projects = {}
@@ -46,14 +52,26 @@ class LoopbackIndex:
         self.password = None
         self.ranges = True
         self.asked = []
+        self.faults = {}
+        self.stalled = threading.Event()
         index = self
 
         class Handler(http.server.BaseHTTPRequestHandler):
             def do_GET(self):
-                self.wfile.write(self.do_HEAD())
+                body, fault = self.do_HEAD(), index.fault_at(self.path)
+                self.wfile.write(body[: len(body) // 2] if fault in ("cut", "stall") else body)
+                while index.fault_at(self.path) == "stall":
+                    index.stalled.set()
+                    time.sleep(0.05)
 
             def do_HEAD(self):
                 status, kind, body = index.answer(self.path, self.headers.get("Authorization"))
+                if isinstance(fault := index.fault_at(self.path), int):
+                    status, kind, body = fault, "text/plain", b"not now"
+                elif fault == "portal":
+                    status, kind, body = 200, "text/html", b"<p>Back soon</p>" * 20
+                elif fault == "truncated":
+                    body = body[: len(body) // 2]
                 part = re.fullmatch(r"bytes=(\d*)-(\d*)", self.headers.get("Range", ""))
                 ranged = part and index.ranges and status == 200
                 self.send_response(206 if ranged else status)
@@ -74,10 +92,15 @@ class LoopbackIndex:
 
         self.server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         # Ports are reused, and what is cached about an index goes by its URL.
-        self.url = f"http://127.0.0.1:{self.server.server_port}/{secrets.token_hex(4)}/simple/"
+        self.token = secrets.token_hex(4)
+        self.url = f"http://127.0.0.1:{self.server.server_port}/{self.token}/simple/"
         threading.Thread(target=self.server.serve_forever, args=(0.02,), daemon=True).start()
 
+    def fault_at(self, path):
+        return next((fault for word, fault in dict(self.faults).items() if word in path), None)
+
     def close(self):
+        self.faults = {}
         self.server.shutdown()
         self.server.server_close()
 

@@ -5,7 +5,7 @@ alignment, and a kernel that assumes alignment faults with "misaligned address".
 
     faithful  2 GPUs: a half model under DataParallel, against the same model slice by slice
     reduced   1 GPU: the packing by hand, since DataParallel skips it on one device
-    cpu       the same packing, in the narrowest type that this torch convolves accurately on this CPU
+    cpu       the same packing, in the narrowest type that this CPU convolves accurately
 """
 
 import copy

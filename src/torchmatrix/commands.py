@@ -7,13 +7,16 @@ import signal
 import subprocess
 import sysconfig
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from torchmatrix.errors import Cancelled, DiskFullError, HarnessError
 from torchmatrix.text import one_line, without_credentials
 
+T = TypeVar("T")
 POLL_SECONDS = 0.2
 cancelled = threading.Event()
 _thread = threading.local()
@@ -54,15 +57,18 @@ def run(
     """
     if not cleanup:
         check_cancelled()
-    with subprocess.Popen(
-        [str(word) for word in argv],
-        env=env,
-        cwd=cwd,
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        start_new_session=True,
-    ) as process:
+    with (
+        subprocess.Popen(
+            [str(word) for word in argv],
+            env=env,
+            cwd=cwd,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        ) as process,
+        contextlib.nullcontext() if cleanup else _ending_with_us(process.pid),
+    ):
         feed: bytes | None = stdin.encode()
         try:
             while True:
@@ -81,6 +87,38 @@ def run(
     if process.returncode and ("No space left on device" in problems or "quota exce" in problems):
         raise DiskFullError(f"{Path(argv[0]).name} could not write")
     return Finished(process.returncode, os.fsdecode(out), problems)
+
+
+@contextlib.contextmanager
+def _ending_with_us(group: int) -> Iterator[None]:
+    """If this process is killed meanwhile, a shell sees its pipe close and kills that group."""
+    with subprocess.Popen(
+        ["/bin/sh", "-c", f"read -r _ || kill -s KILL -- -{group}"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    ) as guard:
+        try:
+            yield
+        finally:
+            guard.kill()
+
+
+def interruptibly(call: Callable[[], T]) -> T:
+    """The result of a call that can block for long. An interrupt leaves it behind."""
+    answer: Future[T] = Future()
+
+    def work() -> None:
+        try:
+            answer.set_result(call())
+        except BaseException as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    while not wait([answer], POLL_SECONDS).done:
+        check_cancelled()
+    return answer.result()
 
 
 def installed(program: str) -> str | None:

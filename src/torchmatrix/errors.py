@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from pathlib import Path
 
 
 class TorchmatrixError(Exception):
@@ -69,7 +70,7 @@ class DiskFullError(HarnessError):
 
 
 class LayerDamaged(HarnessError):
-    """A trial changed a layer, so no trial on it can be trusted."""
+    """A layer has changed since it was made, so no trial on it can be trusted."""
 
     kind = "layer-damaged"
 
@@ -78,6 +79,15 @@ class StoreError(HarnessError):
     """The result store cannot be read or written."""
 
     kind = "store"
+
+
+class StoreDamaged(StoreError):
+    """The store's file is not as it was written."""
+
+    def __init__(self, path: Path, detail: str) -> None:
+        super().__init__(
+            f"{path} is damaged: {detail}", "`torchmatrix repair` saves all that can be read of it"
+        )
 
 
 class Incompatible(Exception):

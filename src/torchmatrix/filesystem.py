@@ -60,16 +60,21 @@ def mount_of(path: Path) -> Mount:
 _is_local: dict[int, bool] = {}
 
 
+def is_local(path: Path) -> bool:
+    """Whether it is on a disk of this host."""
+    device = path.stat().st_dev
+    if device not in _is_local:
+        _is_local[device] = mount_of(path).kind in _LOCAL
+    return _is_local[device]
+
+
 def lock(descriptor: int, path: Path, shared: bool, wait: bool) -> None:
     """Lock a whole file until it is closed. Without `wait`, raises BlockingIOError.
 
     It is a record lock, since flock stays within one host on GPFS, and on an NFS server's own disk
     does not see the locks of its clients. It belongs to the open file, so threads can compete.
     """
-    device = os.fstat(descriptor).st_dev
-    if device not in _is_local:
-        _is_local[device] = mount_of(path).kind in _LOCAL
-    if _is_local[device]:
+    if local := is_local(path.parent):
         # Some kernels and sandboxes have no such record locks, and there this one serves.
         mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
         fcntl.flock(descriptor, mode if wait else mode | fcntl.LOCK_NB)
@@ -81,7 +86,7 @@ def lock(descriptor: int, path: Path, shared: bool, wait: bool) -> None:
             raise BlockingIOError(errno.EAGAIN, "it is locked", str(path)) from None
         if error.errno not in _NO_LOCKS:
             raise
-        if not _is_local[device]:
+        if not local:
             problem = f"the file system of {path.parent} has no locks ({error.strerror})"
             raise HarnessError(problem, _TIP) from None
 

@@ -1,5 +1,7 @@
 """Where things come from and go to: flags, then variables, then pip's, uv's and apt's settings."""
 
+import contextlib
+import importlib.util
 import os
 import re
 import ssl
@@ -11,8 +13,9 @@ import platformdirs
 
 from torchmatrix.configs.pip import pip_settings, uv_index_setting, uv_index_variable
 from torchmatrix.errors import UsageError
+from torchmatrix.reading.files import user_path
 from torchmatrix.text import without_credentials
-from torchmatrix.units import parse_size
+from torchmatrix.units import parse_duration, parse_size
 
 _YES, _NO = ("1", "true", "yes", "on", "y", "t"), ("", "0", "false", "no", "off", "n", "f")
 _SIMPLE_API = "its simple API, which usually ends in /simple, or a folder of wheels"
@@ -23,7 +26,7 @@ class Settings:
     """Read once, at the start of a command. Addresses can hold passwords: never store one.
 
     `index` is empty where there is none. `links` are pip's find-links. A folder is a file: URL.
-    Without a `conda_channel`, conda's own settings decide.
+    Without a `conda_channel`, conda's own settings decide. A server may be silent for `timeout`.
     """
 
     cache: Path
@@ -38,6 +41,7 @@ class Settings:
     extra_indexes: tuple[str, ...] = field(default=(), repr=False)
     links: tuple[str, ...] = field(default=(), repr=False)
     proxy: str | None = field(default=None, repr=False)
+    timeout: float = 60.0
 
     @classmethod
     def load(
@@ -51,7 +55,7 @@ class Settings:
         cache = os.environ.get("TORCHMATRIX_CACHE") or platformdirs.user_cache_dir("torchmatrix")
         budget = os.environ.get("TORCHMATRIX_CACHE_BUDGET")
         torch_index = torch_index or os.environ.get("TORCHMATRIX_TORCH_INDEX")
-        folder = Path(cache).expanduser().resolve()
+        folder = user_path(cache).resolve()
         if os.pathsep in str(folder):
             raise UsageError(
                 f"the cache {folder} has a colon in its path, so it cannot go on a PATH",
@@ -64,7 +68,7 @@ class Settings:
             )
         pip = pip_settings()
         index, extra, links = _package_sources(index or os.environ.get("TORCHMATRIX_INDEX"), pip)
-        proxy = pip.get("proxy")
+        proxy, timeout = pip.get("proxy"), pip.get("timeout") or pip.get("default-timeout")
         return cls(
             cache=folder,
             index=index,
@@ -79,6 +83,7 @@ class Settings:
             extra_indexes=extra,
             links=links,
             proxy=proxy and (proxy if "://" in proxy else f"http://{proxy}"),
+            timeout=parse_duration(timeout, "pip's timeout") if timeout else cls.timeout,
         )
 
 
@@ -93,7 +98,7 @@ def local_path(address: str) -> Path | None:
     """The file or folder that a path or a file: URL names; None for any other URL."""
     if address.startswith("file:"):
         return Path(unquote(urlsplit(address).path))
-    return None if re.search(r"://|:[^/]*@", address) else Path(address).expanduser().resolve()
+    return None if re.search(r"://|:[^/]*@", address) else user_path(address).resolve()
 
 
 def _switch(text: str, name: str) -> bool:
@@ -113,13 +118,22 @@ def _package_sources(
     if not named and _switch(pip.get("no-index", ""), "pip's no-index"):
         return "", (), links
     index = named or os.environ.get("PIP_INDEX_URL") or uv_index_variable()
-    index = index or pip.get("index-url") or uv_index_setting()
-    if not index:
-        from pypi_simple import PYPI_SIMPLE_ENDPOINT
-
-        index = PYPI_SIMPLE_ENDPOINT
+    index = index or pip.get("index-url") or uv_index_setting() or _usual_index()
     first, *extra = dict.fromkeys(map(_index, (index, *pip.get("extra-index-url", "").split())))
     return first, tuple(extra), links
+
+
+def _usual_index() -> str:
+    """pypi-simple's constant, from its source if possible: importing it takes a quarter second."""
+    with contextlib.suppress(OSError):
+        source = Path(getattr(importlib.util.find_spec("pypi_simple"), "origin", "")).read_text(
+            "utf-8"
+        )
+        if found := re.search(r'(?m)^PYPI_SIMPLE_ENDPOINT\b.*= "(https://[^"]+)"$', source):
+            return found[1]
+    from pypi_simple import PYPI_SIMPLE_ENDPOINT
+
+    return PYPI_SIMPLE_ENDPOINT
 
 
 def _index(address: str) -> str:

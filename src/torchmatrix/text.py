@@ -11,6 +11,8 @@ _CREDENTIALS = re.compile(r"(?<=://)[^/\s]+@")
 
 def printable(text: str) -> str:
     """Without terminal escapes and control characters; tabs and line feeds stay."""
+    if text.isprintable():
+        return text
     lines = text.replace("\r\n", "\n").replace("\r", "\n")
     return _DIRECTIONS.sub("", _CONTROLS.sub("", _ESCAPES.sub("", lines)))
 

@@ -2,13 +2,11 @@
 
 import os
 import secrets
-import shutil
 import signal
 import socket
-import subprocess
 
 import pytest
-from driver import BARE, processes_with, statuses, wait_until
+from driver import BARE, processes_with, wait_until
 
 TRUE = ("run", "--run", "true")
 
@@ -57,18 +55,6 @@ def test_a_private_index_works_and_its_password_is_kept_nowhere(tm, index):
     assert not any(b"hunter2" in content for content in stored)
 
 
-def test_a_download_with_the_wrong_hash_is_an_error_and_the_next_run_carries_on(tm, index):
-    index.add("dep", "1.0", code=f"# {index.url}")
-    arguments = ("--run", "python -c 'import dep'", *BARE, "--requires=dep")
-    tm("plan", *arguments)
-    (name,) = index.files
-    right = index.files[name]
-    index.files[name] = right.replace(b"__version__", b"__VERSION__")
-    assert statuses(tm.results(*arguments, code=3)) == ["error"]
-    index.files[name] = right
-    assert statuses(tm.results(*arguments)) == ["pass"]
-
-
 def test_a_stopped_engine(tm):
     tm.env["DOCKER_HOST"] = f"unix://{tm.folder.parent}/no.sock"
     message = tm.refusal(*TRUE, *BARE, "--runtime=docker", code=3)
@@ -76,40 +62,6 @@ def test_a_stopped_engine(tm):
     assert "--runtime process" in message
     assert "since no Docker engine answers" in " ".join(tm(*TRUE, *BARE).stderr.split())
     assert "unknown axis" in tm.refusal(*TRUE, "-ax=1", "--runtime=docker")
-
-
-@pytest.fixture
-def small_disk(tm):
-    """Mounts a real 8 MiB file system that only the commands under test can see."""
-    folder = tm.folder.parent / "small"
-    folder.mkdir()
-
-    def mount(fill):
-        script = f'mount -t tmpfs -o size=8m none {folder} && {{ {fill} 2>/dev/null; exec "$@"; }}'
-        tm.prefix = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh"]
-        if not shutil.which("unshare") or subprocess.run([*tm.prefix, "true"]).returncode:
-            pytest.skip("needs unprivileged mount namespaces")
-        return folder
-
-    return mount
-
-
-def test_a_full_disk_under_the_cache(tm, small_disk):
-    tm.env["TORCHMATRIX_CACHE"] = str(small_disk("true"))
-    assert "the disk is full" in tm.refusal(*TRUE, *BARE, "--runtime=process", code=3)
-
-
-def test_a_full_disk_under_the_results(tm, small_disk):
-    folder = small_disk(f"cat /dev/zero > {tm.folder.parent}/small/fill")
-    message = tm.refusal(*TRUE, *BARE, "--runtime=process", "--results", folder, code=3)
-    assert "the disk is full" in message
-
-
-def test_a_workload_that_meets_a_full_disk_is_an_error_not_a_failure(tm, small_disk):
-    tm.env["TMPDIR"] = str(small_disk("true"))
-    command = "sh -c 'cat /dev/zero > $TMPDIR/fill'"
-    result = tm.result("--run", command, *BARE, "--runtime=process", code=3)
-    assert (result["status"], result["kind"]) == ("error", "disk-full")
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

@@ -12,6 +12,7 @@ from torchmatrix.capture import listings, pasted
 from torchmatrix.capture.facts import Captured, Fact, Weight
 from torchmatrix.gpus import discover
 from torchmatrix.layers.packages import WITNESS
+from torchmatrix.reading.files import user_path
 from torchmatrix.resolve.existing import OwnPython
 from torchmatrix.runtimes.survey import survey_host
 from torchmatrix.spec import axes
@@ -21,7 +22,7 @@ from torchmatrix.text import one_line
 def read(python: str | None) -> Captured:
     """Of the Python on the PATH and the one that runs this, the first that has torch."""
     named = [python] if python else [shutil.which("python"), sys.executable]
-    paths = dict.fromkeys(str(Path(p).expanduser().absolute()) for p in named if p)
+    paths = dict.fromkeys(str(user_path(p).absolute()) for p in named if p)
     grounds = [survey_host(path) for path in paths]
     ground = max(grounds, key=lambda each: bool(each.python and each.python.torch))
     own = ground.python

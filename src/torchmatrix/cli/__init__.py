@@ -1,6 +1,8 @@
 """The command line. Commands import their stages when called, so that --help is quick."""
 
+import atexit
 import errno
+import gc
 import os
 import sys
 from typing import Annotated, NoReturn
@@ -49,6 +51,7 @@ for _command in (
     cells.shell,
     cells.image,
     machine.cache,
+    machine.repair,
     machine.doctor,
     init,
 ):
@@ -81,6 +84,9 @@ def _fail(error: TorchmatrixError) -> NoReturn:
 def main() -> None:
     """Every expected failure ends here, in one message. Only a bug shows a traceback."""
     interrupts.install()
+    # Most objects live until the end, and looking for cycles among them costs a third of the time.
+    gc.set_threshold(200_000, 10, 10)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

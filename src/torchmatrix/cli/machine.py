@@ -1,7 +1,8 @@
-"""`cache` and `doctor`, which look after this machine."""
+"""`cache`, `repair` and `doctor`, which look after this machine."""
 
 import datetime
 import enum
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -74,6 +75,27 @@ def cache(
         f"of a budget of {rough_size(budget)}."
     )
     output.write("\n".join(lines) + "\n")
+
+
+def repair(results: o.Results = Path("results"), as_json: o.Json = False) -> None:
+    """Save all that can be read of a damaged store, and keep the original beside it."""
+    from torchmatrix.report import document
+    from torchmatrix.results import FORMAT
+    from torchmatrix.store.repair import repair as repaired
+
+    done = repaired(results)
+    if as_json:
+        facts = {**vars(done), "original": str(done.original)} if done else {}
+        output.write(document.dump({"format": FORMAT, "damaged": bool(done), **facts}))
+    elif done:
+        runs, rows = (count(done.saved[f"{noun}s"], noun) for noun in ("run", "result"))
+        lost = f"Some {', '.join(done.lossy)} could not be read. " if done.lossy else ""
+        output.write(
+            f"Saved {runs} and {rows}. {lost}No earlier trial will be reused.\n"
+            f"The file as it was is {done.original}.\n"
+        )
+    else:
+        output.write("The store is sound.\n")
 
 
 def doctor(index: o.Index = None, as_json: o.Json = False) -> None:

@@ -34,12 +34,14 @@ def conclude(run: "Run", store: "Store", style: str) -> None:
     add_to_step_summary(run, store)
 
 
-def render_run(run: "Run", store: "Store", style: str, to_screen: bool = True) -> str:
-    """A run in one of the report formats."""
-    from torchmatrix.report import formats
+def render_run(run: "Run", store: "Store", style: str, to_screen: bool = True) -> Iterable[str]:
+    """A run in one of the report formats, in pieces."""
+    from torchmatrix.report import document, formats
 
+    if style == formats.Format.JSON:
+        return document.run_lines(run, store.log_path)
     colour = to_screen and sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    return formats.render(run, style, store.log_path, _width(to_screen), colour)
+    return [formats.render(run, style, store.log_path, _width(to_screen), colour)]
 
 
 def add_to_step_summary(run: "Run", store: "Store") -> bool:
@@ -48,7 +50,7 @@ def add_to_step_summary(run: "Run", store: "Store") -> bool:
         from torchmatrix.report import embed, markdown, verdict
 
         in_short = markdown.escape(verdict.verdict(run).words)
-        embed.add_to_summary(Path(path), render_run(run, store, "markdown"), in_short)
+        embed.add_to_summary(Path(path), "".join(render_run(run, store, "markdown")), in_short)
     return bool(path)
 
 
@@ -68,19 +70,25 @@ def _width(to_screen: bool) -> int:
     return max(shutil.get_terminal_size().columns, 60) if on_screen else WIDTH
 
 
-def write(text: str, path: Path | None = None) -> None:
+def write(text: str | Iterable[str], path: Path | None = None) -> None:
     """To a file, which is replaced whole or not at all, or else to standard output."""
+    pieces = [text] if isinstance(text, str) else text
+
+    def write_to(file: Path) -> None:
+        with file.open("w", encoding="utf-8", errors="replace") as stream:
+            stream.writelines(pieces)
+
     if path is None:
-        sys.stdout.write(text)
+        sys.stdout.writelines(pieces)
         sys.stdout.flush()
     elif path.exists() and not path.is_file():
-        path.write_text(text, encoding="utf-8", errors="replace")
+        write_to(path)
     else:
         target = path.resolve()
         target.parent.mkdir(parents=True, exist_ok=True)
         partial = target.with_name(f".{target.name}.{os.getpid()}")
         try:
-            partial.write_text(text, encoding="utf-8", errors="replace")
+            write_to(partial)
             if target.exists():
                 shutil.copymode(target, partial)
             partial.replace(target)

@@ -56,7 +56,9 @@ def report(
     if step_summary and not output.add_to_step_summary(run, store):
         raise UsageError("GITHUB_STEP_SUMMARY is not set", "GitHub Actions sets it for each step")
     text = output.render_run(run, store, style, path is None)
-    output.write(embed.between_markers(update, text, marker) if update else text, update or path)
+    if update:
+        text = embed.between_markers(update, "".join(text), marker)
+    output.write(text, update or path)
     raise Exit(int(check and not verdict.verdict(run).clean))
 
 

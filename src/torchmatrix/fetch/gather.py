@@ -51,7 +51,7 @@ def gather(builder: Builder, jobs: Sequence[Job]) -> Gathered:
     _read_pages(builder, recipes.values())
     cache.spare(layers.values())
     before = cache.entries()
-    wanted = [layer for layer in layers.values() if not cache.has(layer)]
+    wanted = [layer for layer in layers.values() if not builder.is_sound(layer)]
     builder.check_fetched(wanted)
     _make_room(builder, sum(entry.size for entry in before if entry.name in layers), wanted)
     problems = _build(builder, wanted)

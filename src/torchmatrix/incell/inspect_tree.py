@@ -4,7 +4,6 @@ import json
 import os
 import signal
 import subprocess
-import tempfile
 import time
 from typing import Any, Dict, List, Optional
 
@@ -52,6 +51,9 @@ def threads_of(pid: int, output: bytes) -> List[Dict[str, Any]]:
 
 def trace(processes: List[Dict[str, Any]], command: List[str], folder: str) -> None:
     """Several at a time, since each reads the symbols of every library."""
+    # Few trials hang, and all would pay for the import.
+    import tempfile
+
     for first in range(0, len(processes), AT_ONCE):
         running = []
         for process in processes[first : first + AT_ONCE]:

@@ -1,5 +1,6 @@
 """The base layer: one real glibc and a minimal root file system around it."""
 
+import functools
 import gzip
 import io
 import shutil
@@ -48,11 +49,15 @@ def base_layer(glibc: Glibc, sources: Sources, read_image: ImageReader) -> Layer
         folders = [glibc.host_folder] if glibc.host_folder else [origin / f for f in _SEARCHED]
         _assemble(root, origin, folders, work)
 
-    recipe = sorted(file_digest(f) for f in resources.bundled("images").rglob("*") if f.is_file())
-    key = digest(glibc.key, recipe, _FOLDERS, resources.data("layers"))[:16]
+    key = digest(glibc.key, _recipe(), _FOLDERS, resources.data("layers"))[:16]
     return Layer(
         f"base-{glibc.version}-{key}", f"glibc {glibc.version}", build, glibc.download, 30 * MIB
     )
+
+
+@functools.cache
+def _recipe() -> list[str]:
+    return sorted(file_digest(f) for f in resources.bundled("images").rglob("*") if f.is_file())
 
 
 def _unpack(glibc: Glibc, sources: Sources, read_image: ImageReader, folder: Path) -> Path:

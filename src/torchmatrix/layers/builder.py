@@ -33,6 +33,11 @@ def download_threads() -> int:
     return min(_MOST_DOWNLOADS, len(os.sched_getaffinity(0)) + 1)
 
 
+def _turn(wheel: Layer) -> tuple[bool, bool, int]:
+    """Compiling takes one core, so what has most of it goes first and overlaps the downloads."""
+    return not wheel.label.startswith("torch "), wheel.label.startswith("nvidia-"), -wheel.size
+
+
 @dataclass(frozen=True)
 class CellLayers:
     """The three layers of a cell, on the host. Each folder's parent bears the layer's name."""
@@ -42,6 +47,11 @@ class CellLayers:
     packages: Path
     python_minor: str
     ground: Ground | None = None
+
+    @property
+    def roots(self) -> tuple[Path, ...]:
+        """All three."""
+        return self.base, self.python, self.packages
 
 
 @dataclass(frozen=True)
@@ -103,7 +113,7 @@ class Builder:
         """
         parts = self._parts(recipe)
         for layer in parts.all():
-            self.cache.hold(layer, lease)
+            self._hold(layer, lease)
         if missing := self.missing([recipe]):
             self.check_fetched(missing)
             incoming = sum(layer.size for layer in missing)
@@ -136,7 +146,7 @@ class Builder:
         with ExitStack() as lease:
             layers = self._parts(recipe).all()
             for layer in layers:
-                self.cache.hold(layer, lease)
+                self._hold(layer, lease)
             self.check_fetched(layers)
             if self.cache.make_room(sum(layer.size for layer in self.missing([recipe]))):
                 for layer in layers:
@@ -165,7 +175,7 @@ class Builder:
     def borrow(self, layer: Layer) -> Iterator[Path]:
         """The folder of any one layer."""
         with ExitStack() as lease:
-            self.cache.hold(layer, lease)
+            self._hold(layer, lease)
             self.check_fetched([layer])
             if layer.download and not self.cache.has(layer):
                 self.cache.make_room(layer.size)
@@ -179,9 +189,19 @@ class Builder:
     def obtain(self, layer: Layer) -> None:
         """Make one layer, for which room has been made."""
         with ExitStack() as lease:
-            self.cache.hold(layer, lease)
+            self._hold(layer, lease)
             self.cache.check_disk(0 if self.cache.has(layer) else layer.size)
             self._build(layer)
+
+    def is_sound(self, layer: Layer) -> bool:
+        """Whether it is built and unchanged. One that has changed counts as not built from now."""
+        if self.cache.has(layer) and not self.cache.check(layer.name, again=False):
+            self.progress.note(f"the cached {layer.label} has been damaged, and is made again")
+        return self.cache.has(layer)
+
+    def _hold(self, layer: Layer, lease: ExitStack) -> None:
+        self.cache.hold(layer, lease)
+        self.is_sound(layer)
 
     def _parts(self, recipe: Recipe) -> _Parts:
         packages = self.packages(recipe)
@@ -199,10 +219,7 @@ class Builder:
         label = f"torch {torch}" if torch else "a cell"
         label += f" with Python {recipe.lock.python} on glibc {recipe.glibc.version}"
         label = f"fetching {label} ({rough_size(download)})" if download else f"linking {label}"
-        # torch first: compiling it takes longest, and can overlap the other downloads.
-        wheels = sorted(
-            parts.wheels, key=lambda w: (not w[0].label.startswith("torch "), -w[0].size)
-        )
+        wheels = sorted(parts.wheels, key=lambda pair: _turn(pair[0]))
         chains = [(parts.python,), *wheels[:1], (parts.base,), *wheels[1:]]
         names = {layer.name for layer in missing}
         with (

@@ -14,13 +14,13 @@ from pathlib import Path
 
 from torchmatrix import commands, filesystem
 from torchmatrix.errors import DiskFullError
+from torchmatrix.layers.seal import is_unbroken, seal_of, walk
 from torchmatrix.units import rough_size
 from torchmatrix.workspace import locked, workspace
 
 _KEPT_FREE = 0.2
 _META = "layer.json"
 _DAMAGED = "damaged"
-NFS_LEFTOVER = ".nfs"
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,7 @@ class LayerCache:
     def __init__(self, folder: Path, budget: int | None = None, offline: bool = False) -> None:
         self._offline = offline
         self._spared: set[str] = set()
+        self._checked: set[str] = set()
         self.folder = folder
         self._budget = budget
         self._layers = folder / "layers"
@@ -90,13 +91,26 @@ class LayerCache:
             and root.is_dir()
         )
 
-    def discard(self, name: str) -> None:
-        """Have a damaged layer made again, and all that share files with it."""
-        entries = self.entries()
-        shared = {name, *(need for entry in entries if entry.name == name for need in entry.needs)}
-        for entry in entries:
-            if shared & {entry.name, *entry.needs}:
-                (self._layers / entry.name / _DAMAGED).touch()
+    def check(self, name: str, *, again: bool = True) -> bool:
+        """False if a layer has changed since it was made; it then counts as not built.
+
+        Without `again`, one that this object has made or found sound is taken on trust.
+        """
+        place = self._layers / name
+        if name in self._checked and not again:
+            return True
+        try:
+            sound = is_unbroken(json.loads((place / _META).read_bytes())["seal"], place / "root")
+        except (FileNotFoundError, ValueError, LookupError, TypeError):
+            sound = False
+        if sound:
+            self._checked.add(name)
+            return True
+        # Others may share the very files, as hard links.
+        self._checked.clear()
+        with contextlib.suppress(FileNotFoundError):
+            (place / _DAMAGED).touch()
+        return False
 
     def hold(self, layer: Layer, lease: ExitStack) -> None:
         """Keep it from eviction, built or not, until `lease` closes."""
@@ -132,8 +146,8 @@ class LayerCache:
             made = work / "made"
             (made / "root").mkdir(parents=True)
             layer.build(made / "root", work)
-            size = _disk_use(made, count_linked=not layer.needs)
-            meta = {"label": layer.label, "size": size, "needs": layer.needs}
+            size, seal = _disk_use(made, count_linked=not layer.needs), seal_of(made / "root")
+            meta = {"label": layer.label, "size": size, "needs": layer.needs, "seal": seal}
             (made / _META).write_text(json.dumps(meta))
             place = self._layers / layer.name
             try:
@@ -146,12 +160,13 @@ class LayerCache:
                 if not self.has(layer):
                     place.rename(work / "damaged")
                     made.rename(place)
+            self._checked.add(layer.name)
 
     def entries(self) -> list[Entry]:
         """Least recently used first."""
         found = []
         for path in self._layers.glob(f"*/{_META}"):
-            with contextlib.suppress(OSError, ValueError):
+            with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
                 meta = json.loads(path.read_text())
                 facts = (meta["label"], meta["size"], tuple(meta["needs"]), path.stat().st_mtime)
                 found.append(Entry(path.parent.name, *facts))
@@ -221,11 +236,8 @@ class LayerCache:
 
 def _disk_use(folder: Path, count_linked: bool) -> int:
     size = 0
-    for parent, folders, files in os.walk(folder):
-        for name in (*folders, *files):
-            if name.startswith(NFS_LEFTOVER):
-                continue
-            status = os.lstat(f"{parent}/{name}")
-            if count_linked or status.st_nlink == 1 or name in folders:
-                size += status.st_blocks * 512
+    for _, entry in walk(str(folder)):
+        status = entry.stat(follow_symlinks=False)
+        if count_linked or status.st_nlink == 1 or entry.is_dir(follow_symlinks=False):
+            size += status.st_blocks * 512
     return size

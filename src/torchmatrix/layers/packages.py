@@ -16,8 +16,9 @@ from torchmatrix import resources
 from torchmatrix.digest import digest, file_digest
 from torchmatrix.errors import BuildFailed
 from torchmatrix.layers import compilers, paths
-from torchmatrix.layers.cache import NFS_LEFTOVER, Layer, LayerCache
+from torchmatrix.layers.cache import Layer, LayerCache
 from torchmatrix.layers.conda import compile_bytecode
+from torchmatrix.layers.seal import walk
 from torchmatrix.lock import Locked
 from torchmatrix.resolve.recipe import Recipe
 from torchmatrix.sources import Sources, uv
@@ -158,7 +159,6 @@ class PackageLayers:
                 "CXX": "g++",
                 "CPATH": ":".join(map(str, (python / "include").glob("python3*"))),
                 "GIT_OPTIONAL_LOCKS": "0",
-                "PYTHONDONTWRITEBYTECODE": "1",
             }
             if (torch := self.recipe.lock.package("torch")) and torch.origin:
                 extra = self.sources.settings.extra_indexes
@@ -202,15 +202,17 @@ def _graft(site: Path, library: str) -> None:
 
 
 def _link_tree(source: Path, target: Path) -> None:
-    for parent, folders, files in os.walk(source):
-        folder = f"{target}{parent.removeprefix(str(source))}"
-        Path(folder).mkdir(exist_ok=True)
-        for name in (*files, *(name for name in folders if Path(parent, name).is_symlink())):
-            if name.startswith(NFS_LEFTOVER):
-                continue
-            try:
-                os.link(f"{parent}/{name}", f"{folder}/{name}", follow_symlinks=False)
-            except FileExistsError:
-                continue
-            except OSError:
-                shutil.copy2(f"{parent}/{name}", folder, follow_symlinks=False)
+    target.mkdir(exist_ok=True)
+    for path, entry in walk(str(source)):
+        copy = f"{target}{path}"
+        try:
+            if entry.is_dir(follow_symlinks=False):
+                Path(copy).mkdir()
+            else:
+                os.link(entry.path, copy, follow_symlinks=False)
+        except FileExistsError:
+            continue
+        except OSError:
+            if entry.is_dir(follow_symlinks=False):
+                raise
+            shutil.copy2(entry.path, copy, follow_symlinks=False)

@@ -1,9 +1,20 @@
-"""Reading the text files that people write."""
+"""Reading the text files that people write, and the paths that they name."""
 
 import codecs
+import os
 from pathlib import Path
 
 from torchmatrix.errors import UsageError
+
+_LONGEST_NAME = 255
+
+
+def user_path(spelled: str) -> Path:
+    """As a shell would take it. One that no file can have is refused."""
+    path = Path(os.path.expanduser(spelled)) if "\0" not in spelled else None  # noqa: PTH111
+    if path is None or any(len(os.fsencode(part)) > _LONGEST_NAME for part in path.parts):
+        raise UsageError(f"{spelled[:60]!r} cannot be a path")
+    return path
 
 
 def read_text(path: Path) -> str:

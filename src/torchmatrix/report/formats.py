@@ -17,7 +17,7 @@ def render(
     """`width` and `colour` are for a terminal."""
     match Format(style):
         case Format.JSON:
-            return document.dump(document.run_document(run, log_path))
+            return "".join(document.run_lines(run, log_path))
         case Format.HTML:
             from torchmatrix.report import page
 

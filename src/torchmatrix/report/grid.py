@@ -1,6 +1,7 @@
 """Arranging results in rows and columns, whatever the output format."""
 
 import dataclasses
+import functools
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -90,10 +91,7 @@ def arrange(results: Sequence[Result]) -> Grid:
         key = tuple(_identity(result, axis) for axis in shown)
         rows.setdefault(key, []).append(result)
     laid_out = [
-        (
-            [_label(part, axis) for axis in shown],
-            [{column(r): r for r in part}.get(c) for c in columns],
-        )
+        ([part.labels.get(axis, UNKNOWN) for axis in shown], [*map(part.cells.get, columns)])
         for row in rows.values()
         for part in _consistent(row, shown, column)
     ]
@@ -138,22 +136,28 @@ def _identity(result: Result, axis: str) -> str | None:
     return value_of(result, axis) if named or axes.is_git_axis(axis) or axis == "image" else None
 
 
-def _consistent(
-    row: list[Result], shown: list[str], column: Callable[[Result], str]
-) -> list[list[Result]]:
+@dataclass(frozen=True)
+class _Row:
+    """The labels that are known, by axis, and the results by column."""
+
+    labels: dict[str, str]
+    cells: dict[str, Result]
+
+
+def _consistent(row: list[Result], shown: list[str], column: Callable[[Result], str]) -> list[_Row]:
     """Split a row wherever one label would be untrue of one of its cells, or hide one."""
-    parts: list[list[Result]] = []
+    parts: list[_Row] = []
     for result in row:
+        labels = {axis: value for axis in shown if (value := value_of(result, axis)) != UNKNOWN}
+        at = column(result)
         for part in parts:
-            agree = all(
-                len({value_of(r, a) for r in (*part, result)} - {UNKNOWN}) <= 1 for a in shown
-            )
-            clash = any(column(r) == column(result) and not _same(r, result) for r in part)
-            if agree and not clash:
-                part.append(result)
+            agree = all(part.labels.get(axis, value) == value for axis, value in labels.items())
+            if agree and _same(part.cells.get(at, result), result):
                 break
         else:
-            parts.append([result])
+            parts.append(part := _Row({}, {}))
+        part.labels.update(labels)
+        part.cells[at] = result
     return parts
 
 
@@ -161,14 +165,13 @@ def _same(one: Result, other: Result) -> bool:
     return (one.stack, one.status, one.root) == (other.stack, other.status, other.root)
 
 
-def _label(row: list[Result], axis: str) -> str:
-    return next((v for result in row if (v := value_of(result, axis)) != UNKNOWN), UNKNOWN)
-
-
 def value_of(result: Result, axis: str) -> str:
     """As a table shows it."""
-    value = result.stack.get(axis)
-    spelled = result.asked.get(axis, "")
+    return _shown(axis, result.stack.get(axis), result.asked.get(axis, ""))
+
+
+@functools.lru_cache(1 << 16)
+def _shown(axis: str, value: str | None, spelled: str) -> str:
     if value is None:
         return axes.NONE if axis in ("image", "memory") or axes.is_git_axis(axis) else UNKNOWN
     if axes.is_git_axis(axis) and re.fullmatch(r"[0-9a-f]{12}", value):

@@ -59,12 +59,13 @@ def render(plan: Plan, document: Mapping[str, Any]) -> str:
     shown = axes.ordered(
         {"torch", "cuda", "cudnn", "python", "glibc"}.union(*(c["asked"] for c in cells))
     )
-    reasons = list(dict.fromkeys(cell["reason"] for cell in cells if cell["reason"]))
+    distinct = dict.fromkeys(cell["reason"] for cell in cells if cell["reason"])
+    reasons = {reason: number for number, reason in enumerate(distinct, 1)}
     rows = [
         [
             *(one_line(cell["stack"].get(axis, UNKNOWN), 30) for axis in shown),
             cell["as_of"] or UNKNOWN,
-            f"{cell['status']} [{reasons.index(cell['reason']) + 1}]"
+            f"{cell['status']} [{reasons[cell['reason']]}]"
             if cell["reason"]
             else count(len(cell["workloads"]), "workload"),
         ]
@@ -86,7 +87,7 @@ def render(plan: Plan, document: Mapping[str, Any]) -> str:
         if not p.size and p.kind in ("wheel", "sdist")
     }:
         closing.append(f"The index gives no size for {count(len(unsized), 'package')}.")
-    notes = [f"[{number}] {reason}" for number, reason in enumerate(reasons, 1)]
+    notes = [f"[{number}] {reason}" for reason, number in reasons.items()]
     blocks = [
         table(rows, [*map(title, shown), "as of", "plan"]),
         paragraph(notes),

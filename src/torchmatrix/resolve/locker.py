@@ -2,6 +2,7 @@
 
 import dataclasses
 import datetime
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -82,8 +83,12 @@ class Locker:
                 refusals.append(refusal)
         raise refusals[0]
 
+    @functools.cached_property
+    def _known_pythons(self) -> list[Version]:
+        return versions.select(">=3", versions.python_versions(self._sources))
+
     def _pythons(self, wanted: Wanted, pins: Mapping[str, Release]) -> list[Version]:
-        known = versions.select(">=3", versions.python_versions(self._sources))
+        known = self._known_pythons
         asked = wanted.values.get("python")
         pythons = [Version(asked)] if asked else known
         for name, release in pins.items():

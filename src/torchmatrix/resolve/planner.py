@@ -19,7 +19,7 @@ from torchmatrix.resolve.stacks import Outcome, Stacks
 from torchmatrix.resolve.supply import Supply
 from torchmatrix.sources import Sources
 from torchmatrix.spec import axes
-from torchmatrix.spec.matrix import Cell, Matrix, check_size
+from torchmatrix.spec.matrix import Cell, Matrix
 from torchmatrix.spec.requires import Requires
 from torchmatrix.spec.rules import version_matches
 from torchmatrix.spec.workload import Workload
@@ -90,10 +90,7 @@ class Planner:
         expanded = dict(
             zip(spelled, pool.map(lambda item: self._expand(*item), spelled), strict=True)
         )
-        check_size(
-            [value for text in texts for value in expanded.get((axis, text), ())]
-            for axis, texts in matrix.axes.items()
-        )
+        matrix.check_size(lambda axis, text: len(expanded.get((axis, text), [text])))
         self._check_requirements(matrix.workloads)
         drafts = list(drafts_of(matrix, cells, expanded))
         if cells and not drafts and all(workload.needs for workload in matrix.workloads):

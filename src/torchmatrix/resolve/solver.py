@@ -29,6 +29,7 @@ from torchmatrix.workspace import workspace
 
 # Lends the interpreter of a Python version, for source packages that the host's cannot read.
 Interpreter = Callable[[str], AbstractContextManager[Path]]
+_UNLISTED = re.compile(r"was not found in the package registry|there are no versions of")
 
 
 @dataclass(frozen=True)
@@ -65,8 +66,8 @@ class Solver:
             self._key(problem),
             FOREVER if settled else MINUTES_10,
             lambda: self._solve(problem),
-            # One from old pages must not pass for the index's answer later.
-            keep=not self._sources.settings.offline,
+            # One from old pages, or from a page that was amiss, must not stand for good.
+            keep=lambda found: not (self._sources.settings.offline or _UNLISTED.search(str(found))),
         )
         if isinstance(answer, str):
             raise self._explain(answer, problem)
@@ -124,9 +125,7 @@ class Solver:
             arguments += [f"--python={python or sys.executable}"]
             arguments += uv.target_flags(problem.python, problem.level)
             arguments += [f"--only-binary={name}" for name in sorted(only_binary)]
-            if settings.offline:
-                arguments.append("--verbose")
-            else:
+            if not settings.offline:
                 arguments += [f"--refresh-package={name}" for name in problem.pinned]
             if settings.refresh:
                 arguments.append("--refresh")
@@ -141,9 +140,11 @@ class Solver:
             shells = [_write_shell(work, *package) for package in problem.foreign]
             (work / "requirements.in").write_text("\n".join([*problem.requirements, *shells]))
             env = uv.uv_environment(settings, settings.cache / "metadata" / "uv")
+            env["RUST_LOG"] = "uv=debug" if settings.offline else "uv_resolver=warn"
 
             def run(*more: str) -> Any:
                 finished = uv.run_uv([*arguments, *more], env, work)
+                uv.check_wheels_read(finished.err)
                 if settings.offline:
                     self._check_fetched(finished.err)
                 return finished

@@ -48,6 +48,7 @@ def best_wheel(filenames: Iterable[str], python: Version, level: int) -> str | N
     return max(ranked)[1] if ranked else None
 
 
+@functools.cache
 def allows(requires_python: str | None, python: Version) -> bool:
     """Whether a Requires-Python admits this one. A malformed one does, as in pip."""
     try:

@@ -6,7 +6,6 @@ import re
 import shutil
 import subprocess
 import sys
-import threading
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -93,7 +92,7 @@ class DockerRuntime:
                     _attach(name)
                 else:
                     created.start()
-                    self._wait(name)
+                    commands.interruptibly(lambda: api.wait(name))
                 state = api.inspect_container(name)["State"]
                 if state.get("Error"):
                     raise EngineError(f"Docker could not run a container: {state['Error']}")
@@ -102,23 +101,6 @@ class DockerRuntime:
             return Ended(state["OOMKilled"], said or f"the container exited with code {code}")
         finally:
             self._remove(name)
-
-    def _wait(self, name: str) -> None:
-        answers: list[Any] = []
-
-        def wait() -> None:
-            try:
-                answers.append(self._client.api.wait(name)["StatusCode"])
-            except Exception as error:
-                answers.append(error)
-
-        waiter = threading.Thread(target=wait, daemon=True)
-        waiter.start()
-        while waiter.is_alive():
-            waiter.join(commands.POLL_SECONDS)
-            commands.check_cancelled()
-        if isinstance(answers[0], Exception):
-            raise answers[0]
 
     def _options(self, launch: Launch, cdi: bool) -> dict[str, Any]:
         from docker.types import Mount, Ulimit

@@ -1,6 +1,5 @@
 """The runtime that needs no engine and no root, and isolates next to nothing."""
 
-import os
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -52,23 +51,19 @@ class ProcessRuntime:
         )
 
     def execute(self, launch: Launch) -> Ended:
-        started = (launch.folder / "order.json").stat().st_mtime_ns
         ended = self._supervise(launch)
         if (launch.folder / "unprotected").exists():
-            self._check_layers(launch.cell.layers, started)
+            self._check_layers(launch.cell.layers)
         return ended
 
-    def _check_layers(self, layers: CellLayers, started: int) -> None:
+    def _check_layers(self, layers: CellLayers) -> None:
         """What could not be prevented must at least not reach another trial."""
         if not self._warned:
             self._warned = True
             self._builder.progress.note(
                 "this host allows no mount namespace, so a workload can write into its mounts"
             )
-        roots = (layers.base, layers.python, layers.packages)
-        if changed := [root for root in roots if _changed_since(root, started)]:
-            for root in changed:
-                self._builder.cache.discard(root.parent.name)
+        if not all(self._builder.cache.check(root.parent.name) for root in layers.roots):
             raise LayerDamaged(
                 "the workload wrote into its layers, which will be made again",
                 "install what it needs with --requires",
@@ -89,15 +84,3 @@ class ProcessRuntime:
             *mounts,
         ]
         return Ended(complaint=run_supervisor(argv, launch))
-
-
-def _changed_since(folder: Path | str, moment: int) -> bool:
-    """Adding or removing a file changes its folder's time. Some wheels date files in the future."""
-    with os.scandir(folder) as entries:
-        for entry in entries:
-            status = entry.stat(follow_symlinks=False)
-            if moment <= status.st_mtime_ns <= status.st_ctime_ns:
-                return True
-            if entry.is_dir(follow_symlinks=False) and _changed_since(entry.path, moment):
-                return True
-    return False

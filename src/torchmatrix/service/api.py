@@ -56,8 +56,8 @@ def _linked(result: dict[str, Any]) -> dict[str, Any]:
 def _report(store: Store, name: str, style: Format) -> Response:
     run = _run(store, name)
     if style is Format.JSON:
-        whole = document.run_document(run, store.log_path)
-        text = document.dump({**whole, "results": list(map(_linked, whole["results"]))})
+        results = (document.result_document(each, run, store.log_path) for each in run.results)
+        text = document.dump({**document.run_facts(run), "results": [*map(_linked, results)]}, None)
     else:
         text = formats.render(run, style, store.log_path)
     return Response(text.encode(errors="replace"), media_type=_TYPES[style])

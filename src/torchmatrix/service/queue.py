@@ -85,7 +85,8 @@ class Queue:
 
     def _select(self, rest: str, *values: object) -> list[Job]:
         rows = self._db.query(f"SELECT id, state, data FROM jobs {rest}", *values)
-        return [Job(job_id, State(state), **json.loads(data)) for job_id, state, data in rows]
+        with self._db.decoding():
+            return [Job(job_id, State(state), **json.loads(data)) for job_id, state, data in rows]
 
     def get(self, job_id: str) -> Job | None:
         """By its id."""

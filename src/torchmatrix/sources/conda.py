@@ -15,6 +15,7 @@ from torchmatrix import commands, resources
 from torchmatrix.configs.conda import CondaSettings, conda_settings
 from torchmatrix.digest import digest
 from torchmatrix.errors import Incompatible, NetworkError
+from torchmatrix.memo import Memo
 from torchmatrix.settings import Settings, certificates
 from torchmatrix.sources.metadata import WEEK, Metadata
 from torchmatrix.sources.offline import need_network
@@ -42,6 +43,7 @@ class Conda:
     def __init__(self, settings: Settings, metadata: Metadata) -> None:
         self._settings = settings
         self._metadata = metadata
+        self._builds: Memo[dict[Version, CondaFile]] = Memo()
 
     @functools.cached_property
     def _access(self) -> CondaSettings:
@@ -55,6 +57,9 @@ class Conda:
 
     def builds(self, name: str) -> dict[Version, CondaFile]:
         """The newest build of each final release, oldest release first."""
+        return self._builds.get(name, lambda: self._newest_builds(name))
+
+    def _newest_builds(self, name: str) -> dict[Version, CondaFile]:
         files: dict[str, list[CondaFile]] = self._metadata.get(
             ("conda-builds", self._channel),
             WEEK,

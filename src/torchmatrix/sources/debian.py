@@ -103,7 +103,7 @@ class Debian:
     def _get(self, path: str, sha256: str | None = None) -> bytes | None:
         what = f"the Debian mirror at {self.mirror}"
         with http.session(self._settings, what, MIRROR_TIP) as client:
-            response = client.get(f"{str(self.mirror).rstrip('/')}/{path}", timeout=http.TIMEOUT)
+            response = client.get(f"{str(self.mirror).rstrip('/')}/{path}")
             if response.status_code == 404:
                 return None
             response.raise_for_status()

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
 
+from torchmatrix import commands
 from torchmatrix.errors import NetworkError
 from torchmatrix.settings import Settings, certificates
 from torchmatrix.sources.offline import need_network
@@ -15,7 +16,7 @@ from torchmatrix.text import one_line, without_credentials
 if TYPE_CHECKING:
     import requests
 
-TIMEOUT = (10.0, 60.0)
+_SECONDS_TO_CONNECT = 10.0
 
 
 @contextlib.contextmanager
@@ -23,6 +24,7 @@ def session(settings: Settings, what: str, tip: str) -> Iterator["requests.Sessi
     """A session whose failures become one NetworkError about `what`."""
     need_network(settings, what)
     import requests
+    from urllib3.exceptions import InvalidHeader
     from urllib3.util import Retry
 
     class Adapter(requests.adapters.HTTPAdapter):
@@ -30,9 +32,23 @@ def session(settings: Settings, what: str, tip: str) -> Iterator["requests.Sessi
             # A session's own proxies would lose to the variables, and ignore NO_PROXY.
             if settings.proxy and not requests.utils.should_bypass_proxies(request.url, None):
                 options["proxies"] = {"all": settings.proxy}
-            return super().send(request, *arguments, **options)
+            options["timeout"] = (min(_SECONDS_TO_CONNECT, settings.timeout), settings.timeout)
+            send = super().send
 
-    retry = Retry(3, backoff_factor=0.3, status_forcelist=(429, 500, 502, 503, 504))
+            def whole() -> requests.Response:
+                response = send(request, *arguments, **options)
+                _ = options.get("stream") or response.content
+                return response
+
+            return commands.interruptibly(whole)
+
+    class Retries(Retry):
+        def parse_retry_after(self, retry_after: str) -> float:
+            with contextlib.suppress(InvalidHeader):
+                return min(super().parse_retry_after(retry_after), settings.timeout)
+            return 0
+
+    retry = Retries(3, backoff_factor=0.3, status_forcelist=(429, 500, 502, 503, 504))
     with requests.Session() as client:
         client.verify = certificates() or True
         client.auth = _log_in
@@ -76,7 +92,7 @@ def _log_in(request: "requests.PreparedRequest") -> "requests.PreparedRequest":
 def _cause(text: str) -> str:
     found = re.search(
         r"\[Errno -?\d+\] ([^'\")]+)|(too many \d+ error responses|certificate verify failed"
-        r"|timed out|^\d{3} \w+ Error: .*?(?= for url))",
+        r"|timed out|Connection broken|^\d{3} \w+ Error: .*?(?= for url))",
         text,
     )
     return (found[1] or found[2]) if found else one_line(text, 200)

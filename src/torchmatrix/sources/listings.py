@@ -57,7 +57,7 @@ class Listing:
                 self.url, session=client, accept=pypi_simple.ACCEPT_JSON_PREFERRED
             )
             try:
-                return simple.get_project_page(name, timeout=http.TIMEOUT).packages
+                return simple.get_project_page(name).packages
             except pypi_simple.NoSuchProjectError:
                 return []
             except requests.HTTPError as error:
@@ -72,7 +72,7 @@ class Listing:
 
         if not self.folder:
             with http.session(self._settings, f"the links at {self.shown}", self._tip) as client:
-                response = client.get(self.url, timeout=http.TIMEOUT)
+                response = client.get(self.url)
                 response.raise_for_status()
             return _of_page(response.content, response.url)
         if self.folder.is_file():

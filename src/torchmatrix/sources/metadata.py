@@ -34,7 +34,7 @@ class Metadata:
         max_age: float,
         fetch: Callable[[], Any],
         remote: str | None = None,
-        keep: bool = True,
+        keep: Callable[[Any], bool] = lambda _: True,
     ) -> Any:
         """The kept answer if it is at most `max_age` seconds old, else a new one.
 
@@ -49,8 +49,8 @@ class Metadata:
                     return json.loads(path.read_bytes())
             if self.offline and remote:
                 raise NotFetched(remote)
-            text = json.dumps(fetch())
-            if keep:
+            text = json.dumps(answer := fetch())
+            if keep(answer):
                 self._write(path, text)
             return json.loads(text)
 

@@ -1,5 +1,6 @@
 """Running uv against the chosen indexes, whatever else the user's uv is set to do."""
 
+import math
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -44,6 +45,7 @@ def uv_environment(settings: Settings, cache: Path, only: str | None = None) -> 
         env["SSL_CERT_FILE"] = bundle
     if settings.proxy:
         env |= dict.fromkeys(_PROXY_VARIABLES, settings.proxy)
+    env.setdefault("UV_HTTP_TIMEOUT", str(math.ceil(settings.timeout)))
     if settings.offline:
         env["UV_OFFLINE"] = "1"
     if only is None and settings.links:
@@ -60,6 +62,8 @@ def uv_environment(settings: Settings, cache: Path, only: str | None = None) -> 
         "UV_NO_WRAP": "1",
         "UV_PYTHON_DOWNLOADS": "never",
         "NO_COLOR": "1",
+        # A build can run a layer's Python, which must leave that layer as it is.
+        "PYTHONDONTWRITEBYTECODE": "1",
     }
 
 
@@ -82,6 +86,12 @@ def is_build_failure(problems: str) -> bool:
         "build backend returned an error" in cause or "Call to `" in cause
         for cause in causes(problems)
     )
+
+
+def check_wheels_read(log: str) -> None:
+    """uv quietly takes another version in place of a wheel that arrives as something else."""
+    if found := re.search(r"(?m)^WARN `(\S+)` has an invalid package format", log):
+        raise NetworkError(f"the index's wheel of {found[1]} is damaged", "check the index")
 
 
 def uncached(log: str) -> tuple[list[str], list[str]]:

@@ -92,10 +92,10 @@ class WheelFiles:
         with session as client, contextlib.ExitStack() as stack:
             try:
                 try:
-                    wheel = remotezip.RemoteZip(url, session=client, timeout=http.TIMEOUT)
+                    wheel = remotezip.RemoteZip(url, session=client)
                 except remotezip.RemoteZipError:
                     whole = stack.enter_context(workspace(self._settings.cache)) / "wheel"
-                    with client.get(url, stream=True, timeout=http.TIMEOUT) as answer:
+                    with client.get(url, stream=True) as answer:
                         answer.raise_for_status()
                         with whole.open("wb") as stream:
                             shutil.copyfileobj(answer.raw, stream)

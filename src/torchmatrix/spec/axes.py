@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import InvalidName, canonicalize_name
@@ -10,6 +9,7 @@ from packaging.version import InvalidVersion, Version
 
 from torchmatrix import resources
 from torchmatrix.errors import UsageError, suggest
+from torchmatrix.reading.files import user_path
 from torchmatrix.units import MIB, exact_size, parse_size
 
 NONE = "none"
@@ -183,19 +183,12 @@ def normal_value(axis: str, value: str) -> str:
         return value.strip()
     if names_path(axis, value):
         # Not resolved: the Python of a virtual environment is a link out of it.
-        return _absolute(axis, value)
+        return str(user_path(value.strip()).absolute())
     if axis == "image":
         return _normal_name(axis, re.sub(r"^docker-daemon:(//)?", "", value.strip()))
     if is_git_axis(axis):
         return _normal_name(axis, value.strip())
     return _normal_version(axis, value) if is_version_axis(axis) else value
-
-
-def _absolute(axis: str, value: str) -> str:
-    try:
-        return str(Path(value.strip()).expanduser().absolute())
-    except RuntimeError:
-        raise UsageError(f"{axis}: {value!r} is in the home of a user that is not known") from None
 
 
 def _normal_name(axis: str, name: str) -> str:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -11,9 +12,9 @@ from torchmatrix import resources
 from torchmatrix.diagnose.rules import load_rules
 from torchmatrix.errors import UsageError, suggest
 from torchmatrix.reading import tables
-from torchmatrix.reading.files import read_text
+from torchmatrix.reading.files import read_text, user_path
 from torchmatrix.spec import axes
-from torchmatrix.spec.matrix import Cell, Matrix, parse_as_of
+from torchmatrix.spec.matrix import Cell, Matrix, check_cells, parse_as_of
 from torchmatrix.spec.repository import parse_repository
 from torchmatrix.spec.requires import parse_requires
 from torchmatrix.spec.rules import Rule
@@ -139,7 +140,7 @@ def _axes(table: object, where: str, folder: Path) -> dict[str, tuple[str, ...]]
                     f'put it in quotes: "{item}"',
                 )
         parsed[axis] = tuple(
-            str(folder / Path(text).expanduser()) if axes.names_path(axis, text) else text
+            str(folder / user_path(text)) if axes.names_path(axis, text) else text
             for text in dict.fromkeys(tables.texts(value, f"{axis} in {where}"))
         )
         if not parsed[axis]:
@@ -151,6 +152,7 @@ def _axes(table: object, where: str, folder: Path) -> dict[str, tuple[str, ...]]
 
 def _cells(entry: Mapping[str, Any], workloads: list[str], folder: Path) -> list[Cell]:
     rule = _rule(entry, "include", workloads, folder)
+    check_cells(math.prod(map(len, rule.values.values())))
     return [
         Cell(dict(zip(rule.values, cell, strict=True)), True, rule.workloads)
         for cell in itertools.product(*rule.values.values())
@@ -165,13 +167,14 @@ def _rule(
     own_kinds: Sequence[str] = (),
 ) -> Rule:
     where = f"[[{section}]]"
-    rest = dict(entry)
+    rest = {k.lower() if k.lower() in ("workload", "kind") else k: v for k, v in entry.items()}
     names = tables.texts(rest.pop("workload", []), where)
     for name in names:
         if name not in workloads:
             raise UsageError(f"unknown workload {name!r} in {where}", suggest(name, workloads))
-    kinds = tables.texts(rest.pop("kind", []), where) if section == "expect" else []
+    spelled = tables.texts(rest.pop("kind", []), where) if section == "expect" else []
     known = [*resources.data("failures")["kinds"], *own_kinds]
+    kinds = [kind if kind in known else kind.strip().lower() for kind in spelled]
     for kind in kinds:
         if kind not in known:
             raise UsageError(f"unknown kind {kind!r} in {where}", suggest(kind, known))

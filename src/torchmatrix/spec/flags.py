@@ -8,6 +8,7 @@ from pathlib import Path
 
 from torchmatrix.diagnose.rules import load_rules
 from torchmatrix.errors import UsageError, suggest
+from torchmatrix.reading.files import user_path
 from torchmatrix.spec import axes
 from torchmatrix.spec.definition import find_definition, load_definition
 from torchmatrix.spec.matrix import Matrix, parse_as_of
@@ -162,7 +163,7 @@ def _own_workload(flags: Flags) -> list[Workload]:
         return [Workload(name, command, Path.cwd())]
     if not flags.script:
         return []
-    script = Path(flags.script[0]).expanduser()
+    script = user_path(flags.script[0])
     if not script.is_file():
         nearby = [path.name for path in script.parent.glob("*.py")]
         tip = suggest(script.name, nearby) if nearby else ""

@@ -3,7 +3,7 @@
 import datetime
 import itertools
 import math
-from collections.abc import Iterable, Mapping, Sized
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -50,19 +50,32 @@ class Matrix:
 
     def cells(self) -> list[Cell]:
         """Every cell that its spelling alone does not exclude. This needs no index."""
-        check_size(self.axes.values())
+        self.check_size(lambda _axis, _value: 1)
         product = [
             dict(zip(self.axes, values, strict=True))
             for values in itertools.product(*self.axes.values())
             if self.axes or not self.include
         ]
-        whole = [cell.asked for cell in self.include if not cell.workloads]
+        whole = {frozenset(cell.asked.items()) for cell in self.include if not cell.workloads}
         cells = [
             Cell(asked)
             for asked in product
-            if asked not in whole and not self._surely_excluded(asked)
+            if frozenset(asked.items()) not in whole and not self._surely_excluded(asked)
         ]
         return [*cells, *self.include]
+
+    def check_size(self, width: Callable[[str, str], int]) -> None:
+        """Refuse too many cells before any is made. A spelled value stands for `width` values."""
+        included = ({axis: (value,) for axis, value in c.asked.items()} for c in self.include)
+        total = 0
+        for named in (self.axes, *included) if self.axes or not self.include else included:
+            own = (
+                math.prod(len(v) for name, v in w.params.items() if f"param.{name}" not in named)
+                for w in self.workloads
+            )
+            widths = (sum(width(axis, value) for value in named[axis]) for axis in named)
+            total += math.prod(widths) * max(own, default=1)
+        check_cells(total)
 
     def _surely_excluded(self, asked: Mapping[str, str]) -> bool:
         # "2.5" may turn out to be 2.5.1, so only whole versions can be compared with a range.
@@ -74,9 +87,8 @@ class Matrix:
         return any(rule.matches(asked, whole) for rule in self.exclude)
 
 
-def check_size(axes: Iterable[Sized]) -> None:
-    """Refuse a product that is too large, before any of it is built."""
-    size = math.prod(len(values) for values in axes)
+def check_cells(size: int) -> None:
+    """Refuse a number of cells that is past the limit."""
     if size > MAX_CELLS:
         raise UsageError(
             f"the matrix has {size:,} cells, and the limit is {MAX_CELLS:,}",

@@ -10,6 +10,7 @@ from typing import Any
 from torchmatrix import resources
 from torchmatrix.errors import UsageError
 from torchmatrix.reading import tables
+from torchmatrix.reading.files import user_path
 from torchmatrix.spec import axes
 from torchmatrix.spec.requires import Requires, parse_requires
 from torchmatrix.spec.workload import variables
@@ -87,9 +88,7 @@ def _value(key: str, value: object, where: str, folder: Path) -> Any:
     match key:
         case "url":
             url = tables.text(value, where).removeprefix("git+")
-            return (
-                url if _REMOTE.fullmatch(url) else str((folder / Path(url).expanduser()).resolve())
-            )
+            return url if _REMOTE.fullmatch(url) else str((folder / user_path(url)).resolve())
         case "build":
             return tables.choice(value, where, ("auto", "compile", "source"))
         case "submodules":

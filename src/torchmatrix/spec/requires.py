@@ -8,7 +8,7 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 
 from torchmatrix.errors import UsageError
-from torchmatrix.reading.files import read_text
+from torchmatrix.reading.files import read_text, user_path
 from torchmatrix.spec import axes
 
 _PROJECT_FILES = ("pyproject.toml", "setup.py")
@@ -49,7 +49,7 @@ def _parse(entry: str, base: Path, inside: tuple[Path, ...]) -> Requires:
             "give a requirement or a local path, and name another index with --index",
         )
     spelled, _, extras = entry.removesuffix("]").partition("[")
-    path = (base / Path(spelled).expanduser()).resolve()
+    path = (base / user_path(spelled)).resolve()
     is_project = any((path / name).is_file() for name in _PROJECT_FILES)
     if spelled and (is_project or (path.suffix == ".whl" and path.is_file())):
         return Requires(projects=(LocalProject(path, tuple(re.findall(r"[\w.-]+", extras))),))

@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from torchmatrix.diagnose.rules import Rule
 from torchmatrix.errors import UsageError
+from torchmatrix.reading.files import user_path
 from torchmatrix.spec import axes
 from torchmatrix.spec.requires import Requires
 
@@ -89,7 +90,7 @@ def split_command(text: str) -> tuple[str, ...]:
 
 def existing_path(spelled: str, base: Path, what: str) -> Path:
     """An absolute path. A link keeps its own name, which is the one that scripts use."""
-    path = base / Path(spelled).expanduser()
+    path = base / user_path(spelled)
     path = path.resolve() if path.name in ("", "..") else path.parent.resolve() / path.name
     if not path.exists():
         raise UsageError(f"{what}: {path} does not exist")

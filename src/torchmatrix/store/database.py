@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from torchmatrix.errors import DiskFullError, StoreError
+from torchmatrix.errors import DiskFullError, StoreDamaged, StoreError
+from torchmatrix.text import one_line
 
 STORE_FORMAT = 1
 LOCKING_TIP = "mount it with locking, or use another --results folder"
-_TABLES = {
+TABLES = {
     "trials": "id INTEGER PRIMARY KEY, key TEXT, data TEXT NOT NULL",
     "probes": "key TEXT PRIMARY KEY, data TEXT NOT NULL",
     "locks": "key TEXT PRIMARY KEY, id TEXT NOT NULL, data TEXT NOT NULL",
@@ -53,9 +54,9 @@ class Database:
                 f"{self._path} has format {found}, and this version reads up to {STORE_FORMAT}",
                 "upgrade torchmatrix, or use another --results folder",
             )
-        if _TABLES.keys() - {name for (name,) in self.query("SELECT name FROM sqlite_master")}:
+        if TABLES.keys() - {name for (name,) in self.query("SELECT name FROM sqlite_master")}:
             with self.transaction():
-                for name, columns in _TABLES.items():
+                for name, columns in TABLES.items():
                     self.query(f"CREATE TABLE IF NOT EXISTS {name} ({columns})")
                 for name, columns in _INDEXES.items():
                     self.query(f"CREATE INDEX IF NOT EXISTS {name} ON {columns}")
@@ -71,9 +72,20 @@ class Database:
                 raise DiskFullError(f"cannot write {self._path}") from None
             if code in (sqlite3.SQLITE_IOERR_LOCK, sqlite3.SQLITE_IOERR_RDLOCK):
                 raise StoreError(f"cannot lock {self._path}", LOCKING_TIP) from None
+            # Text that is not UTF-8 has no code.
+            if code & 0xFF in (0, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                raise StoreDamaged(self._path, one_line(str(error), 100)) from None
             raise StoreError(
                 f"cannot use {self._path}: {error}", "use another --results folder"
             ) from None
+
+    @contextlib.contextmanager
+    def decoding(self) -> Iterator[None]:
+        """SQLite does not notice damage that stays within a record."""
+        try:
+            yield
+        except (ValueError, LookupError, TypeError):
+            raise StoreDamaged(self._path, "a record cannot be read") from None
 
     def query(self, statement: str, *values: object) -> list[Any]:
         """The rows of one statement."""

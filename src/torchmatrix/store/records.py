@@ -22,19 +22,26 @@ DEFAULT_RESULTS = Path("results")
 _HOME = "${torchmatrix.home}"
 
 
+def store_file(results: Path, *, must_exist: bool = True) -> Path:
+    """The database of a results folder."""
+    path = results.resolve() / "local" / STORE_FILE
+    if must_exist and not path.exists():
+        raise UsageError(
+            f"there are no results in {results}",
+            "run `torchmatrix run` first, or name their folder with --results",
+        )
+    return path
+
+
 class Store:
     """Several threads and processes can use one at the same time."""
 
     def __init__(self, results: Path, *, create: bool = True) -> None:
-        self.folder = results.resolve() / "local"
-        path = self.folder / STORE_FILE
-        if not create and not path.exists():
-            raise UsageError(
-                f"there are no results in {results}",
-                "run `torchmatrix run` first, or name their folder with --results",
-            )
+        path = store_file(results, must_exist=not create)
+        self.folder = path.parent
+        self._logs = self.folder / "logs"
         if not path.exists():
-            (self.folder / "logs").mkdir(parents=True, exist_ok=True)
+            self._logs.mkdir(parents=True, exist_ok=True)
             (self.folder / ".gitignore").write_text("*\n")
         filesystem.claim(self.folder, "store", LOCKING_TIP)
         self.db = Database(path)
@@ -45,7 +52,7 @@ class Store:
 
     def log_path(self, name: str) -> Path:
         """Where a trial's log is."""
-        return self.folder / "logs" / name
+        return self._logs / name
 
     def keep_log(self, log: Path | str) -> str:
         """Copy a file, or write some text, into the store. Returns its name."""
@@ -67,7 +74,8 @@ class Store:
     def trials(self, key: str) -> list[Trial]:
         """Oldest first."""
         rows = self.db.query("SELECT data FROM trials WHERE key = ? ORDER BY id", key)
-        return [Trial(**_fields(data)) for (data,) in rows]
+        with self.db.decoding():
+            return [read_trial(data) for (data,) in rows]
 
     def add_probe(self, key: str, report: Mapping[str, Any]) -> None:
         """Remember what a cell loaded, unless that takes a secret or another name for home."""
@@ -79,7 +87,8 @@ class Store:
     def probe(self, key: str) -> dict[str, Any] | None:
         """What a cell loaded, if it has been asked before."""
         rows = self.db.query("SELECT data FROM probes WHERE key = ?", key)
-        return dict(json.loads(rows[0][0].replace(_HOME, _escaped_home()))) if rows else None
+        with self.db.decoding():
+            return dict(json.loads(rows[0][0].replace(_HOME, _escaped_home()))) if rows else None
 
     def add_run(self, run: Run) -> None:
         """Record its start, or what has changed since. Results follow one by one."""
@@ -131,14 +140,15 @@ class Store:
         @functools.cache
         def lock(key: str | None) -> Lock | None:
             rows = self.db.query("SELECT data FROM locks WHERE key = ?", key)
-            return Lock.from_json(json.loads(rows[0][0])) if rows else None
+            return read_lock(rows[0][0]) if rows else None
 
         rows = self.db.query(
             "SELECT lock, data FROM results WHERE run = ? ORDER BY position", run_id
         )
-        results = tuple(Result(**{**_fields(data), "lock": lock(key)}) for key, data in rows)
-        facts = json.loads(self.db.query("SELECT data FROM runs WHERE id = ?", run_id)[0][0])
-        return dataclasses.replace(Run(**facts), results=results)
+        with self.db.decoding():
+            results = tuple(read_result(data, lock(key)) for key, data in rows)
+            run = read_run(self.db.query("SELECT data FROM runs WHERE id = ?", run_id)[0][0])
+        return dataclasses.replace(run, results=results)
 
     def runs(self, latest: int | None = None) -> Iterator[Run]:
         """All of them, or the latest few, oldest first."""
@@ -148,12 +158,13 @@ class Store:
         """Each axis that any stored result of the workload named, with each value as resolved."""
         rows = self.db.query("SELECT data FROM results WHERE instr(data, ?)", json.dumps(workload))
         results = (json.loads(data) for (data,) in rows)
-        return {
-            (axis, result["stack"][axis])
-            for result in results
-            if result["workload"] == workload and result["runs"]
-            for axis in result["asked"].keys() & result["stack"].keys()
-        }
+        with self.db.decoding():
+            return {
+                (axis, result["stack"][axis])
+                for result in results
+                if result["workload"] == workload and result["runs"]
+                for axis in result["asked"].keys() & result["stack"].keys()
+            }
 
     def lock(self, lock_id: str) -> Lock:
         """A lock of some stored result."""
@@ -163,12 +174,33 @@ class Store:
                 f"there is no lock or lock file {lock_id!r}",
                 "`torchmatrix show` names a result's lock",
             )
-        return Lock.from_json(json.loads(rows[0][0]))
+        with self.db.decoding():
+            return read_lock(rows[0][0])
 
 
 def as_stored(trial: Trial) -> Trial:
     """As it would read back, so that a new failure and a stored one can be found the same."""
-    return Trial(**_fields(_scrubbed(vars(trial))))
+    return read_trial(_scrubbed(vars(trial)))
+
+
+def read_trial(data: str) -> Trial:
+    """From its record, as with the three below."""
+    return Trial(**_fields(data))
+
+
+def read_result(data: str, lock: Lock | None = None) -> Result:
+    """Its lock has a record of its own."""
+    return Result(**{**_fields(data), "lock": lock})
+
+
+def read_run(data: str) -> Run:
+    """Without its results."""
+    return Run(**json.loads(data))
+
+
+def read_lock(data: str) -> Lock:
+    """Whole."""
+    return Lock.from_json(json.loads(data))
 
 
 def _scrubbed(fields: Mapping[str, Any]) -> str:

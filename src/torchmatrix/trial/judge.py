@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from torchmatrix.diagnose import Diagnosis, classify, examine, signal_name, stacks
 from torchmatrix.diagnose.rules import FOLLOWS
+from torchmatrix.errors import DiskFullError
 from torchmatrix.results import TIERS, Status, Trial
 from torchmatrix.spec import axes
 from torchmatrix.text import one_line
@@ -92,7 +93,12 @@ def judge(task: Task, probe: Probe, outcome: Outcome) -> Trial:
     if code:
         crash = stacks.crash_stacks(ranks.lines_of(outcome.lines(), rank))
         trial = dataclasses.replace(trial, signal=signal_name(code), stacks=crash)
-        return _failed(trial, _diagnosis(task, outcome, rank), task)
+        failed = _failed(trial, _diagnosis(task, outcome, rank), task)
+        # It may have cleaned up since. A small /dev/shm that was asked for gives the same words.
+        if failed.kind == DiskFullError.kind and not task.conditions.shm:
+            reason = f"the workload met a full disk: {failed.root}"
+            return dataclasses.replace(failed, status=Status.ERROR, reason=reason)
+        return failed
     if broken := probe.verdict:
         return dataclasses.replace(
             trial,

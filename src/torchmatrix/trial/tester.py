@@ -60,6 +60,10 @@ def error_trial(error: HarnessError | OSError) -> Trial:
     return Trial(Status.ERROR, error.kind, reason=str(error))
 
 
+def _damaged() -> LayerDamaged:
+    return LayerDamaged("this cell's layers were changed or removed during the run", "run it again")
+
+
 class Tester:
     """Called from several threads. With `fresh`, stored probes are not trusted either."""
 
@@ -80,8 +84,9 @@ class Tester:
         """Run the task once more and store the trial."""
         for _ in range(attempts):
             try:
-                trial = self._attempt(task, cell, alone)
-                self._check_layers(cell)
+                before = self._layers_of(cell)
+                trial = self._attempt(task, cell, alone, before)
+                self._check_layers(cell, before, closely=trial.status is not Status.PASS)
                 break
             except Incompatible as refusal:
                 return Trial(Status.INCOMPATIBLE, refusal.kind, reason=refusal.reason)
@@ -95,14 +100,20 @@ class Tester:
         )
         return trial
 
-    def _check_layers(self, cell: ReadyCell) -> None:
-        roots = (cell.layers.base, cell.layers.python, cell.layers.packages)
-        if not all(map(self._builder.cache.is_intact, roots)):
-            raise LayerDamaged("another trial wrote into this cell's layers", "run it again")
+    def _layers_of(self, cell: ReadyCell) -> list[int]:
+        """Numbers that change when another run puts a new layer in the place of a damaged one."""
+        if not all(map(self._builder.cache.is_intact, cell.layers.roots)):
+            raise _damaged()
+        return [root.stat().st_ino for root in cell.layers.roots]
 
-    def _attempt(self, task: Task, cell: ReadyCell, alone: bool) -> Trial:
-        self._check_layers(cell)
-        probe = self._probes.get(task.cell_key, lambda: self._probe(task, cell))
+    def _check_layers(self, cell: ReadyCell, before: list[int], *, closely: bool) -> None:
+        """A file that has gone from the cache must not pass for a failure of the stack."""
+        names = [root.parent.name for root in cell.layers.roots if closely]
+        if not all(map(self._builder.cache.check, names)) or self._layers_of(cell) != before:
+            raise _damaged()
+
+    def _attempt(self, task: Task, cell: ReadyCell, alone: bool, before: list[int]) -> Trial:
+        probe = self._probes.get(task.cell_key, lambda: self._probe(task, cell, before))
         if probe.verdict and probe.verdict.status is not Status.FAIL:
             return probe.verdict
         trial = self._run(task, cell, probe, alone)
@@ -110,7 +121,7 @@ class Tester:
             return after_crowding(trial, self._run(task, cell, probe, alone=True))
         return trial
 
-    def _probe(self, task: Task, cell: ReadyCell) -> Probe:
+    def _probe(self, task: Task, cell: ReadyCell, before: list[int]) -> Probe:
         # Variables can point into mounts, whose content the key does not cover.
         keep = not (task.env and task.job.workload.mounts) and not task.recipe.is_live
         if keep and not self._fresh and (report := self._store.probe(task.cell_key)):
@@ -121,6 +132,7 @@ class Tester:
         ):
             probe = judge_probe(task, outcome)
             if probe.verdict:
+                self._check_layers(cell, before, closely=True)
                 log = self._store.keep_log(outcome.log)
                 return Probe(probe.report, dataclasses.replace(probe.verdict, log=log))
         if keep:

@@ -65,7 +65,7 @@ def serve(order: Order) -> None:
 
 def hold(cache: LayerCache, layers: CellLayers, lease: ExitStack) -> None:
     """Keep a cell from eviction, and with it all that its packages are linked from."""
-    for root in (layers.base, layers.python, layers.packages):
+    for root in layers.roots:
         cache.hold(Layer(root.parent.name, "", lambda _root, _work: None), lease)
 
 

@@ -137,7 +137,7 @@ def _upgrade(found: Mapping[str, Any]) -> dict[str, Any]:
 
 def _printable(value: Any) -> Any:
     if isinstance(value, str):
-        return value if value.isprintable() else printable(value)
-    if isinstance(value, Mapping):
+        return printable(value)
+    if isinstance(value, dict):
         return {_printable(name): _printable(each) for name, each in value.items()}
     return list(map(_printable, value)) if isinstance(value, list | tuple) else value

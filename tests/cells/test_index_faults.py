@@ -1,0 +1,89 @@
+"""An index that goes wrong gives an error and no verdict, and the next run carries on."""
+
+import json
+import os
+import signal
+
+import psutil
+import pytest
+from driver import BARE, alive, locked, statuses, wait_until
+
+RUN = ("--run", "python -c 'import top, dep; assert dep.__version__ == \"2.0\"'", *BARE)
+RUN += ("--requires=top", "--as-of=2021-01-01", "--runtime=process")
+
+
+@pytest.fixture
+def faulty(tm, index):
+    """Were the newer dep passed over for the older one, the workload would fail."""
+    index.add("top", "1.0", requires=["dep"], code=f"# {index.url}")
+    for version in ("1.0", "2.0"):
+        index.add("dep", version, code=f"# {index.url}")
+    tm.env |= {"PIP_TIMEOUT": "1", "UV_HTTP_RETRIES": "0"}
+    return index
+
+
+def erred(tm):
+    """Either before there is a table, or in it."""
+    finished = tm("run", "--json", *RUN, code=3)
+    results = json.loads(finished.stdout)["results"] if finished.stdout else []
+    assert [(r["status"], r["kind"]) for r in results] in ([], [("error", "network")])
+
+
+@pytest.mark.parametrize(
+    ("where", "fault"),
+    [
+        *(("/top/", fault) for fault in (429, 500, "cut", "stall")),
+        *(("/dep/", fault) for fault in (429, 500, "stall", "truncated")),
+        *(("dep-2.0", fault) for fault in (404, 429, 500, "cut", "truncated", "portal")),
+    ],
+)
+def test_while_resolving(tm, faulty, where, fault):
+    faulty.faults = {where: fault}
+    erred(tm)
+    faulty.faults = {}
+    result = tm.result(*RUN)
+    assert (result["status"], locked(result)["dep"]) == ("pass", "2.0")
+
+
+@pytest.mark.parametrize("fault", [404, "portal"])
+def test_a_package_that_seemed_not_to_exist_is_asked_for_again(tm, faulty, fault):
+    faulty.faults = {"/dep/": fault}
+    assert statuses(tm.results(*RUN, code=1)) == ["incompatible"]
+    faulty.faults = {}
+    assert statuses(tm.results(*RUN)) == ["pass"]
+
+
+def test_while_downloading(tm, faulty):
+    tm("plan", *RUN)
+    for fault in (429, "stall", "truncated"):
+        faulty.faults = {"dep-2.0": fault}
+        assert statuses(tm.results(*RUN, code=3)) == ["error"], fault
+    faulty.faults = {}
+    (name,) = (name for name in faulty.files if name.startswith("dep-2.0"))
+    right = faulty.files[name]
+    faulty.add("dep", "2.0", code="raise SystemExit('a whole wheel, but another')")
+    assert "ash mismatch" in tm.result(*RUN, code=3)["reason"]
+    faulty.files[name] = right
+    assert tm.result(*RUN)["status"] == "pass"
+
+
+@pytest.mark.parametrize(
+    ("where", "number"),
+    [("/top/", signal.SIGINT), ("dep-2.0", signal.SIGINT), ("dep-2.0", signal.SIGKILL)],
+)
+def test_a_signal_during_a_download_leaves_nothing_running(tm, faulty, where, number):
+    if where != "/top/":
+        tm("plan", *RUN)
+    tm.env["PIP_TIMEOUT"], faulty.faults = "3600", {where: "stall"}
+    with tm.start("run", *RUN) as process:
+        try:
+            wait_until(faulty.stalled.is_set)
+            helpers = psutil.Process(process.pid).children(recursive=True)
+            os.killpg(process.pid, number)
+            assert process.wait(60) == (130 if number == signal.SIGINT else -number)
+        finally:
+            process.kill()
+    assert bool(helpers) == (where != "/top/")
+    wait_until(lambda: not alive(helpers), 30)
+    faulty.faults = {}
+    assert tm.result(*RUN)["status"] == "pass"
