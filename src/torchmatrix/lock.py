@@ -57,6 +57,9 @@ class Lock:
     nightly_commit: str | None = None
     cut_from: str | None = None
 
+    def __hash__(self) -> int:
+        return hash(self.id)
+
     @functools.cached_property
     def id(self) -> str:
         """Equal for locks that install the same files on the same Python."""

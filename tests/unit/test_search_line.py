@@ -174,3 +174,20 @@ def test_a_hang_is_searched_with_the_machine_to_itself():
     lab.run = lambda stack, alone: flags.append(alone) or real(stack, alone=alone)
     assert boundaries(ask(lab)) == [(1, 2)]
     assert all(flags[1:])
+
+
+@pytest.mark.parametrize("first_bad", range(1, 29, 3))
+def test_a_stack_that_was_fetched_ahead_is_not_passed_over_for_its_neighbour(first_bad):
+    lab, expected, wasted = lab_of(29, lambda n: FAIL if n >= first_bad else PASS), set(), []
+    run = lab.run
+
+    def watched(stack, *, alone):
+        number = int(stack["v"])
+        if stack not in lab.ran and number not in expected:
+            wasted.extend(expected & {number - 1, number + 1} - {int(s["v"]) for s in lab.ran})
+        return run(stack, alone=alone)
+
+    lab.run, lab.expect = watched, lambda stacks: ahead.append({int(s["v"]) for s in stacks})
+    ahead = [set()]
+    lab.narrowed = lambda *_: (expected.clear(), expected.update(ahead[-1]))
+    assert (boundaries(ask(lab)), wasted) == ([(first_bad - 1, first_bad)], [])

@@ -1,6 +1,7 @@
 """Fetching the likely next stacks while one runs, and dropping those that turn out not to be."""
 
 import contextlib
+import os
 import threading
 from collections.abc import Callable, Sequence
 
@@ -23,7 +24,9 @@ class Prefetcher:
             self._wanted.pop(stack).set()
 
     def want(self, stacks: Sequence[Stack]) -> None:
-        """Fetch these, and no others."""
+        """Fetch these, and no others. Unpacking takes a core each, and the trial keeps its own."""
+        stacks = sorted(stacks, key=lambda stack: stack not in self._wanted)
+        stacks = stacks[: max(1, len(os.sched_getaffinity(0)) - 1)]
         self.keep_only(stacks)
         for stack in stacks:
             if stack not in self._wanted:

@@ -12,6 +12,7 @@ from torchmatrix.capture import stackfile
 from torchmatrix.capture.facts import Captured
 from torchmatrix.errors import UsageError
 from torchmatrix.progress import Progress
+from torchmatrix.reading.files import user_path
 from torchmatrix.resolve.planner import Planner
 from torchmatrix.resolve.recipe import Recipe
 from torchmatrix.resolve.solver import today
@@ -56,7 +57,7 @@ class StackFiles:
 
     def values(self, path: Path, overridden: Mapping[str, str]) -> dict[str, str]:
         """Its axes, less those that are overridden and what came with an overridden torch."""
-        captured = stackfile.load(path.expanduser())
+        captured = stackfile.load(user_path(str(path)))
         dropped = {*overridden, *(["glibc"] if "image" in overridden else [])}
         dropped |= {"cuda", *axes.LIBRARIES} if "torch" in overridden else set()
         dropped |= {*axes.LIBRARIES} if "cuda" in overridden else set()

@@ -1,5 +1,6 @@
 """As much of a log as a report has room for."""
 
+import os
 from pathlib import Path
 
 from torchmatrix.text import printable
@@ -8,8 +9,8 @@ from torchmatrix.text import printable
 def excerpt(path: Path, size: int) -> str:
     """The whole of it, or its start and its end with a line that says what is left out."""
     try:
-        with path.open("rb") as stream:
-            total = path.stat().st_size
+        with path.open("rb", buffering=0) as stream:
+            total = os.fstat(stream.fileno()).st_size
             if total <= size:
                 return printable(stream.read(size).decode(errors="replace"))
             start = stream.read(size // 4)

@@ -9,6 +9,8 @@ from torchmatrix.report.names import Format
 from torchmatrix.results import Run
 
 __all__ = ["Format", "prose", "render"]
+# A page of more results has only their counts for a reader whose scripts are off.
+_MOST_AS_TEXT = 2000
 
 
 def render(
@@ -21,6 +23,8 @@ def render(
         case Format.HTML:
             from torchmatrix.report import page
 
+            if len(run.results) > _MOST_AS_TEXT:
+                return page.render(run, log_path, terminal.paragraph(summary.closing(run, False)))
             return page.render(run, log_path, render(run, Format.TERMINAL, log_path))
         case Format.CSV:
             from torchmatrix.report import sheet

@@ -14,6 +14,9 @@ MOST_OBSTACLES = 24
 _MOST_LISTED = 100
 _NEAR_THE_MIDDLE = 8
 _BATCHES = (1, 2, 4, 8, 16)
+# A search stops soonest when luck has made a flake seem frequent. In simulation, that makes it
+# wrong about twice as often as its own figure says.
+_LUCK = 2
 
 
 class Line:
@@ -27,6 +30,7 @@ class Line:
         self._axis = axis
         self._values = values
         self._place = place
+        self._expected: list[int] = []
         known = {stack.get(axis) for stack in evidence.ledger.trials}
         known.update(self._lab.remembered(axis))
         self._seen = {0, len(values) - 1, *(values.index(v) for v in known if v and v in values)}
@@ -46,7 +50,8 @@ class Line:
                 self._lab.expect([])
                 return low, high
             position = self._choose(posterior, new) if new else low
-            self._lab.expect([self.stack(p) for p in self._likely_next(position, low, high)])
+            self._expected = list(self._likely_next(position, low, high))
+            self._lab.expect(list(map(self.stack, self._expected)))
             if position in self._seen or self._evidence.state(self.stack(position)) is None:
                 self._evidence.test(self.stack(position))
             self._seen.add(position)
@@ -62,7 +67,8 @@ class Line:
         own = Rate(nearest.failures, nearest.passes)
         # The failure can be rarer where it begins than at the bad end.
         rarer = nearest.passes and own.mean < front.rate.mean * 2 / 3
-        return max(1 - front.chance, own.risk(self._tally(low).passes) if rarer else 0)
+        risk = max(1 - front.chance, own.risk(self._tally(low).passes) if rarer else 0)
+        return min(1.0, risk * _LUCK) if front.rate.passes else risk
 
     def untested(self, low: int, high: int) -> dict[str, str]:
         """The values between two positions, each with the reason."""
@@ -108,6 +114,8 @@ class Line:
             roughly = self.stack(len(self._values) - 1) | {self._axis: self._values[position]}
             seen = position in self._seen
             setup = self._lab.setup_seconds(self.stack(position) if seen else roughly)
+            # Its download has begun, and its neighbour would tell hardly more.
+            setup /= 2 if position in self._expected else 1
             return max(posterior.worth(position, setup, seconds, runs) for runs in _BATCHES)
 
         doubted = [s.high for s in posterior.stretches[:-1] if not self._evidence.certain]

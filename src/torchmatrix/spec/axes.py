@@ -1,5 +1,6 @@
 """The names of the axes and the spelling of their values."""
 
+import functools
 import re
 from collections.abc import Iterable, Mapping
 
@@ -163,8 +164,13 @@ def members(cell: Mapping[str, str], family: str) -> dict[str, str]:
 
 def ordered(axes: Iterable[str]) -> list[str]:
     """Axes in the order in which reports show them."""
-    rank = {name: position for position, name in enumerate(_ORDER)}
-    return sorted(axes, key=lambda axis: (rank.get(axis.partition(".")[0], len(rank)), axis))
+    return sorted(axes, key=_rank)
+
+
+@functools.cache
+def _rank(axis: str) -> tuple[int, str]:
+    family = axis.partition(".")[0]
+    return _ORDER.index(family) if family in _ORDER else len(_ORDER), axis
 
 
 def normal_value(axis: str, value: str) -> str:

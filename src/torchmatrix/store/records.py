@@ -190,7 +190,7 @@ def read_trial(data: str) -> Trial:
 
 def read_result(data: str, lock: Lock | None = None) -> Result:
     """Its lock has a record of its own."""
-    return Result(**{**_fields(data), "lock": lock})
+    return Result(**_fields(data, lock=lock))
 
 
 def read_run(data: str) -> Run:
@@ -211,6 +211,7 @@ def _escaped_home() -> str:
     return json.dumps(str(Path.home().resolve()).rstrip("/") or "\0")[1:-1]
 
 
-def _fields(data: str) -> dict[str, Any]:
-    fields = json.loads(data)
-    return {**fields, "status": Status(fields["status"])}
+def _fields(data: str, **more: object) -> dict[str, Any]:
+    fields: dict[str, Any] = json.loads(data)
+    fields.update(more, status=Status(fields["status"]))
+    return fields

@@ -34,7 +34,7 @@ class _Shared:
         self.values: list[object] = []
 
     def number(self, value: object, key: Hashable = None) -> int:
-        key = key or repr(value)
+        key = key or value
         if key not in self._numbers:
             self._numbers[key] = len(self.values)
             self.values.append(value)
@@ -89,10 +89,11 @@ def _logs(run: Run, log_path: LogPath | None) -> dict[str, str]:
 
 def _result(result: Result, run: Run, shared: _Shared) -> dict[str, Any]:
     host = run.host_of(result)
-    versions = [
-        [axis, *(side.get(axis) or "" for side in (result.asked, result.stack, result.loaded))]
-        for axis in axes.ordered({*result.stack, *result.asked})
-    ]
+    asked, stack, loaded = result.asked, result.stack, result.loaded
+    versions = tuple(
+        (axis, asked.get(axis, ""), stack.get(axis, ""), loaded.get(axis) or "")
+        for axis in axes.ordered({*stack, *asked})
+    )
     note = grid.explanation(result)
     facts = {
         **{name: getattr(result, name) for name in _AS_THEY_ARE},
@@ -136,8 +137,9 @@ def _upgrade(found: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _printable(value: Any) -> Any:
-    if isinstance(value, str):
-        return printable(value)
-    if isinstance(value, dict):
-        return {_printable(name): _printable(each) for name, each in value.items()}
-    return list(map(_printable, value)) if isinstance(value, list | tuple) else value
+    kind = type(value)
+    if kind is dict:
+        return {printable(name): _printable(each) for name, each in value.items()}
+    if kind is list or kind is tuple:
+        return list(map(_printable, value))
+    return printable(value) if isinstance(value, str) else value
