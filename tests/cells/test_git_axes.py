@@ -26,6 +26,15 @@ def ext(tm):
     return Repository(tm.folder.parent / "ext")
 
 
+def test_a_fetch_that_was_killed_does_not_stop_the_next(tm, ext, own_cache):
+    ext.commit("One", {"ext/__init__.py": ""})
+    tm.cells(*EXT, "-agit.ext=master")
+    (mirror,) = own_cache.glob("metadata/git/*")
+    (mirror / "refs/heads/master.lock").touch()
+    second = ext.commit("Two")
+    assert tm.cells(*EXT, "-agit.ext=master")[0]["stack"]["git.ext"] == second
+
+
 def test_a_tag_a_branch_and_a_commit_from_source(tm, ext, runtime):
     first = ext.commit("One", {"src/ext/__init__.py": "N = 1"}, tag="v1")
     second = ext.commit("Two", {"src/ext/__init__.py": "N = 2"})

@@ -14,6 +14,7 @@ kind = ["hang"]
 [workloads.w]
 run = "true"
 mounts = ["data"]
+repeat = 2
 """
 SPELLINGS = {
     "a BOM and CRLF": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
@@ -25,6 +26,7 @@ SPELLINGS = {
     "2g": lambda text: text.replace("2G", "2g"),
     "2 GiB": lambda text: text.replace("2G", "2 GiB"),
     "single values": lambda text: text.replace('["', '"').replace('"]', '"'),
+    "a number in quotes": lambda text: text.replace("= 2", '= "2"'),
     "spaces and accents": lambda text: text.replace("data", "mes données"),
 }
 STACK_FILES = (

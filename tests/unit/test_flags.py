@@ -129,3 +129,8 @@ def test_wrong_requirements(tmp_path, entry):
 )
 def test_rules_match_resolved_versions(axis, pattern, resolved, matches):
     assert Rule({axis: (pattern,)}).matches({axis: "latest"}, {axis: resolved}) is matches
+
+
+def test_a_requirements_file_with_its_name_in_capitals(tmp_path):
+    (tmp_path / "REQUIREMENTS.TXT").write_text("einops")
+    assert parse_requires(["REQUIREMENTS.TXT"], tmp_path).packages == ("einops",)

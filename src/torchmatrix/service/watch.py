@@ -55,9 +55,8 @@ def watch(request: pipeline.Request, store: Store, progress: Progress) -> Verdic
         if not news and saved.keys() >= lines.keys():
             return Verdict("no new release", "open", clean=True)
         progress.note(f"new: {news}" if news else "first look: running the definition")
-        matrix = _widened(plan.matrix, lines)
-        jobs, coverage = plan.planner.plan(matrix)
-        plan = dataclasses.replace(plan, matrix=matrix, jobs=jobs, coverage=coverage)
+        plan = dataclasses.replace(plan, matrix=_widened(plan.matrix, lines))
+        plan = pipeline.resolved(plan, progress)
         run = pipeline.execute(plan, store, progress)
         found = []
         for good, bad in _turned_red(plan, run, lines):

@@ -162,6 +162,9 @@ class Mirror:
             need_network(self._settings, f"{wanted} of {self._shown}")
         self._folder.mkdir(parents=True, exist_ok=True)
         with locked(self._folder / "fetching"):
+            # Left by a git that was killed, since no other is at work here now.
+            for stale in self._folder.rglob("*.lock"):
+                stale.unlink()
             _git("init", "-q", "--bare", self._folder)
             refspecs = refspecs or ((*_REFSPECS, _TRACKED) if self._local else _REFSPECS)
             finished = self._run(

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import math
+import re
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -194,6 +195,8 @@ def _workload(name: str, entry: object, folder: Path) -> Workload:
     for key, value in options.items():
         if key in _SWITCHES and not isinstance(value, bool):
             raise UsageError(f"{key} in {where} must be true or false, not {value!r}")
+        if key in _COUNTS and re.fullmatch(r"[0-9]{1,9}", str(value)):
+            options[key] = value = int(value)
         if key in _COUNTS and (type(value) is not int or value < _COUNTS[key]):
             raise UsageError(f"{key} in {where} must be a whole number from {_COUNTS[key]} up")
     each = ranks_per_node(options.get("ranks", 0), options.get("nodes", 1))

@@ -53,7 +53,7 @@ def _parse(entry: str, base: Path, inside: tuple[Path, ...]) -> Requires:
     is_project = any((path / name).is_file() for name in _PROJECT_FILES)
     if spelled and (is_project or (path.suffix == ".whl" and path.is_file())):
         return Requires(projects=(LocalProject(path, tuple(re.findall(r"[\w.-]+", extras))),))
-    if path.suffix in (".txt", ".in") and path.is_file():
+    if path.suffix.lower() in (".txt", ".in") and path.is_file():
         if path in inside:
             return Requires()
         text = read_text(path).replace("\\\n", " ")
