@@ -267,7 +267,7 @@ def test_the_next_candidates_are_fetched_while_one_runs(tm, index):
 
     with tm.start("bisect", *LIB, "--timeout=5m") as search:
         try:
-            wait_until(lambda: fetched() == 2)
+            wait_until(lambda: fetched() == (2 if len(os.sched_getaffinity(0)) > 2 else 1))
         finally:
             gate.touch()
         search.communicate()

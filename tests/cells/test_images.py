@@ -49,6 +49,7 @@ def test_a_baked_image_runs_by_itself_and_serves_as_a_stack_or_a_base(tm, index,
     docker.images.remove(own["glibc_origin"].split()[1])
 
 
+@pytest.mark.acceptance
 def test_an_images_own_libstdcxx_and_variables_are_what_a_cell_gets(tm, docker, tag):
     tm("image", *BARE, "-t", tag("base"))
     recipe = f"""
@@ -68,6 +69,7 @@ def test_an_images_own_libstdcxx_and_variables_are_what_a_cell_gets(tm, docker, 
     assert tm.result("my.py", *BARE, f"-aimage={tag('own')}")["status"] == "pass"
 
 
+@pytest.mark.acceptance
 def test_a_context_builds_the_same_image(tm, index, docker, tag):
     index.add_torch("2.1.0")
     tm("image", "-atorch=2.1.0", "--context=out", "--runtime=process")

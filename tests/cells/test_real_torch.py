@@ -120,6 +120,7 @@ APEX = {
         ("apex_amp", '== "O1"', "is None", "O1: the convolution's output"),
     ],
 )
+@pytest.mark.acceptance
 def test_the_apex_workloads_on_a_stand_in(tm, workload, right, wrong, said):
     shutil.copytree(ROOT / "matrix/workloads", tm.folder, dirs_exist_ok=True)
     for module, source in APEX.items():
@@ -135,6 +136,7 @@ def test_apex_amp_is_skipped_where_amp_is_gone(tm):
     assert (result["status"], "no apex.amp" in result["reason"]) == ("skipped", True)
 
 
+@pytest.mark.acceptance
 def test_torchrun_and_dataloader_workers(tm, runtime):
     tm.write(
         "my.py",

@@ -153,6 +153,7 @@ def test_params_and_variables_are_text(tm, runtime):
     assert log_of(result) == f"{[text, '{other}']} {text},b from the host\n"
 
 
+@pytest.mark.acceptance
 def test_an_error_in_the_middle_of_a_flood_is_still_the_root(tm):
     flood = "for n in range(20000): print('error rate %d' % n, 'x' * 999)"
     tm.write("my.py", f"{flood}\nprint('CUDA error: misaligned address')\n{flood}\nexit(1)")

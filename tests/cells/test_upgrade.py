@@ -110,6 +110,7 @@ def test_a_stack_file_keeps_its_numpy_but_not_the_pins_of_its_torch(tm, index):
     assert pins == [("1.0.0", "1.0.0"), ("1.2.0", "1.0.0")]
 
 
+@pytest.mark.acceptance
 def test_real_torch_meets_a_new_glibc(tm):
     tm.write("repro.py", "import torch")
     before, after = (
