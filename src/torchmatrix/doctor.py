@@ -112,6 +112,12 @@ def _disk(settings: Settings) -> str:
     free = shutil.disk_usage(existing).free
     if free < _ONE_TORCH:
         raise HarnessError(f"{rough_size(free)} free, and one torch can take 7 GiB")
+    if (budget := LayerCache(settings.cache, settings.budget).budget()) < _ONE_TORCH:
+        raise HarnessError(
+            f"{rough_size(free)} free, but with a budget of {rough_size(budget)} the cache keeps "
+            "next to nothing between runs",
+            "raise it with TORCHMATRIX_CACHE_BUDGET",
+        )
     return f"{rough_size(free)} free"
 
 

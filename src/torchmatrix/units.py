@@ -29,6 +29,8 @@ def exact_size(size: int) -> str:
 
 def rough_size(size: float) -> str:
     """A size for reading."""
+    if 0 < size < MIB:
+        return "under 1 MiB"
     return f"{size / GIB:.1f} GiB" if size >= GIB else f"{size / MIB:.0f} MiB"
 
 

@@ -56,12 +56,16 @@ def _waiting(signals):
     return ["python", "paused.py", str(signals)] in commands
 
 
-@pytest.mark.parametrize("damage", ["removed", "emptied", "edited", "record"])
+@pytest.mark.parametrize("damage", ["removed", "emptied", "edited", "closed", "record"])
 def test_a_damaged_layer_is_made_again(tm, index, dep, damage):
     arguments = ("--run", f"python -c '{CHECK}'", *dep, "--fresh", "--runtime=process")
     tm("run", *arguments)
     (folder,) = layers_of(index, "packages")
-    if damage == "removed":
+    # As when a cache is shared with a group, which is no damage and must not hide any.
+    folder.parents[1].chmod(0o775)
+    if damage == "closed":
+        (folder / "part.py").chmod(0)
+    elif damage == "removed":
         (folder / "part.py").unlink()
     elif damage == "record":
         (folder.parents[2] / "layer.json").write_text("{")
@@ -69,6 +73,14 @@ def test_a_damaged_layer_is_made_again(tm, index, dep, damage):
         (folder / "part.py").write_text("" if damage == "emptied" else "N = 2")
     assert "has been damaged, and is made again" in tm("run", *arguments).stderr
     assert "damaged" not in tm("run", *arguments).stderr
+
+
+def test_a_damaged_answer_is_asked_for_again(tm, index, own_cache):
+    index.add_torch("2.5.0")
+    (right,) = tm.cells("-atorch=2.5.0")
+    for path in own_cache.glob("metadata/[rs]*.json"):
+        path.write_text(path.read_text().replace("2.5.0", "2.6.0"))
+    assert tm.cells("-atorch=2.5.0") == [right]
 
 
 def test_damage_to_a_wheel_does_not_reach_a_new_cell(tm, index, dep):

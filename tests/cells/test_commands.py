@@ -111,7 +111,10 @@ def test_doctor_tells_warnings_from_failures(tm, index):
         "ok",
     ]
     index.add_torch("2.0.0")
-    assert "has torch 2.0.0" in tm("doctor").stdout
+    tm.env["TORCHMATRIX_CACHE_BUDGET"] = "1G"
+    checks = {check["name"]: check for check in tm.json("doctor")["checks"]}
+    assert "has torch 2.0.0" in checks["index"]["detail"]
+    assert checks["disk"]["status"] == "warning"
 
 
 def test_init_gives_working_sessions_and_overwrites_nothing(tm, index):

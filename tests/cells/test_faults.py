@@ -4,6 +4,8 @@ import os
 import secrets
 import signal
 import socket
+import subprocess
+import sys
 
 import pytest
 from driver import BARE, processes_with, wait_until
@@ -55,12 +57,19 @@ def test_a_private_index_works_and_its_password_is_kept_nowhere(tm, index):
     assert not any(b"hunter2" in content for content in stored)
 
 
+def test_a_bug_does_not_exit_as_a_failing_stack_does():
+    program = "import torchmatrix.cli as cli; cli.app = lambda **_: 1 / 0; cli.main()"
+    finished = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (finished.returncode, "ZeroDivisionError" in finished.stderr) == (3, True)
+
+
 def test_a_stopped_engine(tm):
     tm.env["DOCKER_HOST"] = f"unix://{tm.folder.parent}/no.sock"
     message = tm.refusal(*TRUE, *BARE, "--runtime=docker", code=3)
     assert "no Docker engine answers" in message
     assert "--runtime process" in message
     assert "since no Docker engine answers" in " ".join(tm(*TRUE, *BARE).stderr.split())
+    assert "--context needs no engine" in tm("image", *BARE, code=3).stderr
     assert "unknown axis" in tm.refusal(*TRUE, "-ax=1", "--runtime=docker")
 
 

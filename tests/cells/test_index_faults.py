@@ -32,8 +32,8 @@ def erred(tm):
 @pytest.mark.parametrize(
     ("where", "fault"),
     [
-        *(("/top/", fault) for fault in (429, 500, "cut", "stall")),
-        *(("/dep/", fault) for fault in (429, 500, "stall", "truncated")),
+        *(("/top/", fault) for fault in (429, 500, "cut", "stall", "portal")),
+        *(("/dep/", fault) for fault in (429, 500, "stall", "truncated", "portal")),
         *(("dep-2.0", fault) for fault in (404, 429, 500, "cut", "truncated", "portal")),
     ],
 )
@@ -45,12 +45,21 @@ def test_while_resolving(tm, faulty, where, fault):
     assert (result["status"], locked(result)["dep"]) == ("pass", "2.0")
 
 
-@pytest.mark.parametrize("fault", [404, "portal"])
-def test_a_package_that_seemed_not_to_exist_is_asked_for_again(tm, faulty, fault):
-    faulty.faults = {"/dep/": fault}
+def test_a_package_that_seemed_not_to_exist_is_asked_for_again(tm, faulty):
+    faulty.faults = {"/dep/": 404}
     assert statuses(tm.results(*RUN, code=1)) == ["incompatible"]
     faulty.faults = {}
     assert statuses(tm.results(*RUN)) == ["pass"]
+
+
+def test_an_older_dependent_is_not_kept_for_want_of_a_page(tm, faulty):
+    faulty.add("top", "0.5")
+    faulty.faults = {"/dep/": "portal"}
+    erred(tm)
+    faulty.faults = {"/dep/": 404}
+    assert locked(tm.json("plan", *RUN)["cells"][0]) == {"top": "0.5"}
+    faulty.faults = {}
+    assert locked(tm.result(*RUN)) == {"top": "1.0", "dep": "2.0"}
 
 
 def test_while_downloading(tm, faulty):

@@ -91,6 +91,13 @@ def test_a_damaged_store_is_refused_untouched_and_can_be_repaired(tm, store, dam
     assert (after["status"], after["reused"]) == ("pass", False)
 
 
+def test_a_bad_first_byte_loses_nothing(tm, store):
+    samples.save(tm.folder / "results", samples.run(samples.result({})))
+    whole = tm.json("report")
+    store.write_bytes(b"X" + store.read_bytes()[1:])
+    assert (tm.json("repair")["lossy"], tm.json("report")) == ([], whole)
+
+
 def test_a_file_of_which_nothing_can_be_read_is_set_aside(tm, store):
     store.parent.mkdir(parents=True)
     store.write_bytes(b"\xff" * 9000)

@@ -5,6 +5,7 @@ import errno
 import gc
 import os
 import sys
+import traceback
 from typing import Annotated, NoReturn
 
 import typer
@@ -105,3 +106,7 @@ def main() -> None:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             _fail(DiskFullError(f"{where}cannot write"))
         _fail(TorchmatrixError(f"{where}{error.strerror or error}"))
+    except Exception:
+        # Python's own exit code would be that of a failing stack.
+        traceback.print_exc()
+        sys.exit(TorchmatrixError.exit_code)

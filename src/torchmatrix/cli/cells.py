@@ -12,7 +12,7 @@ from typer import Option
 from torchmatrix.cli import options as o
 from torchmatrix.cli import output
 from torchmatrix.cli.testing import takes_request
-from torchmatrix.errors import TorchmatrixError, UsageError
+from torchmatrix.errors import EngineError, TorchmatrixError, UsageError
 
 if TYPE_CHECKING:
     from torchmatrix.pipeline import Request
@@ -93,7 +93,10 @@ def image(
             raise UsageError("only an image that Docker holds can be baked upon")
         if any("\n" in value for job in plan.jobs for value in job.stack.values()):
             raise UsageError("an image cannot hold a variable with a line break")
-        _, runner = pipeline.start(plan, store, progress)
+        try:
+            _, runner = pipeline.start(plan, store, progress)
+        except EngineError as error:
+            raise EngineError(error.message, "--context needs no engine") from None
         for job in jobs.values():
             with contextlib.ExitStack() as lease:
                 cell = runner.ready(job, lease)

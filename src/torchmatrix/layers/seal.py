@@ -9,14 +9,15 @@ from typing import TypedDict
 from torchmatrix import filesystem
 
 NFS_LEFTOVER = ".nfs"
+_OWNER_READS_AND_RUNS = 0o500
 
 
 class Seal(TypedDict):
-    """Digests of every name with its size, and of the times. `made` is the root's own ctime."""
+    """Digests of the names and sizes, and of the times and modes. A copy has another `place`."""
 
     files: str
     times: str
-    made: int
+    place: str
 
 
 def walk(folder: str, name: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
@@ -37,19 +38,20 @@ def seal_of(root: Path) -> Seal:
         if entry.is_file(follow_symlinks=False):
             status = entry.stat()
             files.append(f"{path}:{status.st_size}")
-            times.append(str(status.st_mtime_ns))
+            times.append(f"{status.st_mtime_ns} {status.st_mode & _OWNER_READS_AND_RUNS}")
         else:
             files.append(path)
-    return Seal(files=_digest(files), times=_digest(times), made=root.stat().st_ctime_ns)
+    top = root.stat()
+    return Seal(files=_digest(files), times=_digest(times), place=f"{top.st_ino} {top.st_mtime_ns}")
 
 
 def is_unbroken(seal: Seal, root: Path) -> bool:
     """Times count only where they are dependable: in the original, on a local disk."""
     try:
         now = seal_of(root)
-    except (FileNotFoundError, NotADirectoryError):
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
         return False
-    timed = now["made"] == seal["made"] and filesystem.is_local(root)
+    timed = now["place"] == seal["place"] and filesystem.is_local(root)
     return now["files"] == seal["files"] and (not timed or now["times"] == seal["times"])
 
 

@@ -29,7 +29,6 @@ from torchmatrix.workspace import workspace
 
 # Lends the interpreter of a Python version, for source packages that the host's cannot read.
 Interpreter = Callable[[str], AbstractContextManager[Path]]
-_UNLISTED = re.compile(r"was not found in the package registry|there are no versions of")
 
 
 @dataclass(frozen=True)
@@ -56,6 +55,7 @@ class Solver:
     def __init__(self, sources: Sources, interpreter: Interpreter) -> None:
         self._sources = sources
         self._interpreter = interpreter
+        self._wanting: set[Problem] = set()
 
     def solve(self, problem: Problem) -> list[Locked]:
         """The files to install. Raises Incompatible when no set of versions will do."""
@@ -66,8 +66,8 @@ class Solver:
             self._key(problem),
             FOREVER if settled else MINUTES_10,
             lambda: self._solve(problem),
-            # One from old pages, or from a page that was amiss, must not stand for good.
-            keep=lambda found: not (self._sources.settings.offline or _UNLISTED.search(str(found))),
+            # One from old pages, or for want of a page, must not stand for good.
+            keep=lambda: not (self._sources.settings.offline or problem in self._wanting),
         )
         if isinstance(answer, str):
             raise self._explain(answer, problem)
@@ -140,14 +140,16 @@ class Solver:
             shells = [_write_shell(work, *package) for package in problem.foreign]
             (work / "requirements.in").write_text("\n".join([*problem.requirements, *shells]))
             env = uv.uv_environment(settings, settings.cache / "metadata" / "uv")
-            env["RUST_LOG"] = "uv=debug" if settings.offline else "uv_resolver=warn"
+            env["RUST_LOG"] = "uv=debug" if settings.offline else "uv_resolver=debug"
 
             def run(*more: str) -> Any:
                 finished = uv.run_uv([*arguments, *more], env, work)
                 uv.check_wheels_read(finished.err)
                 if settings.offline:
                     self._check_fetched(finished.err)
-                return finished
+                else:
+                    self._check_pages(finished.err, problem)
+                return dataclasses.replace(finished, err=uv.without_debugging(finished.err))
 
             if problem.preferences:
                 # uv keeps the versions of an existing output file wherever it can.
@@ -159,6 +161,12 @@ class Solver:
                 (work / "out.txt").write_text("\n".join(pins))
                 arguments.append("--constraints=out.txt")
             return run("--format=pylock.toml")
+
+    def _check_pages(self, log: str, problem: Problem) -> None:
+        """To uv any web page is one with no versions, and it backs off to older dependents."""
+        for name in uv.unsatisfied(log):
+            if not self._sources.index.releases(name, fresh=True):
+                self._wanting.add(problem)
 
     def _check_fetched(self, log: str) -> None:
         """An offline answer counts only if uv had all that it would have had with the network."""

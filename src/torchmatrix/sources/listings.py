@@ -1,5 +1,7 @@
 """The files that one index, one page of links or one folder has for a package."""
 
+import contextlib
+import re
 from pathlib import Path
 from typing import Any
 
@@ -47,25 +49,22 @@ class Listing:
 
     def _project(self, name: str) -> list[Any]:
         import pypi_simple
-        import requests
 
         if self.folder:
             return _of_file(self.folder / name / "index.html")
         what = f"the package index at {self.shown}"
         with http.session(self._settings, what, self._tip) as client:
-            simple = pypi_simple.PyPISimple(
-                self.url, session=client, accept=pypi_simple.ACCEPT_JSON_PREFERRED
-            )
-            try:
-                return simple.get_project_page(name).packages
-            except pypi_simple.NoSuchProjectError:
+            accepted = {"Accept": pypi_simple.ACCEPT_JSON_PREFERRED}
+            response = client.get(f"{self.url}{canonicalize_name(name)}/", headers=accepted)
+            if response.status_code in self._absent:
                 return []
-            except requests.HTTPError as error:
-                if error.response is not None and error.response.status_code in self._absent:
-                    return []
-                raise
-            except (ValueError, pypi_simple.UnsupportedRepoVersionError):
-                raise NetworkError(f"{what} does not speak the simple API", self._tip) from None
+            response.raise_for_status()
+        with contextlib.suppress(ValueError, pypi_simple.UnsupportedRepoVersionError):
+            page = pypi_simple.ProjectPage.from_response(response, name)
+            has_files = any(file.package_type for file in page.packages)
+            if has_files or page.repository_version or _is_empty_page(response.text):
+                return page.packages
+        raise NetworkError(f"{what} does not speak the simple API for {name}", self._tip)
 
     def _links(self) -> list[Any]:
         from pypi_simple import DistributionPackage, Link
@@ -79,6 +78,12 @@ class Listing:
             return _of_file(self.folder)
         paths = filter(Path.is_file, sorted(self.folder.iterdir()))
         return [DistributionPackage.from_link(Link(p.name, p.as_uri(), {})) for p in paths]
+
+
+def _is_empty_page(html: str) -> bool:
+    """That of a project with no files, and not a notice that a proxy has put in its place."""
+    words = re.sub(r"<[^>]*>", "", html).strip()
+    return not words or words.lower().startswith("links for")
 
 
 def _of_file(page: Path) -> list[Any]:

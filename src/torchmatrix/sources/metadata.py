@@ -19,6 +19,14 @@ WEEK = 7 * 86400.0
 FOREVER = math.inf
 
 
+def _read(path: Path) -> Any:
+    """Raises ValueError unless the answer still has the digest that stands before it."""
+    start, _, text = path.read_text("ascii").removesuffix("]").partition(", ")
+    if start != f'["{digest(text)}"':
+        raise ValueError(f"{path} is damaged")
+    return json.loads(text)
+
+
 class Metadata:
     """JSON values by key. Within one command an answer does not change, and offline none ages."""
 
@@ -34,7 +42,7 @@ class Metadata:
         max_age: float,
         fetch: Callable[[], Any],
         remote: str | None = None,
-        keep: Callable[[Any], bool] = lambda _: True,
+        keep: Callable[[], bool] = lambda: True,
     ) -> Any:
         """The kept answer if it is at most `max_age` seconds old, else a new one.
 
@@ -46,11 +54,11 @@ class Metadata:
             with contextlib.suppress(OSError, ValueError):
                 # One from the future was written under a wrong clock, and would never grow old.
                 if self.offline or (not self._refresh and abs(age(path)) < max_age):
-                    return json.loads(path.read_bytes())
+                    return _read(path)
             if self.offline and remote:
                 raise NotFetched(remote)
-            text = json.dumps(answer := fetch())
-            if keep(answer):
+            text = json.dumps(fetch())
+            if keep():
                 self._write(path, text)
             return json.loads(text)
 
@@ -59,7 +67,7 @@ class Metadata:
     def kept(self, key: tuple[object, ...]) -> Any:
         """The answer on disk, however old; None if there is none."""
         with contextlib.suppress(OSError, ValueError):
-            return json.loads(self._path(key).read_bytes())
+            return _read(self._path(key))
         return None
 
     def day(self, key: tuple[object, ...]) -> datetime.date | None:
@@ -74,10 +82,10 @@ class Metadata:
         self._path(key).unlink(missing_ok=True)
 
     def _path(self, key: tuple[object, ...]) -> Path:
-        return self._folder / f"{key[0]}-{digest(key)}.json"
+        return self._folder / f"{key[0]}-{digest(*key)}.json"
 
     def _write(self, path: Path, text: str) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile("w", dir=self._folder, delete=False) as partial:
-            partial.write(text)
+            partial.write(f'["{digest(text)}", {text}]')
         Path(partial.name).replace(path)

@@ -94,6 +94,16 @@ def check_wheels_read(log: str) -> None:
         raise NetworkError(f"the index's wheel of {found[1]} is damaged", "check the index")
 
 
+def unsatisfied(log: str) -> set[str]:
+    """The packages of which a resolution, at some point, found no version that would do."""
+    return set(re.findall(r"(?m)^DEBUG No compatible version found for: ([\w.-]+)", log))
+
+
+def without_debugging(log: str) -> str:
+    """What it would have said anyway."""
+    return re.sub(r"(?m)^DEBUG .*\n", "", log)
+
+
 def uncached(log: str) -> tuple[list[str], list[str]]:
     """The pages, and the packages' metadata, that a verbose offline resolution went without.
 

@@ -5,6 +5,7 @@ import json
 import secrets
 import shutil
 import sqlite3
+import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,8 +44,8 @@ def repair(results: Path) -> Repair | None:
     new = path.with_name(f"{path.name}.new")
     new.unlink(missing_ok=True)
     lossy = set()
-    with contextlib.closing(Database(new)) as db, db.transaction():
-        for table, row in _rows(path):
+    with contextlib.closing(Database(new)) as db, db.transaction(), _as_sqlite(path) as copy:
+        for table, row in _rows(copy):
             marks = ", ".join("?" * len(row or ()))
             if row:
                 db.query(f"INSERT OR IGNORE INTO {table} VALUES ({marks})", *row)
@@ -56,6 +57,16 @@ def repair(results: Path) -> Repair | None:
     shutil.copy2(path, original)
     new.replace(path)
     return Repair(saved, sorted(lossy), original)
+
+
+@contextlib.contextmanager
+def _as_sqlite(path: Path) -> Iterator[Path]:
+    """A copy that starts as it should, without which SQLite would read none of it."""
+    with tempfile.NamedTemporaryFile(dir=path.parent) as copy:
+        shutil.copyfile(path, copy.name)
+        copy.write(b"SQLite format 3\0")
+        copy.flush()
+        yield Path(copy.name)
 
 
 def _is_sound(path: Path) -> bool:
