@@ -7,12 +7,12 @@ import tempfile
 import time
 from pathlib import Path
 
+from big_report import HOST
 from selenium import webdriver
 
 from torchmatrix.report import formats
 from torchmatrix.results import Result, Run, Status
 
-HOST = {"name": "h", "cpu": "cpu", "cores": 2, "kernel": "6", "gpus": [], "driver": None}
 TIMES = 5
 # Milliseconds from a start to the frame after the next, by which the table has been painted.
 PAINTED = """

@@ -1,12 +1,12 @@
 """Telling whether a layer's files are still as they were made, without reading them."""
 
-import hashlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TypedDict
 
 from torchmatrix import filesystem
+from torchmatrix.digest import digest
 
 NFS_LEFTOVER = ".nfs"
 _OWNER_READS_AND_RUNS = 0o500
@@ -42,7 +42,7 @@ def seal_of(root: Path) -> Seal:
         else:
             files.append(path)
     top = root.stat()
-    return Seal(files=_digest(files), times=_digest(times), place=f"{top.st_ino} {top.st_mtime_ns}")
+    return Seal(files=digest(files), times=digest(times), place=f"{top.st_ino} {top.st_mtime_ns}")
 
 
 def is_unbroken(seal: Seal, root: Path) -> bool:
@@ -53,7 +53,3 @@ def is_unbroken(seal: Seal, root: Path) -> bool:
         return False
     timed = now["place"] == seal["place"] and filesystem.is_local(root)
     return now["files"] == seal["files"] and (not timed or now["times"] == seal["times"])
-
-
-def _digest(lines: list[str]) -> str:
-    return hashlib.sha256(os.fsencode("\0".join(lines))).hexdigest()[:24]
