@@ -41,8 +41,8 @@ class LoopbackIndex:
     """With `dates` off it serves the HTML form, which has no upload times.
 
     `faults` has, for a word in a path, how it goes wrong: a status, "portal" (a page for people),
-    "truncated" (the file itself), "cut" (the connection closes half way) or "stall" (it goes silent
-    there, until that is cleared).
+    "blank", "truncated" (the file itself), "cut" (the connection closes half way) or "stall" (it
+    goes silent there, until that is cleared).
     """
 
     def __init__(self):
@@ -70,6 +70,8 @@ class LoopbackIndex:
                     status, kind, body = fault, "text/plain", b"not now"
                 elif fault == "portal":
                     status, kind, body = 200, "text/html", b"<p>Back soon</p>" * 20
+                elif fault == "blank":
+                    status, kind, body = 200, "text/html", b""
                 elif fault == "truncated":
                     body = body[: len(body) // 2]
                 part = re.fullmatch(r"bytes=(\d*)-(\d*)", self.headers.get("Range", ""))

@@ -30,8 +30,8 @@ class Candidate:
         return {a: values[a] for a in axes.ordered(values) if not a.startswith("param.")}
 
     def objection(self, wanted: Iterable[str], on_gpu: bool) -> str | None:
-        """Why it does not pass everything."""
-        for name in wanted:
+        """Why it does not pass everything. What went wrong says more than what was not run."""
+        for name in sorted(wanted, key=lambda name: name not in self.results):
             result = self.results.get(name)
             if result is None:
                 return f"{name} was not run"

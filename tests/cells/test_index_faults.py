@@ -33,8 +33,8 @@ def erred(tm):
     ("where", "fault"),
     [
         *(("/top/", fault) for fault in (429, 500, "cut", "stall", "portal")),
-        *(("/dep/", fault) for fault in (429, 500, "stall", "truncated", "portal")),
-        *(("dep-2.0", fault) for fault in (404, 429, 500, "cut", "truncated", "portal")),
+        *(("/dep/", fault) for fault in (429, 500, "stall", "truncated", "portal", "blank")),
+        *(("dep-2.0", fault) for fault in (404, 429, 500, "cut", "truncated", "portal", "blank")),
     ],
 )
 def test_while_resolving(tm, faulty, where, fault):

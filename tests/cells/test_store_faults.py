@@ -104,3 +104,10 @@ def test_a_file_of_which_nothing_can_be_read_is_set_aside(tm, store):
     assert "is damaged" in tm("run", *RUN, "-aparam.n=1", code=3).stderr
     assert tm("repair").stdout.startswith("Saved 0 runs and 0 results.")
     assert tm.result(*RUN, "-aparam.n=1")["status"] == "pass"
+
+
+def test_an_emptied_file_is_not_called_sound(tm, store):
+    store.parent.mkdir(parents=True)
+    store.touch()
+    assert "is empty" in tm.refusal("repair", code=3)
+    assert store.read_bytes() == b""

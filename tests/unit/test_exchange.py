@@ -140,3 +140,9 @@ def test_the_newest_stack_is_judged_by_the_node_that_each_result_ran_on():
     on_nodes = run(result(CELL, "a", host=A100), result(CELL, "b", host=V100))
     ranked, wanted = candidates([on_nodes], Rule({}))
     assert [each.objection(wanted, False) for each in ranked] == ["b was not run", "a was not run"]
+
+
+def test_a_failure_is_a_better_reason_than_a_workload_that_was_not_run():
+    failed = result({**CELL, "torch": "9.0.0"}, "b", status=Status.FAIL, root="it broke")
+    (newer, _), wanted = candidates([run(result(CELL, "a"), failed)], Rule({}))
+    assert newer.objection(wanted, False) == "b: fail, it broke"

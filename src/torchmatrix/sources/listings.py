@@ -81,9 +81,9 @@ class Listing:
 
 
 def _is_empty_page(html: str) -> bool:
-    """That of a project with no files, and not a notice that a proxy has put in its place."""
+    """That of a project with no files, and not a notice or a blank from a proxy in its place."""
     words = re.sub(r"<[^>]*>", "", html).strip()
-    return not words or words.lower().startswith("links for")
+    return words.lower().startswith("links for") if words else bool(html.strip())
 
 
 def _of_file(page: Path) -> list[Any]:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from torchmatrix.errors import StoreDamaged
+from torchmatrix.errors import StoreDamaged, StoreError
 from torchmatrix.store import records
 from torchmatrix.store.database import TABLES, Database
 
@@ -38,6 +38,8 @@ class Repair:
 def repair(results: Path) -> Repair | None:
     """None for a store that is sound, which is left as it is."""
     path = records.store_file(results)
+    if not path.stat().st_size:
+        raise StoreError(f"{path} is empty, so nothing can be saved", "restore it from a backup")
     if _is_sound(path):
         return None
     original = path.with_name(f"{path.name}.damaged-{secrets.token_hex(4)}")
