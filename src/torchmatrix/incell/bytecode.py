@@ -6,13 +6,18 @@ import py_compile
 import sys
 import warnings
 
-RARELY_IMPORTED = ("test", "tests", "idlelib", "__pycache__")
+# How the paths of such folders end. They still import, only more slowly.
+RARELY_IMPORTED = (
+    *("/test", "/tests", "/benchmarks", "/idlelib", "/__pycache__"),
+    *("/torch/testing/_internal", "/numpy/distutils", "/numpy/f2py"),
+    *("/sympy/physics", "/sympy/stats", "/_antlr"),
+)
 
 
 def main(source: str, target: str) -> None:
     warnings.simplefilter("ignore")
     for parent, folders, files in os.walk(source):
-        folders[:] = [name for name in folders if name not in RARELY_IMPORTED]
+        folders[:] = [f for f in folders if not os.path.join(parent, f).endswith(RARELY_IMPORTED)]
         for name in files:
             if name.endswith(".py"):
                 path = os.path.join(parent, name)
