@@ -98,6 +98,13 @@ def test_new_packages_are_todays_and_a_new_host_keeps_the_old_ones(tm, index):
     assert (change["change"], change["to"]) == ("regressed", "incompatible")
 
 
+def test_its_bisect_does_not_choose_a_runtime_anew(tm):
+    arguments = ("--run=test {n} = 1", "-atorch=none", "--from=param.n=1", "--to=param.n=2")
+    said = tm("upgrade", *arguments, "--bisect", code=1).stderr
+    assert "bisecting" in said
+    assert said.count("runtime: ") == 1
+
+
 def test_a_stack_file_keeps_its_numpy_but_not_the_pins_of_its_torch(tm, index):
     for minor in range(3):
         index.add("lib", f"1.{minor}.0")

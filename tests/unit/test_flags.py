@@ -3,10 +3,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from torchmatrix.errors import UsageError
-from torchmatrix.spec.axes import assignment, parse_assignment
 from torchmatrix.spec.flags import Flags, build_matrix
 from torchmatrix.spec.requires import parse_requires
 from torchmatrix.spec.rules import Rule
+from torchmatrix.spec.spelling import assignment, parse_assignment
 from torchmatrix.spec.workload import mount_path, split_command
 
 

@@ -11,7 +11,7 @@ from manual import PAGES, code_blocks
 
 from torchmatrix.capture.use import is_file
 from torchmatrix.cli import app
-from torchmatrix.spec import axes
+from torchmatrix.spec import spelling
 from torchmatrix.spec.definition import load_definition
 
 COMMANDS = typer.main.get_command(app).commands
@@ -42,7 +42,7 @@ def test_commands(page):
         assert {word for word in words if word.startswith("-")} <= known, (name, rest)
         for flag, value in itertools.pairwise(words):
             if flag in ("-a", "--from", "--to", "--good", "--bad") and not is_file(value):
-                axes.parse_assignment(value if "=" in value else f"torch={value}")
+                spelling.parse_assignment(value if "=" in value else f"torch={value}")
 
 
 def test_every_command_is_listed():

@@ -15,7 +15,7 @@ from torchmatrix.diagnose.reading import blocks
 from torchmatrix.diagnose.rules import load_rules
 from torchmatrix.errors import UsageError
 from torchmatrix.report.embed import between_markers
-from torchmatrix.spec import axes
+from torchmatrix.spec import spelling
 from torchmatrix.spec.definition import load_definition
 from torchmatrix.spec.repository import with_flags
 from torchmatrix.spec.requires import parse_requires
@@ -116,9 +116,9 @@ def test_any_text_after_a_flag(tmp_path, flag, text):
 @given(st.sampled_from(AXES), words)
 def test_a_value_has_one_spelling(axis, text):
     with read_or_refused():
-        text = axes.normal_value(axis, text)
+        text = spelling.normal_value(axis, text)
         try:
-            assert axes.normal_value(axis, text) == text
+            assert spelling.normal_value(axis, text) == text
         except UsageError:
             pytest.fail(f"{text!r} is refused")
 

@@ -12,7 +12,7 @@ from torchmatrix.pipeline.repeat import exact_values
 from torchmatrix.progress import Progress
 from torchmatrix.resolve.recipe import Job, Recipe
 from torchmatrix.results import Run
-from torchmatrix.spec import axes
+from torchmatrix.spec import spelling
 from torchmatrix.store import Store
 
 
@@ -20,11 +20,13 @@ def bisect_between(
     plan: pipeline.Plan,
     good: Job,
     bad: Job,
+    runtime: str,
     store: Store,
     progress: Progress,
     metric: str | None = None,
 ) -> Run:
-    """Both are of one workload. A UsageError says that there is no line between them."""
+    """Both are of one workload, and ran in `runtime`. A UsageError says that no line joins them."""
+    plan = dataclasses.replace(plan, request=dataclasses.replace(plan.request, runtime=runtime))
     progress.note(f"bisecting {bad.workload.name}")
     narrow, flags = narrowed(plan, good, bad, metric)
     return run_bisect(narrow, prepare(narrow, flags, progress), store, progress)
@@ -52,4 +54,4 @@ def _exactly(plan: pipeline.Plan, job: Job) -> list[str]:
     if recipe and not recipe.own and job.wanted.as_of != plan.matrix.as_of:
         with contextlib.suppress(UsageError):
             values |= plan.files.pins({p.name: p.version for p in recipe.lock.packages}, values)
-    return [axes.assignment(axis, value) for axis, value in values.items()]
+    return [spelling.assignment(axis, value) for axis, value in values.items()]

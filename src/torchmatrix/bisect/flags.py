@@ -10,7 +10,7 @@ from torchmatrix.errors import UsageError
 from torchmatrix.pipeline import Plan
 from torchmatrix.search import Question, Stack
 from torchmatrix.search.question import Tolerance
-from torchmatrix.spec import axes
+from torchmatrix.spec import axes, spelling
 from torchmatrix.spec.flags import check_params
 from torchmatrix.spec.workload import Workload
 from torchmatrix.units import parse_duration, parse_size
@@ -86,7 +86,7 @@ def parse_end(flag: str, texts: Sequence[str]) -> dict[str, str]:
             text = f"torch={text}"
         if re.match(r"(?!env\.)[^=]+=[^,<>]*(?<!\\),[\w.]+=|.*,(env|pkg|param)\.\w+=", text):
             raise UsageError(f"{flag} {text}: one axis at a time", f"repeat {flag} for each")
-        axis, values = axes.parse_assignment(text)
+        axis, values = spelling.parse_assignment(text)
         if len(values) > 1 or end.get(axis, values[0]) != values[0]:
             raise UsageError(f"{flag} has several values for {axis}", "an end is one stack")
         end[axis] = values[0]
@@ -97,7 +97,7 @@ def _other_axes(
     plan: Plan, workload: Workload, good: Mapping[str, str], bad: Mapping[str, str]
 ) -> tuple[dict[str, str], dict[str, Sequence[str]]]:
     """An axis with one value is held. One that the definition varies takes its default."""
-    flagged = {axes.parse_assignment(text)[0] for text in plan.request.flags.axes}
+    flagged = {spelling.parse_assignment(text)[0] for text in plan.request.flags.axes}
     params = {f"param.{name}": values for name, values in workload.params.items()}
     held: dict[str, str] = {}
     listed: dict[str, Sequence[str]] = {}
@@ -115,7 +115,7 @@ def _other_axes(
         elif not searched and (axis in flagged or is_param):
             raise UsageError(
                 f"{axis} has several values, and is not what --good and --bad differ in",
-                f"choose one, as in -a {axes.assignment(axis, values[0])}",
+                f"choose one, as in -a {spelling.assignment(axis, values[0])}",
             )
     for axis in {*good, *bad} - held.keys():
         if axis.startswith("param.") and not (axis in good and axis in bad):

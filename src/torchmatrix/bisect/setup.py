@@ -16,7 +16,7 @@ from torchmatrix.resolve import versions, wheels
 from torchmatrix.resolve.recipe import Job, Recipe
 from torchmatrix.search import Question, Stack
 from torchmatrix.search.lab import named_changes
-from torchmatrix.spec import axes
+from torchmatrix.spec import axes, spelling
 
 _OMITTED = {"memory": axes.NONE, "shm": "1G"}
 
@@ -76,7 +76,7 @@ def _exact_ends(question: Question, jobs: Sequence[Job]) -> tuple[Stack, Stack]:
     for axis in axes.ordered({"torch", *question.good, *question.bad, *_implied(jobs)}):
         values = [_exact(axis, end.get(axis), job) for end, job in zip(spelled, jobs, strict=True)]
         if axis in axes.LIBRARIES and question.good.get(axis) == question.bad.get(axis):
-            values = [axes.normal_value(axis, question.bad[axis])] * 2
+            values = [spelling.normal_value(axis, question.bad[axis])] * 2
         for end, value, other in zip(ends, values, reversed(values), strict=True):
             end[axis] = str(other if value is None else value)
     glibcs = {job.stack["glibc"] for job in jobs if not _is_grounded(job)}
@@ -97,10 +97,14 @@ def _implied(jobs: Sequence[Job]) -> list[str]:
 
 def _exact(axis: str, spelled: str | None, job: Job) -> str | None:
     """None where it is not named, and a stack that does not install cannot tell."""
-    if spelled is not None and axes.normal_value(axis, spelled) == axes.HOST and axis == "glibc":
+    if (
+        spelled is not None
+        and spelling.normal_value(axis, spelled) == axes.HOST
+        and axis == "glibc"
+    ):
         return axes.HOST
     if axis == "python" and axes.is_path(spelled):
-        return axes.normal_value(axis, str(spelled))
+        return spelling.normal_value(axis, str(spelled))
     value = job.stack.get(axis)
     recipe = job.outcome if isinstance(job.outcome, Recipe) else None
     if axis == "torch" and ((recipe and recipe.own and value != axes.NONE) or value == axes.OWN):

@@ -19,7 +19,7 @@ from torchmatrix.resolve.solver import today
 from torchmatrix.sources import Sources
 from torchmatrix.sources.glibc import host_glibc
 from torchmatrix.sources.torch_index import nightly_date
-from torchmatrix.spec import axes
+from torchmatrix.spec import axes, spelling
 from torchmatrix.spec.matrix import Cell, Matrix
 
 _NIGHTLIES_KEPT_DAYS = 60
@@ -48,12 +48,12 @@ class StackFiles:
         if len(files) > 1:
             raise UsageError(f"{files[0]} and {files[1]} are two stacks", "give one for each side")
         named = dict(
-            axes.parse_assignment(t if "=" in t or "<" in t or ">" in t else f"torch={t}")
+            spelling.parse_assignment(t if "=" in t or "<" in t or ">" in t else f"torch={t}")
             for t in flags
             if files
         )
         values = self.values(Path(files[0]), {a: v[0] for a, v in named.items()}) if files else {}
-        return [*(axes.assignment(axis, value) for axis, value in values.items()), *flags]
+        return [*(spelling.assignment(axis, value) for axis, value in values.items()), *flags]
 
     def values(self, path: Path, overridden: Mapping[str, str]) -> dict[str, str]:
         """Its axes, less those that are overridden and what came with an overridden torch."""
@@ -107,13 +107,13 @@ class StackFiles:
             elif component == "torch":
                 yield axis, self._torch(path, value)
             elif component == "glibc":
-                yield axis, self._glibc(path, axes.normal_value(axis, value))
+                yield axis, self._glibc(path, spelling.normal_value(axis, value))
             else:
-                axes.normal_value(axis, value)
+                spelling.normal_value(axis, value)
                 yield axis, value
 
     def _torch(self, path: Path, spelled: str) -> str:
-        value = axes.normal_value("torch", spelled)
+        value = spelling.normal_value("torch", spelled)
         if not value[:1].isdigit():
             return value
         version, day = Version(value), nightly_date(value)

@@ -36,12 +36,10 @@ def conclude(run: "Run", store: "Store", style: str) -> None:
 
 def render_run(run: "Run", store: "Store", style: str, to_screen: bool = True) -> Iterable[str]:
     """A run in one of the report formats, in pieces."""
-    from torchmatrix.report import document, formats
+    from torchmatrix.report import formats
 
-    if style == formats.Format.JSON:
-        return document.run_lines(run, store.log_path)
     colour = to_screen and sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    return [formats.render(run, style, store.log_path, _width(to_screen), colour)]
+    return formats.pieces(run, style, store.log_path, _width(to_screen), colour)
 
 
 def add_to_step_summary(run: "Run", store: "Store") -> bool:

@@ -105,10 +105,10 @@ def show(
 
 def _choose(run: "Run", number: str, workloads: list[str], assignments: list[str]) -> "Result":
     from torchmatrix.cli.bars import Lines
-    from torchmatrix.spec import axes
+    from torchmatrix.spec import spelling
     from torchmatrix.spec.rules import Rule
 
-    values = {axis: tuple(texts) for axis, texts in map(axes.parse_assignment, assignments)}
+    values = {axis: tuple(texts) for axis, texts in map(spelling.parse_assignment, assignments)}
     rule = Rule(values, tuple(workloads))
     matching = [
         result

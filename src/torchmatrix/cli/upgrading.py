@@ -120,11 +120,11 @@ def newest(
     """From stored results, the newest stack that passes everything, as pins ready to install."""
     from torchmatrix.newest import candidates
     from torchmatrix.report import document, pins
-    from torchmatrix.spec import axes
+    from torchmatrix.spec import spelling
     from torchmatrix.spec.rules import Rule
     from torchmatrix.store import Store
 
-    given = map(axes.parse_assignment, [*(constraints or ()), *(more or ())])
+    given = map(spelling.parse_assignment, [*(constraints or ()), *(more or ())])
     rule = Rule({axis: tuple(values) for axis, values in given}, tuple(workloads or ()))
     with contextlib.closing(Store(results, create=False)) as store:
         ranked, wanted = candidates(store.runs(), rule)

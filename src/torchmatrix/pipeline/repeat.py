@@ -5,7 +5,7 @@ import shlex
 from torchmatrix import resources
 from torchmatrix.pipeline.plan import Plan
 from torchmatrix.resolve.recipe import Job, Recipe
-from torchmatrix.spec import axes
+from torchmatrix.spec import axes, spelling
 from torchmatrix.store import DEFAULT_RESULTS
 from torchmatrix.text import without_credentials
 
@@ -23,7 +23,7 @@ def repeating(plan: Plan, job: Job, runtime: str, *, locked: bool = True) -> str
         is_package = axis.startswith(("torch", "pkg."))
         if job.asked.get(axis, "").strip().startswith("==") and is_package and not locked:
             value = f"=={value}"
-        words += ["-a", axes.assignment(axis, value)]
+        words += ["-a", spelling.assignment(axis, value)]
     if recipe and not recipe.own and locked:
         words += ["--lock", recipe.lock.id]
     elif recipe and not recipe.own and "python" not in job.asked:
@@ -50,7 +50,7 @@ def exact_values(job: Job, recipe: Recipe | None) -> dict[str, str]:
     named |= {"glibc"} if "glibc" in job.stack and not (recipe and recipe.ground) else set()
     values = {axis: job.stack.get(axis) or job.asked[axis] for axis in axes.ordered(named)}
     for axis, spelled in job.asked.items():
-        value = axes.normal_value(axis, spelled)
+        value = spelling.normal_value(axis, spelled)
         if axes.is_version_axis(axis) and (
             value in (axes.HOST, axes.BUNDLED, axes.DEFAULT) or axes.is_path(value)
         ):

@@ -1,6 +1,6 @@
 """A run in each of the report formats."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from torchmatrix.report import bisect, document, markdown, summary, terminal, upgrade
 from torchmatrix.report.blocks import Block
@@ -8,18 +8,27 @@ from torchmatrix.report.document import LogPath
 from torchmatrix.report.names import Format
 from torchmatrix.results import Run
 
-__all__ = ["Format", "prose", "render"]
+__all__ = ["Format", "pieces", "prose", "render"]
 # A page of more results has only their counts for a reader whose scripts are off.
 _MOST_AS_TEXT = 2000
 
 
-def render(
+def pieces(
     run: Run, style: str, log_path: LogPath, width: int = terminal.WIDTH, colour: bool = False
-) -> str:
-    """`width` and `colour` are for a terminal."""
-    match Format(style):
-        case Format.JSON:
-            return "".join(document.run_lines(run, log_path))
+) -> Iterable[str]:
+    """`width` and `colour` are for a terminal. JSON can be too large to hold whole."""
+    if style == Format.JSON:
+        return document.run_lines(run, log_path)
+    return [_whole(run, Format(style), log_path, width, colour)]
+
+
+def render(run: Run, style: str, log_path: LogPath) -> str:
+    """As one text."""
+    return "".join(pieces(run, style, log_path))
+
+
+def _whole(run: Run, style: Format, log_path: LogPath, width: int, colour: bool) -> str:
+    match style:
         case Format.HTML:
             from torchmatrix.report import page
 

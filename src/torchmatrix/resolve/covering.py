@@ -7,7 +7,7 @@ from torchmatrix.errors import Incompatible, Untestable
 from torchmatrix.resolve import cover
 from torchmatrix.resolve.drafts import Draft
 from torchmatrix.resolve.recipe import Job
-from torchmatrix.spec import axes
+from torchmatrix.spec import spelling
 from torchmatrix.spec.matrix import Matrix
 from torchmatrix.units import count
 
@@ -49,7 +49,7 @@ def covering(
     )
     present = {item for point in chosen for item in point}
     if absent := dict.fromkeys(item for point in points for item in point if item not in present):
-        named = ", ".join(axes.assignment(*item) for item in absent)
+        named = ", ".join(spelling.assignment(*item) for item in absent)
         words += f" No cell that can be installed has {named}."
     return [d for d in drafts if d.cell.included or tuple(d.point.items()) in chosen], words
 

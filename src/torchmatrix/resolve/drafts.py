@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from torchmatrix.errors import UsageError
 from torchmatrix.resolve.existing import OWN_OR_LATEST
-from torchmatrix.spec import axes
+from torchmatrix.spec import axes, spelling
 from torchmatrix.spec.matrix import Cell, Matrix
 from torchmatrix.spec.workload import Workload
 
@@ -34,11 +34,11 @@ class Draft:
 def spelled_out(cell: Cell) -> dict[str, str]:
     """With the torch that it implies, and with 2.5.1+cu124 as a torch and a CUDA."""
     asked = dict(cell.asked)
-    has_image = axes.normal_value("image", asked.get("image", axes.NONE)) != axes.NONE
+    has_image = spelling.normal_value("image", asked.get("image", axes.NONE)) != axes.NONE
     existing = has_image or axes.is_path(asked.get("python"))
     release, _, local = asked.get("torch", "").partition("+")
     if cuda := axes.cuda_of_variant(local.strip().lower()):
-        if axes.normal_value("cuda", asked.get("cuda", cuda)) != cuda:
+        if spelling.normal_value("cuda", asked.get("cuda", cuda)) != cuda:
             raise UsageError(f"torch={asked['torch']} contradicts cuda={asked['cuda']}")
         asked |= {"torch": release, "cuda": cuda}
     return {"torch": OWN_OR_LATEST if existing else axes.LATEST, **asked}
@@ -52,7 +52,7 @@ def drafts_of(matrix: Matrix, cells: Iterable[Cell], expanded: Expansions) -> It
         # An existing environment has the versions that it has, which only have to fit.
         as_it_is = axes.is_path(named.get("python")) or named["torch"] == axes.OWN
         choices = (
-            [axes.normal_value(a, v)]
+            [spelling.normal_value(a, v)]
             if as_it_is and a != "glibc" and v != OWN_OR_LATEST
             else expanded[a, v]
             for a, v in named.items()

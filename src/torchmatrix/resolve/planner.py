@@ -18,7 +18,7 @@ from torchmatrix.resolve.recipe import Job, Recipe
 from torchmatrix.resolve.stacks import Outcome, Stacks
 from torchmatrix.resolve.supply import Supply
 from torchmatrix.sources import Sources
-from torchmatrix.spec import axes
+from torchmatrix.spec import axes, spelling
 from torchmatrix.spec.matrix import Cell, Matrix
 from torchmatrix.spec.requires import Requires
 from torchmatrix.spec.rules import version_matches
@@ -101,7 +101,7 @@ class Planner:
     def _expand(self, axis: str, spelled: str) -> list[str]:
         if spelled == OWN_OR_LATEST and axis == "torch":
             return [spelled]
-        value, lock = axes.normal_value(axis, spelled), self.stacks.replay
+        value, lock = spelling.normal_value(axis, spelled), self.stacks.replay
         if axes.is_git_axis(axis) and value != axes.NONE:
             self.stacks.checkouts.repository(axis)
         if not lock or axis == "glibc" or not axes.is_version_axis(axis):

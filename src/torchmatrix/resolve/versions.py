@@ -11,7 +11,7 @@ from torchmatrix.sources import Sources
 from torchmatrix.sources.index import Release
 from torchmatrix.sources.offline import need_network
 from torchmatrix.sources.torch_index import nightly_date
-from torchmatrix.spec import axes
+from torchmatrix.spec import axes, spelling
 from torchmatrix.spec.rules import version_matches
 
 _CUDA_FAMILIES = ("cu11", "cu12", "cu13")
@@ -95,7 +95,7 @@ def expand(sources: Sources, axis: str, spelled: str) -> list[str]:
 
     CUDA, cuDNN and NCCL stay patterns, since the exact release depends on the torch beside them.
     """
-    value = axes.normal_value(axis, spelled)
+    value = spelling.normal_value(axis, spelled)
     words = (axes.NONE, axes.BUNDLED, axes.HOST, axes.OWN)
     if not axes.is_version_axis(axis) or value in words or axes.is_path(value):
         return [value]

@@ -14,7 +14,7 @@ from torchmatrix import privacy
 from torchmatrix.errors import UsageError, suggest
 from torchmatrix.pipeline import Request
 from torchmatrix.service.config import MAX_REPEAT, Config
-from torchmatrix.spec import axes
+from torchmatrix.spec import axes, spelling
 from torchmatrix.spec.flags import build_matrix
 from torchmatrix.spec.matrix import Matrix
 
@@ -105,7 +105,7 @@ class Menu:
                 raise UsageError(f"a client cannot set {axis}", suggest(axis, self._axes))
             if not (values := [given] if isinstance(given, str) else given):
                 raise UsageError(f"{axis} has no value")
-            texts += [axes.assignment(axis, self._value(axis, value)) for value in values]
+            texts += [spelling.assignment(axis, self._value(axis, value)) for value in values]
         return texts
 
     def _value(self, axis: str, value: str) -> str:
@@ -116,7 +116,7 @@ class Menu:
             raise UsageError(f"the definition has no {axis} {value!r}", suggest(value, offered))
         if not _VERSION.fullmatch(value):
             raise UsageError(f"{axis}: {value!r} is not a version or a range")
-        axes.normal_value(axis, value)
+        spelling.normal_value(axis, value)
         return value.strip()
 
     def request(self, order: Order) -> Request:
@@ -125,7 +125,9 @@ class Menu:
         base = self._config.request
         given = self.flags(order.axes)
         replaced = set(map(axes.axis_name, order.axes))
-        kept = (text for text in base.flags.axes if axes.parse_assignment(text)[0] not in replaced)
+        kept = (
+            text for text in base.flags.axes if spelling.parse_assignment(text)[0] not in replaced
+        )
         is_own = base.flags.script or base.flags.run is not None
         flags = dataclasses.replace(
             base.flags,
@@ -137,7 +139,7 @@ class Menu:
             flags = dataclasses.replace(flags, cover=None, targets=())
         matrix = build_matrix(flags)
         ends = [self.flags(end) for end in (order.good, order.bad, order.before, order.after)]
-        moved = {axes.parse_assignment(text)[0] for end in ends for text in end}
+        moved = {spelling.parse_assignment(text)[0] for end in ends for text in end}
         if order.kind == "bisect" and len(matrix.workloads) > 1:
             raise UsageError("a bisect takes one workload", 'name it in "workloads"')
         for name, values in matrix.workloads[0].params.items() if order.kind == "bisect" else ():

@@ -16,7 +16,7 @@ from torchmatrix.report.verdict import Verdict, verdict
 from torchmatrix.resolve import versions
 from torchmatrix.resolve.recipe import Job
 from torchmatrix.results import Run, Status
-from torchmatrix.spec import axes
+from torchmatrix.spec import axes, spelling
 from torchmatrix.spec.matrix import Cell, Matrix
 from torchmatrix.spec.rules import version_matches
 from torchmatrix.store import Store
@@ -61,7 +61,8 @@ def watch(request: pipeline.Request, store: Store, progress: Progress) -> Verdic
         found = []
         for good, bad in _turned_red(plan, run, lines):
             try:
-                found.append(verdict(bisect_between(plan, good, bad, store, progress)).words)
+                search = bisect_between(plan, good, bad, run.runtime, store, progress)
+                found.append(verdict(search).words)
             except UsageError as error:
                 found.append(f"no bisect of {bad.workload.name}: {error.message}")
     _remember(store, run, lines)
@@ -81,7 +82,7 @@ def _watched(plan: pipeline.Plan) -> dict[str, tuple[str, ...]]:
     if (named or not plan.matrix.include) and not existing:
         named.setdefault("torch", (axes.LATEST,))
     packages = (axis for axis in named if axis == "torch" or axis.startswith("pkg."))
-    normal = {axis: [axes.normal_value(axis, v) for v in named[axis]] for axis in packages}
+    normal = {axis: [spelling.normal_value(axis, v) for v in named[axis]] for axis in packages}
     found = {axis: tuple(filter(_is_release, values)) for axis, values in normal.items()}
     return {axis: values for axis, values in found.items() if values}
 
@@ -134,7 +135,7 @@ def _widened(matrix: Matrix, lines: Mapping[str, _Line]) -> Matrix:
 
 def _following(cell: Cell, axis: str, line: _Line) -> Iterator[Cell]:
     """An extra cell whose value stands for a new release gets that, and the one before it."""
-    spelled = axes.normal_value(axis, cell.asked.get(axis, axes.LATEST))
+    spelled = spelling.normal_value(axis, cell.asked.get(axis, axes.LATEST))
     follows = _is_release(spelled) and (axis in cell.asked or axis == "torch")
     new = [
         v for v in line.new if follows and (spelled == axes.LATEST or version_matches(spelled, v))

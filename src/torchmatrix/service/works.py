@@ -9,7 +9,7 @@ from torchmatrix.errors import UsageError, suggest
 from torchmatrix.merge import HOST_AXES, merged
 from torchmatrix.privacy import scrub_data
 from torchmatrix.results import Result, Run, Status
-from torchmatrix.spec import axes
+from torchmatrix.spec import axes, spelling
 from torchmatrix.spec.matrix import Matrix
 from torchmatrix.spec.rules import Rule
 
@@ -55,7 +55,7 @@ def _constraint(pair: tuple[str, str]) -> tuple[str, str]:
     axis = axes.axis_name(name)
     if axes.names_path(axis, spelled):
         raise UsageError(f"{axis} cannot be a path here")
-    value = axes.normal_value(axis, spelled)
+    value = spelling.normal_value(axis, spelled)
     moving = value in (axes.LATEST, axes.NIGHTLY, axes.HOST) or axes.is_specifier(value)
     dots = 2 if axis == "torch" else int(not axis.startswith("pkg."))
     partial = "*" in spelled or "+" in value or (value[:1].isdigit() and value.count(".") < dots)

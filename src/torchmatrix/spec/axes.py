@@ -1,17 +1,13 @@
-"""The names of the axes and the spelling of their values."""
+"""The axes: their names and order, and the kinds of value that each has."""
 
 import functools
 import re
 from collections.abc import Iterable, Mapping
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import InvalidName, canonicalize_name
-from packaging.version import InvalidVersion, Version
 
 from torchmatrix import resources
 from torchmatrix.errors import UsageError, suggest
-from torchmatrix.reading.files import user_path
-from torchmatrix.units import MIB, exact_size, parse_size
 
 NONE = "none"
 LATEST = "latest"
@@ -26,7 +22,8 @@ LIBRARIES = {"cudnn": "cuDNN", "nccl": "NCCL"}
 SIZES = ("memory", "shm")
 PLACES = ("partition", "node")
 FAMILIES = ("pkg", "git", "env", "param")
-_WORDS = {
+# The values that are no versions.
+WORDS = {
     "torch": (LATEST, NIGHTLY, OWN, NONE),
     "cuda": (LATEST, DEFAULT, CPU),
     "cudnn": (LATEST, BUNDLED),
@@ -34,9 +31,8 @@ _WORDS = {
     "python": (LATEST,),
     "glibc": (LATEST, HOST),
 }
-_PLAIN = (*_WORDS, "apex", "image", "gpus", *SIZES, *PLACES)
+_PLAIN = (*WORDS, "apex", "image", "gpus", *SIZES, *PLACES)
 _ALIASES = {"pytorch": "torch", "pkg.torch": "torch", "pkg.pytorch": "torch", "git.apex": "apex"}
-_SMALLEST = {"memory": 16 * MIB, "shm": MIB}
 _ORDER = (
     "torch",
     "cuda",
@@ -53,9 +49,7 @@ _ORDER = (
     *SIZES,
     "env",
 )
-_COMMA = re.compile(r"(?<!\\),")
 _VARIANT = re.compile(r"cu(\d\d?)(\d)")
-_NIGHTLY_OF = re.compile(r"nightly[-.:@ ]?(20\d\d)-?(\d\d)-?(\d\d)")
 VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
@@ -106,7 +100,7 @@ def package_name(spelled: str) -> str:
 
 def is_version_axis(axis: str) -> bool:
     """Whether its values are versions rather than conditions of the run."""
-    return axis in _WORDS or axis.startswith("pkg.")
+    return axis in WORDS or axis.startswith("pkg.")
 
 
 def is_git_axis(axis: str) -> bool:
@@ -171,102 +165,6 @@ def ordered(axes: Iterable[str]) -> list[str]:
 def _rank(axis: str) -> tuple[int, str]:
     family = axis.partition(".")[0]
     return _ORDER.index(family) if family in _ORDER else len(_ORDER), axis
-
-
-def normal_value(axis: str, value: str) -> str:
-    """A value in its one internal spelling. One that can never be valid is refused."""
-    if axis in SIZES:
-        return _normal_size(axis, value)
-    if "\0" in value:
-        raise UsageError(f"{axis}: a value cannot hold a NUL character")
-    if axis == "gpus":
-        if not re.fullmatch(r"[0-9]{1,4}", value.strip()):
-            raise UsageError(f"gpus: {value!r} is not a whole number")
-        return str(int(value))
-    if axis in PLACES:
-        if not re.fullmatch(r"\w[\w.+-]*", value.strip(), re.ASCII):
-            raise UsageError(f"{axis}: {value!r} is not the name of one {axis}", "`sinfo` has them")
-        return value.strip()
-    if names_path(axis, value):
-        # Not resolved: the Python of a virtual environment is a link out of it.
-        return str(user_path(value.strip()).absolute())
-    if axis == "image":
-        return _normal_name(axis, re.sub(r"^docker-daemon:(//)?", "", value.strip()))
-    if is_git_axis(axis):
-        return _normal_name(axis, value.strip())
-    return _normal_version(axis, value) if is_version_axis(axis) else value
-
-
-def _normal_name(axis: str, name: str) -> str:
-    if name.lower() in (NONE, LATEST):
-        return name.lower()
-    if (
-        not re.fullmatch(r"\w[\w./:@+-]*" if axis == "image" else r"\w[\w./@+~^-]*", name)
-        or ".." in name
-    ):
-        what = "the name of an image" if axis == "image" else "a tag, branch or commit"
-        raise UsageError(f"{axis}: {name!r} is not {what}")
-    return name
-
-
-def _normal_version(axis: str, value: str) -> str:
-    word = value.strip().lower()
-    words = _WORDS.get(axis, (LATEST, NONE))
-    if word in words:
-        return word
-    if axis == "torch" and (day := _NIGHTLY_OF.fullmatch(word)):
-        return f"{NIGHTLY}-{''.join(day.groups())}"
-    if axis == "cuda" and (plain := re.fullmatch(r"(\d+\.\d+)\.\d+", word)):
-        return plain[1]
-    if axis == "cuda" and (cuda := cuda_of_variant(word)):
-        return cuda
-    if axis == "glibc" and (named := distribution(word)):
-        return named["glibc"]
-    try:
-        if is_specifier(word):
-            return str(SpecifierSet(word))
-        return str(Version(word.removesuffix(".*")))
-    except (InvalidSpecifier, InvalidVersion):
-        choices = [*words, *(resources.data("distributions") if axis == "glibc" else ())]
-        raise UsageError(
-            f"{axis}: {value!r} is not a version or a range such as '>=2.1,<2.6'",
-            "if you meant a name, " + suggest(word, choices),
-        ) from None
-
-
-def _normal_size(axis: str, value: str) -> str:
-    if axis == "memory" and value.strip().lower() in (NONE, "unlimited"):
-        return NONE
-    size = parse_size(value, axis)
-    if size < _SMALLEST[axis]:
-        raise UsageError(
-            f"{axis}={value} is below the least that works, {exact_size(_SMALLEST[axis])}",
-            "a number with no unit counts bytes; write it like 512M or 2G",
-        )
-    return exact_size(size)
-
-
-def parse_assignment(text: str) -> tuple[str, list[str]]:
-    """The axis and values of one `AXIS=V1,V2` flag. `torch>=2.1` needs no `=`."""
-    found = re.fullmatch(r"([^=<>!~]+)(.+)", text, re.DOTALL)
-    if not found or not found[2].startswith(("=", "<", ">", "!=", "~=")):
-        raise UsageError(f"{text!r} is not AXIS=VALUE", "for example: -a torch=2.5.1,2.6.0")
-    axis, rest = axis_name(found[1]), found[2]
-    if not (is_version_axis(axis) and is_specifier(rest) and not rest.startswith("===")):
-        rest = rest.removeprefix("=")
-    whole = axis.startswith("env.") or is_specifier(rest)
-    values = [rest] if whole else [v.strip().replace("\\,", ",") for v in _COMMA.split(rest)]
-    for value in values:
-        normal_value(axis, value)
-    return axis, values
-
-
-def assignment(axis: str, value: str) -> str:
-    """The text that `parse_assignment` reads as this one value."""
-    if is_version_axis(axis) and value.startswith("=="):
-        return axis + value
-    whole = axis.startswith("env.") or is_specifier(value)
-    return f"{axis}=" + (value if whole else value.replace(",", "\\,"))
 
 
 def label(cell: Mapping[str, str]) -> str:

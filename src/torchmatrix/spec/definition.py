@@ -14,7 +14,7 @@ from torchmatrix.diagnose.rules import load_rules
 from torchmatrix.errors import UsageError, suggest
 from torchmatrix.reading import tables
 from torchmatrix.reading.files import read_text, user_path
-from torchmatrix.spec import axes
+from torchmatrix.spec import axes, spelling
 from torchmatrix.spec.matrix import Cell, Matrix, check_cells, parse_as_of
 from torchmatrix.spec.repository import parse_repository
 from torchmatrix.spec.requires import parse_requires
@@ -147,7 +147,7 @@ def _axes(table: object, where: str, folder: Path) -> dict[str, tuple[str, ...]]
         if not parsed[axis]:
             raise UsageError(f"{axis} in {where} has no values")
         for text in parsed[axis]:
-            axes.normal_value(axis, text)
+            spelling.normal_value(axis, text)
     return parsed
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from torchmatrix.diagnose.rules import load_rules
 from torchmatrix.errors import UsageError, suggest
 from torchmatrix.reading.files import user_path
-from torchmatrix.spec import axes
+from torchmatrix.spec import axes, spelling
 from torchmatrix.spec.definition import find_definition, load_definition
 from torchmatrix.spec.matrix import Matrix, parse_as_of
 from torchmatrix.spec.repository import with_flags
@@ -97,7 +97,7 @@ def build_matrix(flags: Flags) -> Matrix:
     if flags.only:
         matrix = dataclasses.replace(matrix, axes={}, include=(), exclude=())
     given: dict[str, tuple[str, ...]] = {}
-    for axis, values in map(axes.parse_assignment, flags.axes):
+    for axis, values in map(spelling.parse_assignment, flags.axes):
         given[axis] = tuple(dict.fromkeys([*given.get(axis, ()), *values]))
     # A flag narrows the run, so an extra cell stays only if it has one of the given values.
     include = tuple(
@@ -133,7 +133,7 @@ def _not_displaced(
     """An image has its own glibc, and an existing environment has its own everything."""
 
     def every(axis: str, test: Callable[[str], bool]) -> bool:
-        return axis in given and all(test(axes.normal_value(axis, v)) for v in given[axis])
+        return axis in given and all(test(spelling.normal_value(axis, v)) for v in given[axis])
 
     if every("python", axes.is_path) or every("torch", lambda value: value == axes.OWN):
         return {a: v for a, v in defined.items() if a == "image" or not axes.is_software(a)}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from torchmatrix.spec import axes
+from torchmatrix.spec import axes, spelling
 
 _OMITTED = {
     "torch": axes.LATEST,
@@ -43,8 +43,8 @@ class Rule:
 def _matches(
     axis: str, pattern: str, asked: Mapping[str, str], resolved: Mapping[str, str]
 ) -> bool:
-    pattern = axes.normal_value(axis, pattern)
-    spelled = axes.normal_value(axis, asked[axis]) if axis in asked else _OMITTED.get(axis)
+    pattern = spelling.normal_value(axis, pattern)
+    spelled = spelling.normal_value(axis, asked[axis]) if axis in asked else _OMITTED.get(axis)
     if pattern == spelled:
         return True
     if axes.is_git_axis(axis):

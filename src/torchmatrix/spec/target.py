@@ -9,7 +9,7 @@ from packaging.version import Version
 from torchmatrix import resources
 from torchmatrix.errors import UsageError, suggest
 from torchmatrix.reading import tables
-from torchmatrix.spec import axes
+from torchmatrix.spec import spelling
 
 _KEYS = ("gpu", "capability", "driver", "glibc")
 
@@ -35,7 +35,7 @@ def parse_target(name: str, entry: object) -> Target:
     spelled = given.get("capability") or given.get("gpu")
     capability = _capability(spelled) if spelled else None
     driver = given.get("driver", "").lower().removeprefix("r")
-    glibc = axes.normal_value("glibc", given["glibc"]) if "glibc" in given else ""
+    glibc = spelling.normal_value("glibc", given["glibc"]) if "glibc" in given else ""
     if "driver" in given and not re.fullmatch(r"\d{3}(\.\d+)*", driver):
         raise UsageError(f"{where}: {driver!r} is not a driver", "write it like 535 or 535.104.05")
     if glibc and not re.fullmatch(r"2\.\d+", glibc):

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from torchmatrix.diagnose.rules import Rule
 from torchmatrix.errors import UsageError
 from torchmatrix.reading.files import user_path
-from torchmatrix.spec import axes
+from torchmatrix.spec import axes, spelling
 from torchmatrix.spec.requires import Requires
 
 _PLACEHOLDER = re.compile(rf"(?<!\$)\{{({axes.VARIABLE.pattern})\}}")
@@ -110,6 +110,6 @@ def variables(entries: list[str]) -> dict[str, str | None]:
     parsed: dict[str, str | None] = {}
     for entry in entries:
         name, equals, value = entry.partition("=")
-        axes.normal_value(axes.axis_name(f"env.{name}"), value)
+        spelling.normal_value(axes.axis_name(f"env.{name}"), value)
         parsed[name] = value if equals else None
     return parsed

@@ -112,7 +112,7 @@ def run_upgrade(
         entry = Entry(job.workload.name, pair.cell, before, after, sort_pair(before, after, limits))
         # A search needs a side that never fails.
         if bisect and entry.change.change == REGRESSED and before and not before.result.failures:
-            entry.bisect = _bisected(plan, pair, entry, store, progress)
+            entry.bisect = _bisected(plan, pair, entry, record.runtime, store, progress)
         entries.append(entry)
     found = document(entries, [axes.label(end) for end in ends], record.device)
     # Last, so that it and not one of its bisects is the latest run.
@@ -140,12 +140,12 @@ def _runs_needed(two: Sequence[tuple[Job, Side]]) -> int:
 
 
 def _bisected(
-    plan: pipeline.Plan, pair: Pair, entry: Entry, store: Store, progress: Progress
+    plan: pipeline.Plan, pair: Pair, entry: Entry, runtime: str, store: Store, progress: Progress
 ) -> dict[str, Any]:
     assert pair.before and pair.after
     over = next((shift.metric for shift in entry.change.shifts if shift.over), None)
     try:
-        run = bisect_between(plan, pair.before, pair.after, store, progress, over)
+        run = bisect_between(plan, pair.before, pair.after, runtime, store, progress, over)
     except UsageError as error:
         return {"id": None, "verdict": "inconclusive", "reason": error.message, "culprits": []}
     return {"id": run.id, **{key: (run.bisect or {})[key] for key in _OF_A_BISECT}}

@@ -5,7 +5,7 @@ from typing import Any
 
 from torchmatrix.errors import UsageError
 from torchmatrix.results import Result, Run
-from torchmatrix.spec import axes
+from torchmatrix.spec import axes, spelling
 from torchmatrix.upgrade.document import Entry, document
 from torchmatrix.upgrade.sorting import NOT_TESTED, Change, Limits, Side, sort_pair
 
@@ -54,7 +54,7 @@ def _value(result: Result, axis: str) -> str | None:
     """As spelled, so that `latest` meets `latest`; but a range stands for several."""
     if axis not in result.asked:
         return None
-    spelled = axes.normal_value(axis, result.asked[axis])
+    spelled = spelling.normal_value(axis, result.asked[axis])
     return (
         result.stack.get(axis) if axes.is_software(axis) and axes.is_specifier(spelled) else spelled
     )

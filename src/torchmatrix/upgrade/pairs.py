@@ -9,7 +9,7 @@ from torchmatrix.capture.use import is_file
 from torchmatrix.errors import UsageError
 from torchmatrix.pipeline import Plan
 from torchmatrix.resolve.recipe import Job, Recipe
-from torchmatrix.spec import axes
+from torchmatrix.spec import axes, spelling
 from torchmatrix.spec.flags import check_params
 from torchmatrix.spec.matrix import TODAY, Cell, Matrix
 
@@ -130,7 +130,7 @@ def _extra_cells(
     def applies(cell: Cell) -> bool:
         return all(
             axis in old
-            and len({axes.normal_value(axis, end[axis]) for end in (cell.asked, old)}) == 1
+            and len({spelling.normal_value(axis, end[axis]) for end in (cell.asked, old)}) == 1
             for axis in moved & cell.asked.keys()
         )
 
@@ -144,7 +144,7 @@ def _extra_cells(
 def _packages(end: Values) -> dict[str, str]:
     host_side = ("glibc", "image")
     return {
-        a: axes.normal_value(a, v)
+        a: spelling.normal_value(a, v)
         for a, v in end.items()
         if axes.is_software(a) and a not in host_side
     }

@@ -7,7 +7,7 @@ from torchmatrix.errors import UsageError
 from torchmatrix.executors.slurm.cluster import Cluster
 from torchmatrix.executors.slurm.needs import HEADROOM
 from torchmatrix.resolve.supply import Supply
-from torchmatrix.spec import axes
+from torchmatrix.spec import axes, spelling
 from torchmatrix.spec.workload import Workload
 from torchmatrix.units import parse_size, rough_size
 
@@ -20,12 +20,12 @@ class ClusterSupply(Supply):
 
     def check(self, asked: Mapping[str, str]) -> None:
         self.cluster.place(asked)
-        if axes.normal_value("glibc", asked.get("glibc", axes.LATEST)) == axes.HOST:
+        if spelling.normal_value("glibc", asked.get("glibc", axes.LATEST)) == axes.HOST:
             raise UsageError(
                 "glibc=host would be the login node's, so it does not go with --executor slurm",
                 "name the nodes' version, or run torchmatrix itself under srun",
             )
-        image = axes.normal_value("image", asked.get("image", axes.NONE))
+        image = spelling.normal_value("image", asked.get("image", axes.NONE))
         if axes.is_path(asked.get("python")) and image == axes.NONE:
             raise UsageError(
                 "an existing environment does not go with --executor slurm",
