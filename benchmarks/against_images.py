@@ -17,7 +17,7 @@ from torchmatrix.settings import Settings
 from torchmatrix.units import rough_size
 
 # These two share none of NVIDIA's wheels, which would favour torchmatrix.
-MATRIX = ("-wsmoke", "-atorch=2.4.1,2.6.0", "-aglibc=2.28,2.34,2.41")
+MATRIX = ("--only", "-wsmoke", "-atorch=2.4.1,2.6.0", "-aglibc=2.28,2.34,2.41")
 WORKLOADS = resources.bundled("matrix") / "workloads"
 BUILDS_AT_ONCE = 2
 
