@@ -43,6 +43,7 @@ def test_a_baked_image_runs_by_itself_and_serves_as_a_stack_or_a_base(tm, index,
     ends = (f"--good=image={names[0]}", f"--bad=image={names[2]}")
     answer = tm.json("bisect", *IMPORT, "-aimage=" + ",".join(names), *ends)
     assert (culprits(answer), answer["not_separated"]) == ([("image", *names[1:3])], ["torch"])
+    assert "variables, which are not compared" in " ".join(tm("report").stdout.split())
 
     docker.images.get(names[2]).tag(names[0])
     assert tm.result(*IMPORT, f"-aimage={names[0]}", code=1)["stack"]["torch"] == "2.3.0"

@@ -126,7 +126,9 @@ def _culprit(culprit: Document, several: bool) -> Iterator[Block]:
         rows = [[_name(change["axis"]), change["good"], change["bad"]] for change in changed]
         yield Table(["also changed", *(f"at {culprit[side]}" for side in ("good", "bad"))], rows)
     else:
-        yield Text(["Nothing else changed between the two."])
+        yield Text(["No other version differs between their locks."])
+    if culprit["axis"] == "image":
+        yield Text(["An image also has libraries, tools and variables, which are not compared."])
     if culprit["compare"]:
         yield Link("Upstream changes", culprit["compare"])
     yield Code(
