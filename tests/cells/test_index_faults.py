@@ -52,6 +52,14 @@ def test_a_package_that_seemed_not_to_exist_is_asked_for_again(tm, faulty):
     assert statuses(tm.results(*RUN)) == ["pass"]
 
 
+def test_a_release_for_a_later_python_is_no_missing_page(tm, faulty, own_cache):
+    faulty.add("dep", "3.0")
+    faulty.projects["dep"][-1]["requires-python"] = ">=3.99"
+    assert locked(tm.json("plan", *RUN)["cells"][0]) == {"top": "1.0", "dep": "2.0"}
+    assert not [path for path in faulty.asked if "python" in path.lower()]
+    assert len(list(own_cache.glob("metadata/solution-*.json"))) == 1
+
+
 def test_an_older_dependent_is_not_kept_for_want_of_a_page(tm, faulty):
     faulty.add("top", "0.5")
     faulty.faults = {"/dep/": "portal"}

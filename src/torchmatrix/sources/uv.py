@@ -95,8 +95,11 @@ def check_wheels_read(log: str) -> None:
 
 
 def unsatisfied(log: str) -> set[str]:
-    """The packages of which a resolution, at some point, found no version that would do."""
-    return set(re.findall(r"(?m)^DEBUG No compatible version found for: ([\w.-]+)", log))
+    """The packages of which a resolution, at some point, found no version that would do.
+
+    Their names are in lower case, unlike "Python", which is how uv calls the interpreter there.
+    """
+    return set(re.findall(r"(?m)^DEBUG No compatible version found for: ([a-z0-9-]+)", log))
 
 
 def without_debugging(log: str) -> str:
