@@ -19,6 +19,8 @@ from torch import nn
 UNALIGNED, ALIGNED = (3, 3, 64, 64), (3, 8, 64, 64)
 TOLERANCES = {"torch.float16": 1e-2, "torch.bfloat16": 5e-2, "torch.float32": 1e-3}
 PER_GPU, STEPS = 8, 20
+# How a CPU says that it has no kernel for a type. The last is oneDNN's way.
+NO_KERNEL = ("implemented", "support", "could not create a primitive descriptor")
 
 
 class Net(nn.Module):  # type: ignore[misc]
@@ -80,7 +82,7 @@ def narrowest_type(device: Any) -> Any:
             ones = torch.ones(1, 1, 3, 3).to(device, dtype).requires_grad_()
             nn.functional.conv2d(ones, ones, padding=1).sum().backward()
         except RuntimeError as error:
-            if device.type != "cpu" or not any(w in str(error) for w in ("implemented", "support")):
+            if device.type != "cpu" or not any(w in str(error) for w in NO_KERNEL):
                 raise
         else:
             if device.type != "cpu" or sums_widely(dtype):

@@ -68,10 +68,21 @@ def test_each_workloads_checks_can_fail(tm, workload, fault, root):
     assert "TIER cpu" in log_of(result)
 
 
-def test_a_cpu_that_adds_up_in_bfloat16_is_not_taken_for_a_fault_of_alignment(tm):
-    without_avx512 = ("--env=ONEDNN_MAX_CPU_ISA=AVX2", "--env=ATEN_CPU_CAPABILITY=avx2")
-    result = tm.result("-wfp16-gather", "--only", "-atorch=1.12.1", *without_avx512)
+# torch 1.12.1 asks the CPU itself whether oneDNN has bfloat16, so a cap on oneDNN's instructions
+# does not stand for an older CPU: it leaves torch calling a kernel that is not there.
+CPUS = {
+    "adds-up-in-bfloat16": "torch.backends.mkldnn.enabled = False",
+    "has-no-bfloat16-kernel": "import os\nos.environ['ONEDNN_MAX_CPU_ISA'] = 'AVX2'",
+}
+
+
+@pytest.mark.parametrize("cpu", CPUS)
+def test_a_cpus_poor_bfloat16_is_not_taken_for_a_fault_of_alignment(tm, cpu):
+    shutil.copytree(ROOT / "matrix/workloads", tm.folder, dirs_exist_ok=True)
+    tm.write("planted.py", PLANTER.format(fault=CPUS[cpu], workload="fp16_gather"))
+    result = tm.result("planted.py", "-atorch=1.12.1")
     assert (result["status"], result["metrics"]["convolution_error"] < 0.01) == ("pass", True)
+    assert "weights are torch.float32" in log_of(result)
 
 
 # What the Apex workloads call, in plain torch. Each fault changes one of its lines.
