@@ -52,6 +52,12 @@ runpy.run_path("{workload}.py", run_name="__main__")
 """
 
 
+def run_planted(tm, workload, fault, code):
+    shutil.copytree(ROOT / "matrix/workloads", tm.folder, dirs_exist_ok=True)
+    tm.write("planted.py", PLANTER.format(fault=fault, workload=workload))
+    return tm.result("planted.py", "-atorch=1.12.1", code=code)
+
+
 @pytest.mark.parametrize(
     ("workload", "fault", "root"),
     [
@@ -61,9 +67,7 @@ runpy.run_path("{workload}.py", run_name="__main__")
     ],
 )
 def test_each_workloads_checks_can_fail(tm, workload, fault, root):
-    shutil.copytree(ROOT / "matrix/workloads", tm.folder, dirs_exist_ok=True)
-    tm.write("planted.py", PLANTER.format(fault=fault, workload=workload))
-    result = tm.result("planted.py", "-atorch=1.12.1", code=1)
+    result = run_planted(tm, workload, fault, code=1)
     assert root in result["root"]
     assert "TIER cpu" in log_of(result)
 
@@ -78,9 +82,7 @@ CPUS = {
 
 @pytest.mark.parametrize("cpu", CPUS)
 def test_a_cpus_poor_bfloat16_is_not_taken_for_a_fault_of_alignment(tm, cpu):
-    shutil.copytree(ROOT / "matrix/workloads", tm.folder, dirs_exist_ok=True)
-    tm.write("planted.py", PLANTER.format(fault=CPUS[cpu], workload="fp16_gather"))
-    result = tm.result("planted.py", "-atorch=1.12.1")
+    result = run_planted(tm, "fp16_gather", CPUS[cpu], code=0)
     assert (result["status"], result["metrics"]["convolution_error"] < 0.01) == ("pass", True)
     assert "weights are torch.float32" in log_of(result)
 
