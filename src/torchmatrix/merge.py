@@ -3,14 +3,14 @@
 import dataclasses
 from collections.abc import Hashable, Iterable, Sequence
 
+from torchmatrix import standing
 from torchmatrix.errors import UsageError
-from torchmatrix.results import TIERS, Result, Run, Status
+from torchmatrix.results import Result, Run, Status
 from torchmatrix.spec import axes
 from torchmatrix.store import Store
 
 ALL = "all"
 HOST_AXES = ("gpu", "driver")
-_WORST_FIRST = (Status.FAIL, Status.FLAKY, Status.INCOMPATIBLE, Status.PASS)
 
 
 def chosen_run(store: Store, names: Sequence[str]) -> Run:
@@ -29,18 +29,14 @@ def chosen_run(store: Store, names: Sequence[str]) -> Run:
 
 
 def merged(runs: Iterable[Run]) -> Run:
-    """Each cell has the latest word of each place, and where places disagree, the worst."""
+    """Each cell has the result that stands for it, by the rule of `standing`."""
     runs = sorted(runs, key=lambda run: run.date)
-    cells: dict[Hashable, dict[Hashable, Result]] = {}
+    cells: dict[Hashable, list[tuple[Result, Run]]] = {}
     for run in runs:
         for result in (on_host_axes(each, run) for each in run.results):
-            places = cells.setdefault(_cell(result), {})
-            # A pass on the CPU is no later word on a failure on the GPU.
-            place = ((result.host or {})["name"], run.runtime, result.tier)
-            if place not in places or _replaces(result, places[place]):
-                places[place] = result
+            cells.setdefault(_cell(result), []).append((result, run))
     lacking = {r.id for run in runs if run.device == "gpu" for r in run.results if r.missed_gpu}
-    results = tuple(_telling(list(places.values()), lacking) for places in cells.values())
+    results = tuple(_telling(standing.latest_of_each_place(c), lacking) for c in cells.values())
     missing = max(_missing(run, runs[number + 1 :]) for number, run in enumerate(runs))
     notes = [*dict.fromkeys(run.coverage for run in runs if run.coverage)]
     return Run(
@@ -53,6 +49,7 @@ def merged(runs: Iterable[Run]) -> Run:
         results=results,
         coverage=" ".join(notes) or None,
         merged=[{"id": run.id, "date": run.date, "runtime": run.runtime} for run in runs],
+        not_honoured=list({str(e): e for run in runs for e in run.not_honoured}.values()),
     )
 
 
@@ -71,13 +68,6 @@ def _cell(result: Result) -> Hashable:
     return result.workload, *((axis, result.stack.get(axis)) for axis in sorted(named))
 
 
-def _replaces(later: Result, earlier: Result) -> bool:
-    """To rule out a failure in one run of n takes about 3n passes."""
-    if earlier.status is Status.FLAKY and later.status is Status.PASS:
-        return later.runs * earlier.failures >= 3 * earlier.runs
-    return later.status.tells or not earlier.status.tells
-
-
 def _missing(run: Run, later: Sequence[Run]) -> int:
     """Which results it lacks is not known, so only a whole run of the same makes up for them."""
     if len(run.results) >= run.planned:
@@ -94,11 +84,7 @@ def _missing(run: Run, later: Sequence[Run]) -> int:
 def _telling(results: list[Result], lacking: set[str]) -> Result:
     """A pass on the CPU does not stand in for one `lacking` the GPU that it insisted on."""
     results.sort(key=lambda result: result.date, reverse=True)
-    if not (saying := [result for result in results if result.status.tells]):
-        return results[0]
-    worst = min(
-        saying, key=lambda r: (_WORST_FIRST.index(r.status), r.expected, -TIERS.index(r.tier))
-    )
+    worst, saying = standing.worst(results), [result for result in results if result.status.tells]
     if worst.status is Status.PASS and worst.device != "gpu":
         return next((result for result in results if result.id in lacking), worst)
     if not (other := next((r for r in saying if r.status is not worst.status), None)):

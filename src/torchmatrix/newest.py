@@ -7,6 +7,7 @@ from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
+from torchmatrix import claims, standing
 from torchmatrix.lock import Locked
 from torchmatrix.results import Result, Run, Status
 from torchmatrix.spec import axes
@@ -17,11 +18,15 @@ _DECIDING = ("torch", "cuda", "cudnn", "nccl", "pkg", "python", "glibc")
 
 @dataclass
 class Candidate:
-    """One stack on one kind of GPU and driver, with the latest word on each workload."""
+    """One stack on one kind of GPU and driver, with the result that stands for each workload.
+
+    `history` has every result of each workload, oldest first.
+    """
 
     host: Mapping[str, Any]
     results: dict[str, Result] = field(default_factory=dict)
     regressed: set[str] = field(default_factory=set)
+    history: dict[str, list[tuple[Result, Run]]] = field(default_factory=dict)
 
     @property
     def stack(self) -> dict[str, str]:
@@ -37,8 +42,8 @@ class Candidate:
                 return f"{name} was not run"
             if result.status is not Status.PASS:
                 return f"{name}: {result.status}, {result.root or result.reason}"
-            if wrong := [metric for metric, value in result.metrics.items() if value is None]:
-                return f"{name} passed, but its {wrong[0]} is not finite"
+            if doubt := claims.doubt_about_recommending(result, self.history.get(name, ())):
+                return f"{name} passed, but {doubt}"
             if name in self.regressed:
                 return f"{name} passed, but an upgrade to this stack found it regressed"
             if on_gpu and result.device != "gpu":
@@ -63,7 +68,7 @@ class Candidate:
 def candidates(runs: Iterable[Run], constraints: Rule) -> tuple[list[Candidate], list[str]]:
     """Newest first, from runs given oldest first; and the workloads that make up "everything".
 
-    A later result replaces an earlier one, unless it is a skip or an error and so says nothing.
+    Which result stands for a workload is decided by the rule of `standing`.
     """
     found: dict[object, Candidate] = {}
     wanted: dict[str, None] = {}
@@ -83,7 +88,7 @@ def candidates(runs: Iterable[Run], constraints: Rule) -> tuple[list[Candidate],
             host = run.host_of(result)
             key = (_identity(result), tuple(dict.fromkeys(host["gpus"])), host["driver"])
             candidate = found.setdefault(key, Candidate(host))
-            candidate.host, candidate.results[name] = host, result
+            candidate.history.setdefault(name, []).append((result, run))
             if result.id in verdicts:
                 candidate.regressed -= {name}
                 candidate.regressed |= {name} if verdicts[result.id] == "regressed" else set()
@@ -94,6 +99,12 @@ def candidates(runs: Iterable[Run], constraints: Rule) -> tuple[list[Candidate],
                 or not any(axes.is_git_axis(a) and v != axes.NONE for a, v in result.stack.items())
             ):
                 wanted[name] = None
+    for candidate in found.values():
+        for name, history in candidate.history.items():
+            result = candidate.results[name] = standing.worst(
+                standing.latest_of_each_place(history)
+            )
+            candidate.host = next(run.host_of(r) for r, run in history if r.id == result.id)
     return sorted(found.values(), key=lambda c: _age(c.stack), reverse=True), list(wanted)
 
 

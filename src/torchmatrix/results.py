@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from torchmatrix.diagnose.identity import Failure
+from torchmatrix.diagnose.site import Site
 from torchmatrix.lock import Lock
 
 FORMAT = 1
@@ -40,6 +42,22 @@ class Status(enum.StrEnum):
         return self.ran or self is Status.INCOMPATIBLE
 
 
+@dataclass(frozen=True)
+class NotHonoured:
+    """Something that the user gave, and why it was left out or replaced.
+
+    It does not limit a verdict where the user's own flags supersede it.
+    """
+
+    what: str
+    why: str
+    limits_verdict: bool = True
+
+    def to_json(self) -> dict[str, str]:
+        """Return an entry of `not_honoured`."""
+        return {"what": self.what, "why": self.why}
+
+
 def now() -> str:
     """The time in UTC, as records have it."""
     return datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
@@ -53,6 +71,9 @@ class Trial:
     says that other work of ours ran beside it, so that its timings mean little. `rank`, `ending`,
     `followed` and `next_step` are of the diagnosis, and `stacks` of a hang or a crash. `host` is
     set where it did not run on its run's own, and `job` is then the scheduler's id.
+
+    `exception`, `test`, `place` and `raised_in` are the `Site` of a failure. `suite` says that the
+    log has a test runner's summary. `unread_metrics` are METRIC lines that held no number.
     """
 
     status: Status
@@ -76,6 +97,18 @@ class Trial:
     date: str = field(default_factory=now)
     host: Mapping[str, Any] | None = None
     job: str | None = None
+    exception: str | None = None
+    test: str | None = None
+    place: str | None = None
+    raised_in: str | None = None
+    suite: bool = False
+    unread_metrics: Sequence[str] = field(default_factory=list)
+
+    @property
+    def failure(self) -> Failure:
+        """Return what its failure, or its reason for being incompatible, is known by."""
+        site = Site(self.exception, self.test, self.place, self.raised_in)
+        return Failure(str(self.kind), self.root or self.reason or "", site, self.signal)
 
     @property
     def missed_gpu(self) -> bool:
@@ -85,7 +118,12 @@ class Trial:
 
 @dataclass(frozen=True)
 class Result(Trial):
-    """All the trials of a workload on a stack, told by the one that says most."""
+    """All the trials of a workload on a stack, told by the one that says most.
+
+    `other_failures` are the different failures of its other trials. Results with one `trial_key`
+    are of the very same trial. `failed_before` counts the stored failures of that trial which
+    this result's passes are too few to rule out.
+    """
 
     id: str = ""
     asked: Mapping[str, str] = field(default_factory=dict)
@@ -99,6 +137,16 @@ class Result(Trial):
     glibc_origin: str | None = None
     command: str = ""
     predictions: Sequence[Mapping[str, Any]] = field(default_factory=list)
+    other_failures: Sequence[Mapping[str, Any]] = field(default_factory=list)
+    trial_key: str | None = None
+    failed_before: int = 0
+
+    @property
+    def distinct_failures(self) -> list[Failure]:
+        """Return each different failure that its trials showed."""
+        own = [self] if self.status.failed or self.status is Status.INCOMPATIBLE else []
+        others = [Trial(Status.FAIL, **fields) for fields in self.other_failures]
+        return [trial.failure for trial in (*own, *others)]
 
 
 @dataclass(frozen=True)
@@ -107,7 +155,8 @@ class Run:
 
     `bisect` or `upgrade` is the answer of one that came to an end, as in its JSON. `coverage` says
     how far the cells cover the matrix, if they are not all of it. One that is `merged` from others
-    has the id, date and runtime of each, and is never stored.
+    has the id, date and runtime of each, and is never stored. `not_honoured` has the `what` and
+    `why` of each thing that the user gave a plain run and that it could not honour.
     """
 
     id: str
@@ -121,6 +170,7 @@ class Run:
     upgrade: Mapping[str, Any] | None = None
     coverage: str | None = None
     merged: Sequence[Mapping[str, str]] = field(default_factory=list)
+    not_honoured: Sequence[Mapping[str, str]] = field(default_factory=list)
 
     @property
     def is_plain(self) -> bool:

@@ -1,7 +1,10 @@
 """Bisects over real releases, against boundaries that were measured on every release."""
 
 import json
+import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 from driver import ROOT, culprits
@@ -56,3 +59,36 @@ def test_the_oldest_cudnn_that_a_torch_accepts(tm):
     arguments = ("-wsmoke", "-atorch=2.6.0", "--good=cudnn=9.2.0", "--bad=cudnn=9.0")
     answer = tm.json("bisect", *arguments)
     assert culprits(answer) == [("cudnn", "9.1.0", "9.0.0")]
+
+
+@pytest.mark.parametrize(
+    ("code", "flags"),
+    [
+        ("import pandas", "-atorch=none -apython=3.11 --requires=pandas==2.1.1"),
+        ("import numpy, torch\ntorch.from_numpy(numpy.ones(2))", "-atorch=1.12.1"),
+    ],
+)
+def test_numpy_2_is_blamed_though_the_latest_numpy_does_not_install(tm, code, flags):
+    tm.write("repro.py", code)
+    good = "1.26.4" if "pandas" in code else "1.23.1"
+    ends = (f"--good=pkg.numpy={good}", "--bad=pkg.numpy=latest")
+    answer = tm.json("bisect", "repro.py", *flags.split(), *ends)
+    print(tm("report").stdout)
+    assert (answer["verdict"], culprits(answer)) == ("found", [("pkg.numpy", "1.26.4", "2.0.0")])
+    assert answer["install_limit"]["axis"] == "pkg.numpy"
+
+
+def test_a_hang_is_bisected_on_a_busy_machine(tm):
+    shutil.copy(CASES / "loader_exit_hang.py", tm.folder)
+    case, spin = TRUTH["loader_exit_hang"], [sys.executable, "-c", "while 1: 0"]
+    arguments = ("bisect", "loader_exit_hang.py", *ends(**case["search"]), "--timeout=20s")
+    # Each in a session of its own, so that the kernel does not share one core among them all.
+    hogs = [subprocess.Popen(spin, start_new_session=True) for _ in range(6 * os.cpu_count())]
+    try:
+        answer = tm.json(*arguments)
+    finally:
+        for hog in hogs:
+            hog.kill()
+            hog.wait()
+    print(tm("report").stdout)
+    assert culprits(answer) == [("torch", case["boundary"]["good"], case["boundary"]["bad"])]

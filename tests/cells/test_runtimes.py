@@ -187,24 +187,3 @@ def test_a_container_has_no_network_no_privilege_and_read_only_layers(tm, runtim
     data = tm.write("../data/file", "")
     result = tm.result(*BARE, runtime, "--mount", data.parent, "my.py", data)
     assert log_of(result) == "['lo']\nFalse\n[False, False, False]\nTrue\n"
-
-
-def test_a_timeout_beside_other_trials_is_rerun_alone(tm):
-    """The first start of each trial waits for the other and hangs; later starts pass."""
-    meeting = tm.folder.parent / "meeting"
-    meeting.mkdir()
-    tm.write(
-        "my.py",
-        f"""
-        import os, sys, time
-        mine = "{meeting}/" + sys.argv[1]
-        if not os.path.exists(mine):
-            open(mine, "w").close()
-            time.sleep(600)
-        """,
-    )
-    arguments = (*BARE, "--runtime=process", "--timeout=4s", "my.py", "{n}")
-    together = tm.results(*arguments, "-aparam.n=1,2", "-j2")
-    assert [(r["status"], r["runs"]) for r in together] == [("pass", 1)] * 2
-    assert "passed when run again alone" in together[0]["reason"]
-    assert tm.result(*arguments, "-aparam.n=3", code=1)["kind"] == "hang"

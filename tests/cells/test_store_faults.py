@@ -49,10 +49,10 @@ def test_a_kill_during_a_write(tm, store):
 def test_a_newer_format_is_refused_untouched(tm, store):
     samples.save(tm.folder / "results", samples.run(samples.result({})))
     with contextlib.closing(sqlite3.connect(store)) as db:
-        db.execute("PRAGMA user_version = 2")
+        db.execute("PRAGMA user_version = 99")
     before = {path: path.read_bytes() for path in store.parent.iterdir() if path.is_file()}
     for command in (("run", *RUN, "-aparam.n=1"), ("report",), ("repair",), ("export",)):
-        assert "has format 2" in tm(*command, code=3).stderr
+        assert "has format 99" in tm(*command, code=3).stderr
     assert {path: path.read_bytes() for path in store.parent.iterdir() if path.is_file()} == before
 
 

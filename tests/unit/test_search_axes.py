@@ -63,9 +63,38 @@ def test_mixtures_that_do_not_install_are_stepped_around(culprit, first, slack, 
     def installs(s):
         return s["a"] - s["b"] < slack and not (both_ways and s["b"] - s["a"] >= slack)
 
-    answer = ask(Numbers(lambda s: s[culprit] >= first, installs), "abc")
+    lab = Numbers(lambda s: s[culprit] >= first, installs)
+    answer = ask(lab, "abc")
     assert blamed(answer) == {culprit: first}
-    assert set(answer.cleared) == set("abc") - {culprit}
+    others = set("abc") - {culprit}
+    seen = [(axis, s[axis], trials[0]) for s, trials in lab.ran.items() for axis in others]
+    innocent = {a for a in others if (a, "0", FAIL) in seen and (a, "7", PASS) in seen}
+    assert set(answer.cleared) <= innocent
+    assert "c" in (*answer.cleared, culprit)
+    assert {*answer.cleared, *answer.suspects, *answer.not_separated} == others
+
+
+def test_an_axis_is_not_cleared_if_the_failure_cannot_be_seen_at_its_good_value():
+    def installs(s):
+        return s["b"] < 5 or s["a"] >= 2
+
+    joint = ask(Numbers(lambda s: s["a"] >= 6 and s["b"] >= 5, installs), "ab")
+    assert (blamed(joint), joint.cleared) == ({"a": 6, "b": 5}, ())
+    assert [culprit.partners for culprit in joint.culprits] == [("a",), ("b",)]
+    alone = ask(Numbers(lambda s: s["b"] >= 5, installs), "ab")
+    assert (blamed(alone), alone.cleared, list(alone.suspects)) == ({"b": 5}, (), ["a"])
+
+
+def test_a_second_cause_that_installs_only_beside_the_first_is_found():
+    lab = Numbers(lambda s: s["a"] >= 6 or s["b"] >= 5, lambda s: s["a"] < 3 or s["b"] >= 2)
+    assert blamed(ask(lab, "ab")) == {"a": 6, "b": 5}
+
+
+def test_a_carrier_is_cleared_at_its_good_end_and_blamed_if_it_is_guilty_too():
+    joint = ask(Numbers(lambda s: s["a"] >= 2 and s["pkg.p"] >= 3, brings=passengers), "a")
+    assert (blamed(joint), "a" in joint.cleared) == ({"a": 2, "pkg.p": 3}, False)
+    later = ask(Numbers(lambda s: s["a"] >= 6 or s["pkg.p"] >= 3, brings=passengers), "a")
+    assert blamed(later) == {"a": 6, "pkg.p": 3}
 
 
 def test_axes_that_only_move_together_are_not_separated():
@@ -116,7 +145,7 @@ def test_a_passenger_that_the_bad_release_insists_on_is_tried_on_the_good_one():
         "pkg.p": 2
     }
     innocent = ask(Numbers(lambda s: s["a"] >= 4, installs, passengers), "a")
-    assert (blamed(innocent), innocent.not_separated) == ({"a": 4}, ())
+    assert (blamed(innocent), innocent.not_separated) == ({"a": 4}, ("pkg.p",))
 
 
 def test_a_release_and_its_passenger_that_fail_only_together():

@@ -95,10 +95,84 @@ def test_never_fails_takes_the_runs_that_rule_out_the_rate(rate, confidence, run
     assert answer.confidence == pytest.approx(1 - (1 - rate) ** runs)
 
 
-def test_an_incompatible_bad_end_is_bisected_by_its_reason():
-    answer = drawn(".o.Xoiii")
-    assert (boundaries(answer), answer.failure.kind) == ([(4, 5)], "glibc-too-old")
-    assert answer.pin is None
+@pytest.mark.parametrize(
+    ("picture", "verdict", "found", "limit"),
+    [
+        (".o.X.iii", "found", [(4, 5)], None),
+        ("..XXXiii", "found", [(1, 2)], (4, 5)),
+        ("..XXsiii", "found", [(1, 2)], (4, 5)),
+        ("...ssiii", "range", [(2, 5)], None),
+        ("XXXXXiii", "always-fails", [], (4, 5)),
+        ("Xiii", "always-fails", [], (0, 1)),
+        ("..Xeiii", "inconclusive", [], (3, 4)),
+    ],
+)
+def test_a_bad_end_that_cannot_be_installed(picture, verdict, found, limit):
+    lab = lab_of(len(picture), lambda n: LETTERS[picture[n]])
+    ran = lab.recall
+    lab.recall = lambda stack: [REFUSED] if picture[int(stack["v"])] == "i" else ran(stack)
+    answer = ask(lab)
+    assert (answer.verdict, boundaries(answer)) == (verdict, found)
+    reported = answer.install_limit
+    assert (reported and (int(reported.good), int(reported.bad))) == limit
+    good = [stack for stack, state in answer.states.items() if state == "good"]
+    assert all(answer.trials[stack][0] == PASS for stack in good)
+
+
+def test_a_flake_of_the_nearest_version_that_installs_is_not_missed():
+    chance = random.Random(3)
+    lab = lab_of(
+        9, lambda n: REFUSED if n > 6 else FAIL if n > 2 and chance.random() < 0.25 else PASS
+    )
+    assert boundaries(ask(lab)) == [(2, 3)]
+
+
+@pytest.mark.parametrize(
+    ("picture", "found", "change"),
+    [
+        ("..wwwwXXXX", [(1, 2)], ("5", "6")),
+        (".wwww.wwXX", [(5, 6)], ("7", "8")),
+        (".wwwww.XXX", [(6, 7)], None),
+        ("www..XXXXX", [(4, 5)], None),
+        ("wwwwwXXXXX", [], None),
+    ],
+)
+def test_two_wordings_are_one_failure_only_if_nothing_between_passes(picture, found, change):
+    site = {"exception": "ValueError", "place": "my.py:2", "raised_in": "lib.py:f"}
+    trials = {
+        ".": PASS,
+        "X": Trial(Status.FAIL, "exception", "ValueError: expected a finite rate", **site),
+        "w": Trial(Status.FAIL, "exception", "ValueError: bad argument", **site),
+    }
+    lab = lab_of(len(picture), lambda n: trials[picture[n]])
+    lab.is_cheap = lambda *_: True
+    answer = ask(lab)
+    assert (answer.verdict, boundaries(answer)) == ("found" if found else "always-fails", found)
+    rewordings = [(c.reworded.last, c.reworded.first) for c in answer.culprits if c.reworded]
+    assert rewordings == ([change] if change else [])
+
+
+@pytest.mark.parametrize("fixed", range(16, 36))
+def test_a_fix_that_lasted_an_eighth_of_the_stretch_is_found_where_stacks_are_cheap(fixed):
+    lab = lab_of(41, lambda n: PASS if n < 10 or fixed <= n < fixed + 4 else FAIL)
+    lab.is_cheap = lambda *_: True
+    assert boundaries(ask(lab)) == [(fixed + 3, fixed + 4)]
+
+
+@pytest.mark.parametrize("first_flake", [0, 1, 2, 3])
+def test_a_rare_flake_at_the_good_end_is_not_always_fails(first_flake):
+    def trial_at(n):
+        runs = len(lab.ran[Stack({"v": str(n)})])
+        return FAIL if n >= 17 or runs % 20 == first_flake else PASS
+
+    lab = lab_of(40, trial_at)
+    assert boundaries(ask(lab)) == [(16, 17)]
+
+
+def test_a_flake_of_another_kind_at_the_bad_end_is_not_what_is_followed():
+    first = iter([OTHER])
+    answer = ask(lab_of(9, lambda n: PASS if n < 4 else next(first, FAIL)))
+    assert (boundaries(answer), answer.failure.root) == ([(3, 4)], FAIL.root)
 
 
 def test_match_decides_what_is_bad():

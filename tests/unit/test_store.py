@@ -7,6 +7,7 @@ from torchmatrix.errors import StoreError, UsageError
 from torchmatrix.lock import Lock, Locked
 from torchmatrix.results import Result, Run, Status, Trial
 from torchmatrix.store import Store
+from torchmatrix.store.database import STORE_FORMAT
 
 LOCK = Lock("3.11.1", 17, (Locked("six", "1.0", "six-1.0.whl", "ab"),), "2024-01-01", "today")
 
@@ -33,7 +34,7 @@ def test_a_newer_format_is_refused_untouched(tmp_path):
     Store(tmp_path).close()
     path = tmp_path / "local/torchmatrix.sqlite"
     with contextlib.closing(sqlite3.connect(path)) as database:
-        assert database.execute("PRAGMA user_version").fetchone() == (1,)
+        assert database.execute("PRAGMA user_version").fetchone() == (STORE_FORMAT,)
         database.execute("PRAGMA user_version = 99")
     before = path.read_bytes()
     with pytest.raises(StoreError, match="format 99"):

@@ -18,6 +18,7 @@ _KEPT = 3
 # These only have to rank one probe against another.
 _TORCH_SECONDS, _PART_SECONDS, _START_SECONDS = 25.0, 5.0, 2.0
 _BYTES_A_SECOND = 100 * MIB
+_UNPACKED_PER_BYTE = 3
 
 
 class Cells(Generic[Cell]):
@@ -55,6 +56,19 @@ class Cells(Generic[Cell]):
         if "torch" in new and f"torch {stack['torch']}" not in self._cached:
             return _START_SECONDS + _TORCH_SECONDS
         return _START_SECONDS + _PART_SECONDS if new else 0.0
+
+    def wheel_bytes(self, old: Recipe, new: Recipe) -> int:
+        """Return the size of the wheels that the second has and the first lacks, cached or not.
+
+        Where the index gives no size, it is estimated from the wheel as it was unpacked.
+        """
+        layers = self._builder.packages(new)
+        unpacked = {entry.name: entry.size for entry in self._builder.cache.entries()}
+        return sum(
+            package.size or unpacked.get(layers.files(package).name, 0) // _UNPACKED_PER_BYTE
+            for package in new.lock.packages
+            if package not in old.lock.packages and package.kind != "installed"
+        )
 
     def close(self) -> None:
         """Let go of them all."""

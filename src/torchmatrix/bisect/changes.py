@@ -28,6 +28,14 @@ def installed_changes(good: Result, bad: Result) -> Iterator[Change]:
         yield Change("torch", good.stack["torch"], bad.stack["torch"], swappable=False)
 
 
+def installed_value(result: Result, axis: str) -> str | None:
+    """Return what a stack had on an axis, spelled as in `installed_changes`."""
+    if axis.startswith("pkg.") and result.lock:
+        return result.lock.version_of(axis.removeprefix("pkg.")) or axes.NONE
+    value = result.stack.get(axis)
+    return value and shortened(value, 2 if axis == "python" else 3)
+
+
 def _changes(good: Result, bad: Result) -> Iterator[Change]:
     assert good.lock and bad.lock
     if good.lock.python_minor != bad.lock.python_minor:

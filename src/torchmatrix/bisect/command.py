@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 from collections.abc import Sequence
 
-from torchmatrix import pipeline
+from torchmatrix import claims, pipeline
 from torchmatrix.bisect.document import Writer
 from torchmatrix.bisect.lab import StoreLab
 from torchmatrix.bisect.narration import Narration
@@ -26,11 +26,14 @@ def run_bisect(
     narration = Narration(progress)
     with pipeline.started(dataclasses.replace(plan, jobs=ends), store, progress) as (run, runner):
         record = dataclasses.replace(run, planned=0)
+        jobs = {"--good": ends[:1], "--bad": ends[1:]}
+        left_out = plan.files.not_honoured(jobs, run.host["driver"])
+        left_out += plan.files.not_honoured({"-a": ends}, run.host["driver"])
         for setup in setups:
             question = setup.question
             question = dataclasses.replace(question, max_runs=question.max_runs - narration.runs)
             with contextlib.closing(StoreLab(setup, record, runner, store, narration)) as lab:
-                answer = search(lab, question)
+                answer = claims.checked_answer(search(lab, question), question, lab, left_out)
             record = lab.record
             if not _may_be_python(answer, setup):
                 break
@@ -40,7 +43,9 @@ def run_bisect(
             )
     if answer.verdict is Verdict.INCONCLUSIVE and narration.range:
         answer = dataclasses.replace(answer, reason=f"{answer.reason} So far: {narration.range}.")
-    store.add_run(dataclasses.replace(record, bisect=Writer(setup, lab, answer).document()))
+    store.add_run(
+        dataclasses.replace(record, bisect=Writer(setup, lab, answer, left_out).document())
+    )
     return store.run(record.id)
 
 

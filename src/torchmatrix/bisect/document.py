@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import math
 import statistics
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +16,7 @@ from torchmatrix.bisect.setup import Setup
 from torchmatrix.bisect.upstream import upstream
 from torchmatrix.errors import TorchmatrixError, UsageError
 from torchmatrix.pipeline.repeat import repeating
-from torchmatrix.results import Status, Trial
+from torchmatrix.results import NotHonoured, Status, Trial
 from torchmatrix.search import Answer, Culprit, Stack
 from torchmatrix.search.lab import named_changes
 from torchmatrix.search.metric import readings
@@ -36,6 +36,7 @@ class Writer:
     setup: Setup
     lab: StoreLab
     answer: Answer
+    not_honoured: Sequence[NotHonoured] = ()
 
     def document(self) -> dict[str, Any]:
         """The keys that a bisect adds to those of a run."""
@@ -50,6 +51,7 @@ class Writer:
             "culprits": [self._culprit(culprit) for culprit in answer.culprits],
             "together": any(culprit.partners for culprit in answer.culprits),
             "cleared": axes.ordered(answer.cleared),
+            "cleared_at": [{"axis": a, "good": answer.cleared_at[a]} for a in answer.cleared],
             "not_separated": axes.ordered(answer.not_separated),
             "suspects": [{"axis": a, "reason": why} for a, why in answer.suspects.items()],
             "untested": list(answer.untested),
@@ -63,6 +65,10 @@ class Writer:
             "bad": self._end(question.bad),
             **_failure(answer.failure),
             "rate": dict(zip(("failures", "runs"), answer.rate, strict=True)),
+            "background": answer.background
+            and dict(zip(("failures", "runs"), answer.background, strict=True)),
+            "install_limit": answer.install_limit and _limit(answer.install_limit),
+            "not_honoured": [each.to_json() for each in self.not_honoured],
             "metric": answer.measure,
             "pin": answer.pin and self._pin(answer.pin),
             "probes": [self._probe(stack) for stack in self._in_order()],
@@ -104,7 +110,17 @@ class Writer:
             "good_runs": _runs(self.answer.trials.get(good, ())),
             "carrier": culprit.carrier,
             "partners": list(culprit.partners),
+            "moved_with": list(culprit.moved_with),
             **_failure(culprit.failure),
+            "reworded": culprit.reworded
+            and {
+                "last": culprit.reworded.last,
+                "first": culprit.reworded.first,
+                **_failure(culprit.reworded.failure),
+            },
+            "unseen_after": culprit.unseen_after,
+            "sampled": culprit.sampled,
+            "earlier_breaks": list(culprit.earlier_breaks),
             "changed": [{"axis": c.axis, "good": c.good, "bad": c.bad} for c in changed],
             "compare": history.compare,
             "good_command": self._command(good),
@@ -193,6 +209,11 @@ def _failure(trial: Trial | None) -> dict[str, str | None]:
     if trial is None:
         return {"kind": None, "root": None}
     return {"kind": trial.kind, "root": trial.root or trial.reason}
+
+
+def _limit(limit: Culprit) -> dict[str, str | None]:
+    reason = limit.failure.root or limit.failure.reason
+    return {"axis": limit.axis, "good": limit.good, "bad": limit.bad, "reason": reason}
 
 
 def _rank(axis: str, value: str) -> tuple[float, ...]:

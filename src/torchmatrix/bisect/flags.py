@@ -48,9 +48,10 @@ def question_of(plan: Plan, flags: SearchFlags) -> tuple[Question, Mapping[str, 
         raise UsageError("give only one of --metric and --match")
     workload = _only_workload(plan)
     good, bad = (
-        parse_end(flag, plan.files.spelled_out(texts))
+        parse_end(flag, plan.files.spelled_out(texts, flag))
         for flag, texts in (("--good", flags.good), ("--bad", flags.bad))
     )
+    plan.files.supersede([*good, *bad])
     check_params([*good, *bad], workload.placeholders)
     held, listed = _other_axes(plan, workload, good, bad)
     question = Question(

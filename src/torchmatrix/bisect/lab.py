@@ -7,7 +7,7 @@ from typing import Any
 
 from torchmatrix import pipeline
 from torchmatrix.bisect.cells import Cells
-from torchmatrix.bisect.changes import installed_changes
+from torchmatrix.bisect.changes import installed_changes, installed_value
 from torchmatrix.bisect.narration import Narration
 from torchmatrix.bisect.prefetch import Prefetcher
 from torchmatrix.bisect.resolver import shortened
@@ -16,12 +16,14 @@ from torchmatrix.errors import HarnessError, UsageError
 from torchmatrix.resolve.recipe import Job, Recipe
 from torchmatrix.results import Result, Run, Status, Trial
 from torchmatrix.search import Change, Lab, Stack
-from torchmatrix.search.lab import named_changes
+from torchmatrix.search.lab import UNRESOLVED, named_changes
 from torchmatrix.spec import axes
 from torchmatrix.store import Store
 from torchmatrix.trial.runner import Finding, Runner
 from torchmatrix.trial.task import Task
 from torchmatrix.trial.tester import error_trial
+
+_CHEAP_BYTES = 50_000_000
 
 
 @dataclasses.dataclass
@@ -94,6 +96,19 @@ class StoreLab(Lab):
         ]
         return [*named_changes(good, bad), *unnamed]
 
+    def installed_value(self, stack: Stack, axis: str) -> str | None:
+        if axis in stack or stack not in self.results:
+            return stack.get(axis)
+        return installed_value(self.results[stack], axis)
+
+    def is_cheap(self, axis: str, good: Stack, bad: Stack) -> bool:
+        old, new = (self._subjects[stack].job.outcome for stack in (good, bad))
+        if not (isinstance(old, Recipe) and isinstance(new, Recipe)) or axis == "image":
+            return False
+        if any(each.compiled and each not in old.checkouts for each in new.checkouts):
+            return False
+        return self._cells.wheel_bytes(old, new) < _CHEAP_BYTES
+
     def setup_seconds(self, stack: Stack) -> float:
         outcome = self._subjects[stack].job.outcome if stack in self._subjects else None
         return self._cells.seconds(stack, outcome if isinstance(outcome, Recipe) else None)
@@ -120,7 +135,7 @@ class StoreLab(Lab):
             try:
                 job = self._setup.resolver.job(stack)
             except UsageError as error:
-                return Trial(Status.INCOMPATIBLE, "no-release", reason=error.message)
+                return Trial(Status.SKIPPED, UNRESOLVED, reason=error.message)
             except HarnessError as error:
                 return error_trial(error)
             task = self._runner.task(job)
@@ -153,7 +168,11 @@ class StoreLab(Lab):
             self.record = dataclasses.replace(self.record, planned=self.record.planned + 1)
             self._store.add_run(self.record)
         position = self._positions[stack]
-        finding = Finding(subject.trials, reused=subject.recalled == len(subject.trials))
+        finding = Finding(
+            subject.trials,
+            reused=subject.recalled == len(subject.trials),
+            key=subject.task.key if isinstance(subject.task, Task) else None,
+        )
         result = pipeline.result_of(self._plan, self.record, position, subject.job, finding)
         self.results[stack] = result
         self._store.add_results(self.record.id, {position: result})

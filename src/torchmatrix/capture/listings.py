@@ -27,6 +27,12 @@ _WHEEL = re.compile(
     rf"(?:^|/)(?P<name>\w+)-{_VERSION}(?:-\d\w*)?-(?:cp3(?P<minor>\d+)|py\d)[\w.-]*\.whl"
 )
 _APEX = re.compile(r"git\+\S+@(?P<commit>[0-9a-f]{7,40})\b")
+_ASKS_FOR_SOMETHING = re.compile(
+    r"--?[a-z][\w-]*([ =].*)?"  # an option, such as -e or --index-url
+    rf"|{_NAME}(\[.*\])?(\s*(@|[<>=!~]=|[<>])\s*\S.*|\s+\d\S*)"
+    r"|[a-z][\w.-]*(\[.*\])?(\s*[;#].*)?"
+    r"|(\w+\+)?\w+://\S+|\.{0,2}/\S+"
+)
 _NOT_ON_PIP = ("cuda", "cudnn", "nccl", "gcc", "glibc", "ubuntu", "centos", "debian", "magma")
 _CONDA_TORCH = ("pytorch", "pytorch-nightly", "pytorch-cpu")
 
@@ -65,6 +71,17 @@ def rows(lines: Sequence[str]) -> Iterator[Row]:
             prose = not conda and found["name"].lower() in _NOT_ON_PIP
             if not prose and not re.fullmatch(r"[A-Z]+(_[A-Z]+)+", found["name"]):
                 yield Row(canonicalize_name(found["name"]), found["version"], by, build)
+
+
+def unread(lines: Sequence[str]) -> Iterator[str]:
+    """Yield the lines that ask for something else than a version of a package from an index."""
+    for line in map(str.strip, lines):
+        found = _ASKS_FOR_SOMETHING.fullmatch(line)
+        if not found or line.startswith("--hash") or (found["name"] or "").lower() in _NOT_ON_PIP:
+            continue
+        row = next(rows([line]), None)
+        if not row or (row.name != "apex" and _WHEEL.search(unquote(line))):
+            yield line
 
 
 def facts(listed: Sequence[Row]) -> Iterator[Fact]:

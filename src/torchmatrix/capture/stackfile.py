@@ -42,13 +42,19 @@ def _toml(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
+def is_stack_file(path: Path, text: str) -> bool:
+    """Return whether it is in our own format, and not pasted text."""
+    is_toml = path.suffix.lower() == ".toml" or re.search(r"(?im)^\[stack\]", text)
+    return bool(is_toml) or text.lstrip().startswith("{")
+
+
 def load(path: Path) -> Captured:
     """TOML, the JSON of `capture --json`, or text that `capture` can read."""
     text = read_text(path)
     try:
         if text.lstrip().startswith("{"):
             return _captured(json.loads(text, parse_float=tables.Decimal))
-        if path.suffix.lower() == ".toml" or re.search(r"(?im)^\[stack\]", text):
+        if is_stack_file(path, text):
             return _captured(tomllib.loads(text, parse_float=tables.Decimal))
     except ValueError as error:
         raise UsageError(f"{path} is not a stack file: {error}") from None

@@ -3,24 +3,27 @@
 import dataclasses
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
-from torchmatrix.capture import stackfile
+from torchmatrix.capture import honoured, stackfile
 from torchmatrix.capture.facts import Captured
+from torchmatrix.capture.honoured import Given
 from torchmatrix.errors import UsageError
+from torchmatrix.lock import Lock
 from torchmatrix.progress import Progress
 from torchmatrix.reading.files import user_path
 from torchmatrix.resolve.planner import Planner
-from torchmatrix.resolve.recipe import Recipe
+from torchmatrix.resolve.recipe import Job, Recipe
 from torchmatrix.resolve.solver import today
+from torchmatrix.results import NotHonoured
 from torchmatrix.sources import Sources
 from torchmatrix.sources.glibc import host_glibc
 from torchmatrix.sources.torch_index import nightly_date
 from torchmatrix.spec import axes, spelling
-from torchmatrix.spec.matrix import Cell, Matrix
+from torchmatrix.spec.matrix import TODAY, Cell, Matrix
 
 _NIGHTLIES_KEPT_DAYS = 60
 _ROUNDS = 3
@@ -35,14 +38,15 @@ def is_file(text: str) -> bool:
 
 @dataclasses.dataclass(frozen=True)
 class StackFiles:
-    """For the workloads of one matrix."""
+    """For the workloads of one matrix. `given` has the files read so far, by their flag."""
 
     sources: Sources
     planner: Planner
     matrix: Matrix
     progress: Progress
+    given: dict[str, list[Given]] = dataclasses.field(default_factory=dict)
 
-    def spelled_out(self, texts: Sequence[str]) -> list[str]:
+    def spelled_out(self, texts: Sequence[str], flag: str = "-a") -> list[str]:
         """The flags of one stack, with a file's values for the axes that the others do not name."""
         files, flags = [t for t in texts if is_file(t)], [t for t in texts if not is_file(t)]
         if len(files) > 1:
@@ -52,24 +56,63 @@ class StackFiles:
             for t in flags
             if files
         )
-        values = self.values(Path(files[0]), {a: v[0] for a, v in named.items()}) if files else {}
+        overridden = {axis: values[0] for axis, values in named.items()}
+        self.given[flag] = [self._read(Path(file), overridden) for file in files]
+        values = self.given[flag][0].values if files else {}
         return [*(spelling.assignment(axis, value) for axis, value in values.items()), *flags]
 
     def values(self, path: Path, overridden: Mapping[str, str]) -> dict[str, str]:
         """Its axes, less those that are overridden and what came with an overridden torch."""
+        return dict(self._read(path, overridden).values)
+
+    def _read(self, path: Path, overridden: Mapping[str, str]) -> Given:
         captured = stackfile.load(user_path(str(path)))
         dropped = {*overridden, *(["glibc"] if "image" in overridden else [])}
         dropped |= {"cuda", *axes.LIBRARIES} if "torch" in overridden else set()
         dropped |= {*axes.LIBRARIES} if "cuda" in overridden else set()
         values = dict(self._axes(path, captured, dropped))
-        if "torch" in overridden:
-            return values
-        return values | self.pins(captured.packages, {**values, **overridden})
+        if "torch" not in overridden:
+            values |= self.pins(captured.packages, {**values, **overridden})
+        return Given(user_path(str(path)), captured, values, frozenset(dropped))
+
+    def not_honoured(
+        self, jobs: Mapping[str, Sequence[Job]], driver: str | None
+    ) -> list[NotHonoured]:
+        """Return what the files of these flags describe, and the jobs of each flag did not have."""
+        found: list[NotHonoured] = []
+        for flag, its_jobs in jobs.items():
+            others = (each for name in jobs.keys() - {flag} for each in self.given.get(name, ()))
+            other_side = next(others, None)
+            for given in (files := self.given.get(flag, [])):
+                own = (
+                    j for j in its_jobs if not files[1:] or given.values.items() <= j.asked.items()
+                )
+                found += honoured.not_honoured(given, list(own), driver, other_side)
+        return list(dict.fromkeys(found))
+
+    def supersede(self, names: Collection[str]) -> None:
+        """Note that other flags decide these axes, in place of the files that -a was given."""
+        self.given["-a"] = [
+            dataclasses.replace(given, superseded=given.superseded.union(names))
+            for given in self.given.get("-a", [])
+        ]
+
+    def pins_for_today(self, given: Given, values: Mapping[str, str]) -> dict[str, str]:
+        """Return the pins that a file needs when its stack is resolved as of today."""
+        matrix = dataclasses.replace(self.matrix, as_of=self.matrix.as_of or TODAY)
+        return dataclasses.replace(self, matrix=matrix).pins(given.captured.packages, values)
+
+    def installs_today(self, values: Mapping[str, str]) -> bool:
+        """Return whether a stack can be resolved as of today, for any workload."""
+        matrix = dataclasses.replace(self.matrix, as_of=self.matrix.as_of or TODAY)
+        return bool(dataclasses.replace(self, matrix=matrix)._locks(values))
 
     def as_matrix(self, files: Sequence[str]) -> Matrix:
         """Each file's stack, crossed with the axes that flags gave."""
         given = self.matrix.axes
-        stacks = [self.values(Path(file), {a: v[0] for a, v in given.items()}) for file in files]
+        overridden = {axis: values[0] for axis, values in given.items()}
+        self.given["-a"] = [self._read(Path(file), overridden) for file in files]
+        stacks = [each.values for each in self.given["-a"]]
         if len(stacks) == 1:
             return dataclasses.replace(
                 self.matrix, axes={**{a: (v,) for a, v in stacks[0].items()}, **given}
@@ -148,16 +191,7 @@ class StackFiles:
         self, packages: Mapping[str, str], values: Mapping[str, str]
     ) -> Iterator[tuple[str, str]]:
         """For each package that the cell would get at another version than the file has."""
-        if not packages:
-            return
-        single = {axis: (value,) for axis, value in values.items()}
-        matrix = dataclasses.replace(
-            self.matrix, axes=single, include=(), exclude=(), pairwise=False
-        )
-        locks = [
-            j.outcome.lock for j in self.planner.plan(matrix)[0] if isinstance(j.outcome, Recipe)
-        ]
-        for lock in locks:
+        for lock in self._locks(values) if packages else ():
             for package in lock.packages:
                 axis, pinned = f"pkg.{package.name}", packages.get(package.name)
                 has_axis = axis in values or package in map(lock.nvidia, axes.LIBRARIES)
@@ -168,6 +202,20 @@ class StackFiles:
                     and self._differs(package.name, package.version, pinned)
                 ):
                     yield axis, f"=={Version(pinned).public}"
+
+    def _locks(self, values: Mapping[str, str]) -> list[Lock]:
+        """Resolve a stack for each workload. A torch or Python that the matrix holds stays."""
+        held = {
+            axis: held_values
+            for axis, held_values in self.matrix.axes.items()
+            if axis in ("torch", "python") and len(held_values) == 1
+        }
+        single = {axis: (value,) for axis, value in values.items()}
+        matrix = dataclasses.replace(
+            self.matrix, axes=held | single, include=(), exclude=(), pairwise=False
+        )
+        jobs = self.planner.plan(matrix)[0]
+        return [job.outcome.lock for job in jobs if isinstance(job.outcome, Recipe)]
 
     def _differs(self, name: str, resolved: str, pinned: str) -> bool:
         try:

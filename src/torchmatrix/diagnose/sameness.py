@@ -34,8 +34,7 @@ def same_failure(one: Diagnosis, other: Diagnosis) -> bool:
         return True
     if re.fullmatch(r"exit code \d+", one.root):
         return False
-    subjects = [_subject(d.root, rules["subjects"]) for d in (one, other)]
-    if all(subjects):
+    if all(subjects := [_subject(one.root), _subject(other.root)]):
         return subjects[0] == subjects[1]
     (raised, text), (other_raised, other_text) = _split(one.root), _split(other.root)
     words, other_words = _words(text), _words(other_text)
@@ -44,8 +43,7 @@ def same_failure(one: Diagnosis, other: Diagnosis) -> bool:
         return raised == other_raised or shared >= _LEAST_SHARED
     if raised != other_raised or not shared:
         return False
-    # Each names something that the other does not: they are about different things.
-    if _names(text) - other_words and _names(other_text) - words:
+    if name_different_things(one.root, other.root, subjects_only=False):
         return False
     if shared == fewer:
         return shared > 1
@@ -53,7 +51,33 @@ def same_failure(one: Diagnosis, other: Diagnosis) -> bool:
     return one.kind != "assertion" and shared >= max(_LEAST_SHARED, 0.6 * fewer)
 
 
-def _subject(root: str, patterns: list[str]) -> str | None:
+def same_words(one: str, other: str) -> bool:
+    """Return whether two root lines differ only in addresses, paths and numbers.
+
+    Where both name what is missing, that name decides.
+    """
+    if one == other or re.fullmatch(r"exit code \d+", one):
+        return one == other
+    if all(subjects := [_subject(one), _subject(other)]):
+        return subjects[0] == subjects[1]
+    (raised, text), (other_raised, other_text) = _split(one), _split(other)
+    return raised == other_raised and _words(text) == _words(other_text)
+
+
+def name_different_things(one: str, other: str, *, subjects_only: bool) -> bool:
+    """Return whether each root line names something that the other does not.
+
+    With `subjects_only`, only the name of a missing attribute, module, symbol or library counts.
+    """
+    if all(subjects := [_subject(one), _subject(other)]):
+        return subjects[0] != subjects[1]
+    text, other_text = _split(one)[1], _split(other)[1]
+    apart = _names(text) - _words(other_text) and _names(other_text) - _words(text)
+    return bool(apart) and not subjects_only
+
+
+def _subject(root: str) -> str | None:
+    patterns = resources.data("failures")["sameness"]["subjects"]
     return next((found[1] for p in patterns if (found := re.search(p, root))), None)
 
 

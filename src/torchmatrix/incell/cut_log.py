@@ -11,6 +11,8 @@ WORDS = (
 # For each word, so that a flood of one kind leaves room for the others.
 KEPT_FOR_A_WORD = 48 << 10
 LONGEST_LINE = 2000
+REPORTED = re.compile(rb"METRIC +[\w./:-]+|TIER \w+")
+MOST_REPORTED = 2000
 
 
 class Log:
@@ -21,6 +23,7 @@ class Log:
         self.dropped = 0
         self.errors = bytearray()
         self.shapes: Set[bytes] = set()
+        self.reported: Dict[bytes, bytes] = {}
         self.room_for: Dict[bytes, int] = dict.fromkeys(WORDS, KEPT_FOR_A_WORD)
 
     def write(self, data: bytes) -> None:
@@ -35,7 +38,13 @@ class Log:
             self.dropped += excess
 
     def sift(self, data: bytes) -> None:
-        """Keep each error once, however its numbers vary."""
+        """Keep each error once, however its numbers vary, and the last line of each metric."""
+        for line in data.splitlines() if b"METRIC " in data or b"TIER " in data else ():
+            found = REPORTED.search(line[:LONGEST_LINE])
+            if found and len(self.reported) < MOST_REPORTED:
+                key = line.partition(b":")[0][:16] * line.startswith(b"[rank") + found.group()
+                self.reported.pop(key, None)
+                self.reported[key] = line[:LONGEST_LINE] + b"\n"
         words = [word for word, room in self.room_for.items() if room > 0 and word in data]
         for line in data.splitlines() if words else ():
             word = next((word for word in words if word in line and self.room_for[word] > 0), None)
@@ -51,6 +60,7 @@ class Log:
     def close(self) -> None:
         if self.dropped:
             note = b"\n[torchmatrix: %d bytes left out, but for these lines]\n" % self.dropped
-            self.stream.write(note + self.errors + b"[torchmatrix: the output goes on]\n")
+            kept = self.errors + b"".join(self.reported.values())
+            self.stream.write(note + kept + b"[torchmatrix: the output goes on]\n")
         self.stream.write(self.tail)
         self.stream.close()

@@ -14,14 +14,16 @@ import resource
 import signal
 import sys
 import time
-from typing import TYPE_CHECKING, Any, Dict, List
+from typing import TYPE_CHECKING, Any, Dict, List, Optional
 
 if TYPE_CHECKING:
+    from .cpu_wait import CpuWait
     from .cut_log import Log
     from .inspect_tree import read_proc, stacks
     from .members import Members, raw
 else:
     sys.path.append(os.path.dirname(os.path.abspath(__file__)))
+    from cpu_wait import CpuWait
     from cut_log import Log
     from inspect_tree import read_proc, stacks
     from members import Members, raw
@@ -32,6 +34,8 @@ TICK = 0.05
 RELAXED_TICK = 0.25
 # The rank that was first to go wrong may be slower to say so and exit than one that it took along.
 LAST_WORDS = 2.0
+# On a busy host a trial may take this many times its timeout, or at least this many seconds more.
+MOST_TIMEOUTS, LEAST_PATIENCE = 4, 60.0
 
 
 def descendants() -> List[int]:
@@ -97,6 +101,13 @@ def host_is_gone(alive: int) -> bool:
     return True
 
 
+def overdue(elapsed: float, waited: float, timeout: float) -> Optional[str]:
+    """Say why to stop a tree, if at all. Time that it waited for a core does not count."""
+    if elapsed - waited > timeout:
+        return "timeout"
+    return "starved" if elapsed > max(MOST_TIMEOUTS * timeout, timeout + LEAST_PATIENCE) else None
+
+
 def watch(members: Members, alive: int, order: Dict[str, Any]) -> Dict[str, Any]:
     """Until all have exited, one has failed, or they have to be stopped."""
     wake, alarm = os.pipe2(os.O_NONBLOCK)
@@ -107,6 +118,7 @@ def watch(members: Members, alive: int, order: Dict[str, Any]) -> Dict[str, Any]
     limit = order["watched_memory"]
     programs = set(map(program_of, members.running))
     peak, stopped = 0, None
+    waiting = CpuWait(order["cores"])
     members.reap()
     while members.running and not members.failures() and not stopped:
         now = time.monotonic()
@@ -114,13 +126,14 @@ def watch(members: Members, alive: int, order: Dict[str, Any]) -> Dict[str, Any]
             tree = descendants()
             programs.update(map(program_of, tree))
             peak = max(peak, sum(map(memory_of, tree)))
+            waiting.look(tree)
             next_look = time.monotonic() + (TICK if limit else RELAXED_TICK)
             if host_is_gone(alive):
                 stopped = "host"
             elif limit and peak > limit:
                 stopped = "memory"
             elif now - started > order["timeout"]:
-                stopped = "timeout"
+                stopped = overdue(now - started, waiting.seconds(tree), order["timeout"])
         if not stopped:
             members.relay(TICK, wake)
             members.reap()

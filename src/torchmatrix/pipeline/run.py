@@ -58,6 +58,7 @@ def started(plan: Plan, store: Store, progress: Progress) -> Iterator[tuple[Run,
 
 
 def _record(plan: Plan, host: Host, runtime: str) -> Run:
+    left_out = plan.files.not_honoured({"-a": plan.jobs}, host.driver)
     return Run(
         secrets.token_hex(4),
         now(),
@@ -66,6 +67,7 @@ def _record(plan: Plan, host: Host, runtime: str) -> Run:
         plan.request.options.device,
         len(plan.jobs),
         coverage=plan.coverage,
+        not_honoured=[each.to_json() for each in left_out],
     )
 
 
@@ -92,8 +94,12 @@ def execute(plan: Plan, store: Store, progress: Progress) -> Run:
 def result_of(plan: Plan, run: Run, position: int, job: Job, finding: Finding) -> Result:
     """As it is stored, with its id and the command that repeats it."""
     command = repeating(plan, job, run.runtime)
+    result = summarize(
+        job, finding.trials, plan.matrix.expect, reused=finding.reused, history=finding.history
+    )
     return dataclasses.replace(
-        summarize(job, finding.trials, plan.matrix.expect, reused=finding.reused),
+        result,
+        trial_key=finding.key,
         id=f"{run.id}.{position + 1}",
         command=f"cd {shlex.quote(os.fspath(Path.cwd()))} && {command}",
     )

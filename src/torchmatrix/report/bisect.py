@@ -75,19 +75,36 @@ def finding(culprit: Document) -> str:
     return f"{name} {bad} is bad (the nearest good is {good})"
 
 
+def limit_words(limit: Document) -> str:
+    """Say in a phrase where installing stops."""
+    return f"{_name(limit['axis'])} installs as far as {limit['good']}, and not at {limit['bad']}"
+
+
 def _facts(document: Document) -> Iterator[str]:
     yield f"Workload {document['workload']}."
     for side in ("good", "bad"):
         yield f"{side.title()} end: {axes.label(document[side])}."
     if document["reason"]:
         yield document["reason"]
+    # An answer that was stored in format 1 lacks the keys that are read with `get`.
+    if limit := document.get("install_limit"):
+        yield (
+            f"The bad end cannot be installed: {limit_words(limit)} ({limit['reason']}). "
+            "The search is for the failure of the nearest stack that installs."
+        )
+    yield from summary.not_honoured(document.get("not_honoured", ()))
     if document["culprits"]:
         rate = document["rate"]
         often = f"; bad stacks failed {rate['failures']} of {count(rate['runs'], 'run')}"
         flaky = ", so it is flaky" if rate["failures"] < rate["runs"] else ""
         percent = math.floor(document["confidence"] * 1000 + 1e-6) / 10
         yield f"Confidence {percent:g}%{often + flaky if rate['runs'] else ''}."
-        if rate["runs"] and (passes := min(c["good_runs"] for c in document["culprits"])):
+        if rare := document.get("background"):
+            yield (
+                f"Good stacks show the failure too, in {rare['failures']} of {rare['runs']} runs. "
+                "What is blamed is where it becomes frequent."
+            )
+        elif rate["runs"] and (passes := min(c["good_runs"] for c in document["culprits"])):
             missed = math.ceil(100 * (1 - 0.05 ** (1 / passes)))
             yield (
                 "That assumes that bad stacks fail about equally often. The nearest good one had "
@@ -122,6 +139,11 @@ def _culprit(culprit: Document, several: bool) -> Iterator[Block]:
     if culprit["partners"]:
         lines.append(f"It fails only together with {', '.join(map(_name, culprit['partners']))}.")
     yield Code(" ".join([*lines, f"The failure ({culprit['kind']}):"]), [culprit["root"]])
+    if reworded := culprit.get("reworded"):
+        where = f"After {name} {reworded['last']}, from {reworded['first']} on"
+        yield Code(f"{where}, the same call raises it in other words:", [reworded["root"]])
+    if history := list(_history(culprit)):
+        yield Text(history)
     if changed := culprit["changed"]:
         rows = [[_name(change["axis"]), change["good"], change["bad"]] for change in changed]
         yield Table(["also changed", *(f"at {culprit[side]}" for side in ("good", "bad"))], rows)
@@ -134,6 +156,22 @@ def _culprit(culprit: Document, several: bool) -> Iterator[Block]:
     yield Code(
         "To repeat it, good and then bad:", [culprit["good_command"], culprit["bad_command"]]
     )
+
+
+def _history(culprit: Document) -> Iterator[str]:
+    """Say what is known of fixes before the culprit, and between it and the bad end."""
+    if earlier := culprit.get("earlier_breaks"):
+        yield f"The same failure began before at {_names(earlier)}, and was fixed in between."
+    if not (unseen := culprit.get("unseen_after")):
+        return
+    values = f"{count(unseen, 'value')} between it and the bad end"
+    if culprit["sampled"]:
+        yield f"Samples after it all have the failure. That leaves {values}; --all tests them."
+    else:
+        yield (
+            f"Whether it was fixed and broken again in the {values} was not looked for, since "
+            "each costs too much to install; --all tests them."
+        )
 
 
 def _number(value: float | None, metric: Document) -> str:

@@ -24,6 +24,9 @@ def render(result: Result, run: Run, log: Path | None) -> str:
         "status": f"{result.status}{' (known failure)' if result.expected else ''}",
         "kind": result.kind,
         "root": result.root,
+        "test": result.test,
+        "surfaced at": result.place,
+        "raised in": result.raised_in,
         "rank": None if result.rank is None else str(result.rank),
         "signal": result.signal,
         "reason": result.reason,
@@ -34,6 +37,7 @@ def render(result: Result, run: Run, log: Path | None) -> str:
         "seconds": result.seconds,
         "memory": result.peak_memory and f"{rough_size(result.peak_memory)} at the peak",
         "metrics": ", ".join(f"{name}={value}" for name, value in result.metrics.items()),
+        "not read": "; ".join(result.unread_metrics),
         "glibc from": result.glibc_origin,
     }
     versions = [

@@ -30,7 +30,8 @@ def render(run: Run, log_path: LogPath) -> str:
     cases = list(_cases(run))
     said = verdict(run)
     if not said.clean and not any(case.outcome in ("failure", "error") for case in cases):
-        cases.append(_Case("torchmatrix", "complete", "error", said.words))
+        words = "; ".join([said.words, *(run.upgrade or {}).get("missing_evidence", ())])
+        cases.append(_Case("torchmatrix", "complete", "error", words))
     suites: dict[str, list[_Case]] = {}
     for case in cases:
         suites.setdefault(case.suite, []).append(case)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from torchmatrix.newest import Candidate
+from torchmatrix.report import summary
 from torchmatrix.results import FORMAT
 from torchmatrix.settings import Settings
 from torchmatrix.sources import Sources
@@ -23,6 +24,7 @@ def document(ranked: Sequence[Candidate], wanted: Sequence[str], on_gpu: bool) -
         "workloads": wanted,
         "pins": [],
         "rejected": [],
+        "not_honoured": [],
     }
     for candidate in ranked if wanted else ():
         if reason := candidate.objection(wanted, on_gpu):
@@ -41,6 +43,11 @@ def document(ranked: Sequence[Candidate], wanted: Sequence[str], on_gpu: bool) -
             "stack": candidate.stack,
             "pins": [f"{package.name}=={package.version}" for package in packages],
             "origins": sorted({package.origin for package in packages if package.origin}),
+            "not_honoured": [
+                {"what": axis, "why": "a package from git cannot be pinned here"}
+                for axis, value in candidate.stack.items()
+                if axes.is_git_axis(axis) and value != axes.NONE
+            ],
             "results": [result.id for result in results],
             "device": "gpu" if all(result.device == "gpu" for result in results) else "cpu",
             "date": min(result.date for result in results),
@@ -67,6 +74,7 @@ def render(found: Mapping[str, Any]) -> str:
             f"on the {found['device'].upper()}{warning} ({where}).",
             f"Install into Python {found['stack']['python']} with: pip install --no-deps -r FILE",
         ]
+    said += summary.not_honoured(found["not_honoured"])
     for each in found["rejected"][:_MOST_REJECTED]:
         shown = {a: v for a, v in each["stack"].items() if a != "nccl"}
         said.append(f"Not {axes.label(shown)}: {each['reason']}")

@@ -9,7 +9,7 @@ from torchmatrix.results import Result, Run, Status
 from torchmatrix.units import count
 
 _WORDS = {Status.INCOMPATIBLE: "n/a", Status.SKIPPED: "skip", Status.ERROR: "ERROR"}
-_MOST_HOSTS = 4
+_MOST_HOSTS, _MOST_THINGS = 4, 12
 
 
 def cell_word(result: Result) -> str:
@@ -61,6 +61,17 @@ def policy(locks: Iterable[Lock | None]) -> list[str]:
     return lines + list(dict.fromkeys(_cut(lock) for lock in known if lock.nightly_commit))
 
 
+def not_honoured(entries: Iterable[Mapping[str, str]]) -> Iterator[str]:
+    """Say what the user gave that was left out or replaced, with a line for each reason."""
+    by_reason: dict[str, list[str]] = {}
+    for entry in entries:
+        by_reason.setdefault(entry["why"], []).append(entry["what"])
+    for why, things in by_reason.items():
+        more = len(things) - _MOST_THINGS
+        rest = f" and {more} more, which the JSON lists" if more > 0 else ""
+        yield f"Not honoured: {', '.join(things[:_MOST_THINGS])}{rest} ({why})."
+
+
 def _cut(lock: Lock) -> str:
     name = f"Nightly {str(lock.version_of('torch')).partition('+')[0]}"
     if lock.cut_from:
@@ -90,7 +101,7 @@ def closing(run: Run, marked: bool = True) -> list[str]:
     lines = [*filter(None, [run.coverage]), *policy(result.lock for result in results)]
     if any(result.tier == "reduced" and result.status is Status.PASS for result in results):
         lines.append("~ ran on fewer GPUs than the failure that it looks for needs.")
-    lines += reuse(run, marked)
+    lines += [*not_honoured(run.not_honoured), *reuse(run, marked)]
     if len(results) < run.planned:
         lines.append(
             f"Unfinished: {run.planned - len(results)} of {run.planned} results are missing."

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from torchmatrix.report import bisect
+from torchmatrix.report import bisect, summary
 from torchmatrix.report.blocks import Block, Headline, Table, Text
 from torchmatrix.report.grid import UNKNOWN, title
 from torchmatrix.spec import axes
@@ -22,6 +22,8 @@ def blocks(document: Document, closing: Sequence[str] = ()) -> Iterator[Block]:
     where = " on the CPU" if document["verdict"] == "safe" and document["cpu_only"] else ""
     yield Headline(f"{document['verdict'].title()}{where}: {counts}")
     yield Text([f"From: {document['from']}", f"To: {document['to']}"])
+    if gaps := list(lacking(document)):
+        yield Text(gaps)
     shown = axes.ordered({axis for change in changes for axis in change["cell"]})
     notes: dict[str, int] = {}
 
@@ -45,6 +47,12 @@ def blocks(document: Document, closing: Sequence[str] = ()) -> Iterator[Block]:
     yield Text([*closing, *limits(document)])
 
 
+def lacking(document: Document) -> Iterator[str]:
+    """Say what kept it from being safe, and what was left out. Format 1 has neither."""
+    yield from (f"Not safe, since {each}." for each in document.get("missing_evidence", ()))
+    yield from summary.not_honoured(document.get("not_honoured", ()))
+
+
 def notes_of(change: Document) -> Iterator[str]:
     """What there is to say of one change."""
     failure = (
@@ -57,6 +65,8 @@ def notes_of(change: Document) -> Iterator[str]:
         yield "; ".join(map(_shift, change["drift"]))
     if found := change["bisect"]:
         culprits = "; ".join(map(bisect.finding, found["culprits"])) or found["reason"]
+        if limit := found.get("install_limit"):
+            culprits += f"; {bisect.limit_words(limit)}"
         yield f"bisect {found['verdict']}: {culprits}" + (
             f" (report {found['id']})" if found["id"] else ""
         )

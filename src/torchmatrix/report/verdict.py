@@ -4,14 +4,16 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
+from torchmatrix import claims
 from torchmatrix.report import bisect
 from torchmatrix.results import Result, Run, Status
 
 # "partly" is good with a reservation, such as that it ran on the CPU; "open" is no answer.
 Tone = Literal["good", "partly", "bad", "open"]
 _PASSES = {"faithful": "pass on GPU", "reduced": "pass on too few GPUs", "cpu": "pass on CPU"}
+_IN_DOUBT = "pass in doubt"
 _ORDER = (
-    *("fail", "flaky", "error", *_PASSES.values()),
+    *("fail", "flaky", "error", _IN_DOUBT, *_PASSES.values()),
     *("known to fail", "incompatible", "skipped", "missing"),
 )
 
@@ -29,6 +31,8 @@ def verdict(run: Run) -> Verdict:
     """Good only if it is whole, and every result is a pass on as many GPUs as it wants."""
     if found := run.bisect:
         words = "; ".join(map(bisect.finding, found["culprits"])) or found["verdict"]
+        if limit := found.get("install_limit"):
+            words += f"; {bisect.limit_words(limit)}"
         return Verdict(words, "bad" if found["culprits"] else "open", found["verdict"] == "found")
     if found := run.upgrade:
         safe = found["verdict"] == "safe" and not found["incomplete"]
@@ -49,13 +53,17 @@ def _of_matrix(run: Run) -> Verdict:
     clean = not run.exit_code and not tally["missing"]
     if tally["fail"] or tally["flaky"]:
         return Verdict(words, "bad", clean)
-    if not clean or not any(tally[name] for name in _PASSES.values()):
+    if run.not_honoured:
+        words += f", {len(run.not_honoured)} not honoured"
+    if not clean or tally[_IN_DOUBT] or not any(tally[name] for name in _PASSES.values()):
         return Verdict(words or "nothing ran", "open", clean)
-    whole = tally[_PASSES["faithful"]] == len(run.results)
+    whole = tally[_PASSES["faithful"]] == len(run.results) and not run.not_honoured
     return Verdict(words, "good" if whole else "partly", clean)
 
 
 def _word(result: Result) -> str:
+    if result.status is Status.PASS and claims.doubt_about_pass(result):
+        return _IN_DOUBT
     if result.status is Status.PASS:
         return _PASSES[result.tier if result.device == "gpu" else "cpu"]
     return "known to fail" if result.expected else result.status

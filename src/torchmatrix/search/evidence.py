@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from torchmatrix.results import Status, Trial
-from torchmatrix.search.lab import Stack
-from torchmatrix.search.ledger import Ledger
+from torchmatrix.search.lab import UNRESOLVED, Stack
+from torchmatrix.search.ledger import Ledger, is_refusal
 from torchmatrix.search.rate import Rate
 
 # Enough for a step on the way, which a later step corrects if it was wrong.
@@ -39,14 +39,20 @@ def describe(trial: Trial) -> str:
 class Evidence:
     """A good stack never shows the failure, and the bad ones show it about equally often.
 
-    `allowed` is the risk that any one conclusion may carry.
+    `allowed` is the risk that any one conclusion may carry. `example` is the trial whose failure
+    it is about, where it is about one.
     """
 
     certain = False
 
     def __init__(
-        self, ledger: Ledger, is_bad: Callable[[Trial], bool], least_passes: int = 1
+        self,
+        ledger: Ledger,
+        is_bad: Callable[[Trial], bool],
+        least_passes: int = 1,
+        example: Trial | None = None,
     ) -> None:
+        self.example = example
         self.ledger = ledger
         self.lab = ledger.lab
         self.is_bad = is_bad
@@ -68,13 +74,27 @@ class Evidence:
         failures = len(trials) - passes - len(others)
         # Another failure can be a flake of its own, so it gets a second chance.
         hopeless = len(others) >= 2 + 2 * passes or any(
-            trial.status is Status.INCOMPATIBLE for trial in others
+            is_refusal(trial) or trial.kind == UNRESOLVED for trial in others
         )
         return Tally(passes, failures, describe(others[-1]) if hopeless and not failures else None)
 
     def failure(self, stack: Stack) -> Trial:
         """The trial that shows a bad stack's failure."""
         return next(filter(self.is_bad, self.ledger.of(stack)))
+
+    def is_reworded(self, stack: Stack, other: Stack) -> bool:
+        """Return whether two bad stacks show the failure, but never in the same words."""
+        if self.example is None:
+            return False
+        ours, theirs = (
+            {t.failure for t in self.ledger.of(s) if self.is_bad(t)} for s in (stack, other)
+        )
+        return bool(ours and theirs) and not any(a.is_same(b) for a in ours for b in theirs)
+
+    def counts(self) -> tuple[int, int]:
+        """Return the failures and the runs of the bad stacks, where a rate means anything."""
+        rate = self.rate()
+        return (0, 0) if self.certain else (rate.failures, rate.failures + rate.passes)
 
     def rate(self) -> Rate:
         """Of all the stacks that have failed."""
@@ -126,7 +146,7 @@ class Evidence:
 
 
 class Refusals(Evidence):
-    """For a bad end that is incompatible: any stack that gets as far as running is good.
+    """For a bad end that cannot be installed: any stack that gets as far as running counts as good.
 
     If resolving alone showed the refusal, nothing has to be installed to see it elsewhere.
     """
@@ -140,6 +160,18 @@ class Refusals(Evidence):
     def _count(self, trials: list[Trial]) -> Tally:
         if any(map(self.is_bad, trials)):
             return Tally(failures=1)
-        if any(trial.status.ran for trial in trials) or (self._by_resolving and not trials):
+        started = (t.kind == "cannot-test" or (t.status.ran and not is_refusal(t)) for t in trials)
+        if any(started) or (self._by_resolving and not trials):
             return Tally(passes=1)
         return Tally(obstacle=describe(trials[-1]) if trials else None)
+
+    def state(self, stack: Stack) -> str | None:
+        """A stack that installs is reported as good only if it has passed, and never failed."""
+        state, trials = super().state(stack), self.ledger.of(stack)
+        if state != "good":
+            return state
+        if failed := next((trial for trial in trials if trial.status is Status.FAIL), None):
+            return describe(failed)
+        if any(trial.status is Status.PASS for trial in trials):
+            return state
+        return describe(trials[-1]) if trials else "it resolves, and was not run"

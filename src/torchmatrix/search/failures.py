@@ -1,13 +1,11 @@
 """Which trials count as the failure that is being looked for."""
 
-import collections
 import re
 from collections.abc import Callable, Iterable
 
-from torchmatrix.diagnose import Diagnosis, same_failure
-from torchmatrix.digest import digest
 from torchmatrix.results import Status, Trial
 from torchmatrix.search.lab import Lab
+from torchmatrix.search.ledger import is_refusal
 
 Test = Callable[[Trial], bool]
 
@@ -17,12 +15,18 @@ def is_failure(trial: Trial) -> bool:
     return trial.status is Status.FAIL
 
 
-def like(example: Trial, lab: Lab) -> Test:
-    """The same failure as this one, or the same reason for being incompatible."""
-    wanted = _diagnosis(example, lab)
+def is_failure_of_a_run(trial: Trial) -> bool:
+    """Return whether the workload itself failed, and not the build of a package."""
+    return is_failure(trial) and not is_refusal(trial)
+
+
+def like(example: Trial) -> Test:
+    """Accept the same failure as this one, in its own words or in those of another release."""
+    wanted = example.failure
     return _remembered(
         lambda trial: (
-            trial.status is example.status and same_failure(wanted, _diagnosis(trial, lab))
+            trial.status is example.status
+            and (wanted.is_same(trial.failure) or wanted.may_be_reworded(trial.failure))
         )
     )
 
@@ -39,12 +43,12 @@ def matching(pattern: re.Pattern[str], lab: Lab, status: Status = Status.FAIL) -
     return _remembered(test)
 
 
-def commonest(trials: Iterable[Trial], lab: Lab) -> Trial | None:
+def commonest(trials: Iterable[Trial]) -> Trial | None:
     """An example of the failure that these trials show most often."""
     failures = list(filter(is_failure, trials))
-    examples = {(trial.kind, trial.root): trial for trial in reversed(failures)}
+    examples = {trial.failure: trial for trial in reversed(failures)}
     ranked = reversed(examples.values())
-    return max(ranked, key=lambda e: sum(map(like(e, lab), failures)), default=None)
+    return max(ranked, key=lambda e: sum(map(like(e), failures)), default=None)
 
 
 def _remembered(test: Test) -> Test:
@@ -52,25 +56,9 @@ def _remembered(test: Test) -> Test:
     answers: dict[tuple[object, ...], bool] = {}
 
     def remembered(trial: Trial) -> bool:
-        key = (trial.status, trial.kind, trial.root, trial.reason, trial.log)
+        key = (trial.status, trial.failure, trial.log)
         if key not in answers:
             answers[key] = test(trial)
         return answers[key]
 
     return remembered
-
-
-def _diagnosis(trial: Trial, lab: Lab) -> Diagnosis:
-    root = trial.root or trial.reason or ""
-    if re.fullmatch(r"[\w.]+:?", root):
-        # A bare AssertionError says nothing, but the line that raised it does. As a digest, that
-        # line has to agree exactly: source code is not reworded.
-        before: collections.deque[str] = collections.deque(maxlen=1)
-        raised_by = ""
-        for line in lab.output(trial):
-            if line.strip().endswith(root):
-                raised_by = "".join(before)
-            elif line.strip(" ^~\n"):
-                before.append(line.strip())
-        root = f"{root}: line_{digest(raised_by)}"
-    return Diagnosis(str(trial.kind), root)

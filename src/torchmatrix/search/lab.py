@@ -6,6 +6,9 @@ from dataclasses import dataclass
 
 from torchmatrix.results import Trial
 
+# The kind of a skipped trial whose stack could not even be asked for, which is nobody's fault.
+UNRESOLVED = "cannot-resolve"
+
 
 class Stack(Mapping[str, str]):
     """One value for each axis that is named. `stack | {axis: value}` gives another."""
@@ -68,6 +71,14 @@ class Lab(abc.ABC):
     def changes(self, good: Stack, bad: Stack) -> list[Change]:
         """Every difference between the two as installed, named in the stacks or not."""
         return named_changes(good, bad)
+
+    def installed_value(self, stack: Stack, axis: str) -> str | None:
+        """Return the value that a stack has on an axis, named in it or not, as `changes` would."""
+        return stack.get(axis)
+
+    def is_cheap(self, axis: str, good: Stack, bad: Stack) -> bool:
+        """Return whether, going by these two neighbours, a few more values cost little to try."""
+        return False
 
     def setup_seconds(self, stack: Stack) -> float:
         """What it would cost to get it ready now."""

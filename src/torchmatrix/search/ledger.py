@@ -3,7 +3,7 @@
 import statistics
 
 from torchmatrix.results import Status, Trial
-from torchmatrix.search.lab import Lab, Stack
+from torchmatrix.search.lab import UNRESOLVED, Lab, Stack
 from torchmatrix.search.question import Stopped
 
 _ERRORS_IN_A_ROW = 6
@@ -13,6 +13,12 @@ _USUAL_SECONDS = 2.0
 def is_outage(trial: Trial) -> bool:
     """Whether our side broke. A mismatch is a lasting fact about a stack."""
     return trial.status is Status.ERROR and trial.kind != "mismatch"
+
+
+def is_refusal(trial: Trial) -> bool:
+    """Return whether the stack could not be installed: it is incompatible, or a build failed."""
+    never_ran = trial.kind == "extension-build" and trial.seconds is None
+    return trial.status is Status.INCOMPATIBLE or (trial.status is Status.FAIL and never_ran)
 
 
 class Ledger:
@@ -32,7 +38,8 @@ class Ledger:
 
     def installable(self, stack: Stack) -> bool:
         """As far as is known without a run."""
-        return all(trial.status is not Status.INCOMPATIBLE for trial in self.of(stack))
+        trials = self.of(stack)
+        return not any(t.status is Status.INCOMPATIBLE or t.kind == UNRESOLVED for t in trials)
 
     def run(self, stack: Stack, *, alone: bool) -> None:
         """Add one trial, or stop the search."""

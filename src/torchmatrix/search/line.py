@@ -20,7 +20,11 @@ _LUCK = 2
 
 
 class Line:
-    """Positions count from the good end. The last one is known to be bad."""
+    """Positions count from the good end. The last one is known to be bad.
+
+    `seen` are the positions that have been tried. Failures before `start` were fixed again, and so
+    do not count, unless that position fails after all.
+    """
 
     def __init__(
         self, evidence: Evidence, axis: str, values: Sequence[str], place: Callable[[str], Stack]
@@ -28,23 +32,24 @@ class Line:
         self._evidence = evidence
         self._lab = evidence.lab
         self._axis = axis
-        self._values = values
+        self.values = values
         self._place = place
         self._expected: list[int] = []
+        self.start = 0
         known = {stack.get(axis) for stack in evidence.ledger.trials}
         known.update(self._lab.remembered(axis))
-        self._seen = {0, len(values) - 1, *(values.index(v) for v in known if v and v in values)}
+        self.seen = {0, len(values) - 1, *(values.index(v) for v in known if v and v in values)}
 
     def stack(self, position: int) -> Stack:
         """The stack at a position."""
-        return self._place(self._values[position])
+        return self._place(self.values[position])
 
     def search(self) -> tuple[int, int]:
         """The nearest good and bad positions. The good one is BEFORE_START if none passes."""
         while True:
             posterior = self._posterior()
             low, high = posterior.front.low, posterior.front.high
-            self._lab.narrowed(self._axis, self._values, low, high)
+            self._lab.narrowed(self._axis, self.values, low, high)
             new = list(self._untried(low, high))
             if not new and (low == BEFORE_START or self.risk(low, high) <= self._evidence.allowed):
                 self._lab.expect([])
@@ -52,9 +57,9 @@ class Line:
             position = self._choose(posterior, new) if new else low
             self._expected = list(self._likely_next(position, low, high))
             self._lab.expect(list(map(self.stack, self._expected)))
-            if position in self._seen or self._evidence.state(self.stack(position)) is None:
+            if position in self.seen or self._evidence.state(self.stack(position)) is None:
                 self._evidence.test(self.stack(position))
-            self._seen.add(position)
+            self.seen.add(position)
 
     def risk(self, low: int, high: int) -> float:
         """That the boundary is not between these two, on all the evidence there is now."""
@@ -74,14 +79,15 @@ class Line:
         """The values between two positions, each with the reason."""
         between = range(low + 1, high)
         listed = between if len(between) <= _MOST_LISTED else sorted(self._blocked(low, high))
-        reasons = {p: self._tally(p).obstacle for p in self._seen}
-        return {self._values[p]: reasons.get(p) or "not tried" for p in listed}
+        reasons = {p: self._tally(p).obstacle for p in self.seen}
+        return {self.values[p]: reasons.get(p) or "not tried" for p in listed}
 
     def _tally(self, position: int) -> Tally:
         return self._evidence.tally(self.stack(position))
 
     def _posterior(self) -> Posterior:
-        tallies = {p: tally for p in self._seen if (tally := self._tally(p)).usable}
+        start = self.start if not self._tally(self.start).failures else 0
+        tallies = {p: tally for p in self.seen if p >= start and (tally := self._tally(p)).usable}
         first = min((p for p, tally in tallies.items() if tally.failures), default=None)
         if first is None:
             raise Stopped("The bad end cannot be told from the good one any more.")
@@ -90,7 +96,7 @@ class Line:
         return Posterior(passes, first, self._evidence.rate().after(lucky))
 
     def _blocked(self, low: int, high: int) -> list[int]:
-        return sorted(p for p in self._seen if low < p < high and self._tally(p).obstacle)
+        return sorted(p for p in self.seen if low < p < high and self._tally(p).obstacle)
 
     def _untried(self, low: int, high: int) -> Iterator[int]:
         """Where a new stack could go. Without obstacles, none costs more steps than the middle."""
@@ -111,8 +117,8 @@ class Line:
 
         def worth(position: int) -> float:
             # Placing a value can take a resolution, which is too much for an estimate.
-            roughly = self.stack(len(self._values) - 1) | {self._axis: self._values[position]}
-            seen = position in self._seen
+            roughly = self.stack(len(self.values) - 1) | {self._axis: self.values[position]}
+            seen = position in self.seen
             setup = self._lab.setup_seconds(self.stack(position) if seen else roughly)
             # Its download has begun, and its neighbour would tell hardly more.
             setup /= 2 if position in self._expected else 1
@@ -124,4 +130,4 @@ class Line:
     def _likely_next(self, position: int, low: int, high: int) -> Iterator[int]:
         sides = [(low, high)] if position <= low else [(position, high), (low, position)]
         middles = ((a + b) // 2 for a, b in sides if b - a > 1)
-        yield from (middle for middle in middles if middle not in self._seen)
+        yield from (middle for middle in middles if middle not in self.seen)

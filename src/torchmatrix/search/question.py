@@ -44,10 +44,24 @@ class Verdict(enum.StrEnum):
 
 
 @dataclass(frozen=True)
+class Rewording:
+    """The last value with the culprit's wording, and the first with that of `failure`."""
+
+    last: str
+    first: str
+    failure: Trial
+
+
+@dataclass(frozen=True)
 class Culprit:
     """The nearest tested values on each side. `untested` has those between, each with why.
 
     `carrier` is the axis that brought this one along. `partners` fail only together with it.
+    `moved_with` are the axes that differ between its two stacks and are not cleared.
+
+    `unseen_after` counts the values from it to the bad end that were not seen to fail, and
+    `sampled` says whether a fix was looked for among them. `earlier_breaks` are the first bad
+    values of the same failure that were fixed again before it.
     """
 
     axis: str
@@ -59,6 +73,11 @@ class Culprit:
     untested: Mapping[str, str] = field(default_factory=dict)
     carrier: str | None = None
     partners: tuple[str, ...] = ()
+    moved_with: tuple[str, ...] = ()
+    reworded: Rewording | None = None
+    unseen_after: int = 0
+    sampled: bool = False
+    earlier_breaks: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -76,6 +95,9 @@ class Answer:
     `states` says of each stack that was tried: "good", "bad", or why it was stepped around.
     `faulted` is true where an error on our side left the answer incomplete.
     `suspects` are axes that are neither blamed nor cleared, each with the reason.
+    `cleared_at` has the good value at which each cleared axis was seen with the failure.
+    `background` is the failures and the runs of the good stacks, where those show it too.
+    With an `install_limit`, the bad end does not install, and `bad_end` was searched in its place.
     """
 
     verdict: Verdict
@@ -93,6 +115,10 @@ class Answer:
     trials: Mapping[Stack, list[Trial]] = field(default_factory=dict)
     faulted: bool = False
     suspects: Mapping[str, str] = field(default_factory=dict)
+    cleared_at: Mapping[str, str] = field(default_factory=dict)
+    background: tuple[int, int] | None = None
+    install_limit: Culprit | None = None
+    bad_end: Stack | None = None
 
 
 class Stopped(Exception):

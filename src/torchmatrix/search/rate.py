@@ -41,3 +41,16 @@ class Rate:
 def runs_to_rule_out(rate: float, confidence: float) -> int:
     """Passes in a row that a stack with this failure rate would rarely give."""
     return 1 if rate >= 1 else math.ceil(math.log(1 - confidence) / math.log(1 - rate))
+
+
+def chance_of_excess(more: tuple[int, int], fewer: tuple[int, int]) -> float:
+    """Return the chance that equal rates put this many of the failures on the first side.
+
+    Each side is its failures and its runs. This is Fisher's exact test, one-sided.
+    """
+    failures = more[0] + fewer[0]
+    ways = (
+        math.comb(more[1], k) * math.comb(fewer[1], failures - k)
+        for k in range(more[0], failures + 1)
+    )
+    return sum(ways) / math.comb(more[1] + fewer[1], failures)

@@ -12,10 +12,10 @@ from torchmatrix.spec.axes import SIZES
 def suspects(evidence: Evidence, question: Question, answer: Answer) -> dict[str, str]:
     """Each with the reason, from the trials that there are."""
     # A carrier makes a difference through what it brings, which is what was blamed.
-    cleared = {*answer.cleared} - {culprit.carrier for culprit in answer.culprits}
+    cleared = {*answer.cleared, *answer.suspects} - {culprit.carrier for culprit in answer.culprits}
     changes = (c for c in named_changes(question.good, question.bad) if c.axis in cleared)
     reasons = {change.axis: next(_reasons(evidence, question, change), None) for change in changes}
-    return {axis: reason for axis, reason in reasons.items() if reason}
+    return {**answer.suspects, **{axis: reason for axis, reason in reasons.items() if reason}}
 
 
 def _reasons(evidence: Evidence, question: Question, change: Change) -> Iterator[str]:
@@ -37,10 +37,6 @@ def _reasons(evidence: Evidence, question: Question, change: Change) -> Iterator
                 if stack[a] != question.good[a] and a != axis
             )
             yield f"with {others}, it fails on {change.bad} and not on {change.good}"
-    without = question.bad | {axis: change.good}
-    seen_without = any(stack.get(axis) == change.good for stack in bad)
-    if not seen_without and without in trials and evidence.ledger.installable(without):
-        yield f"the failure was never seen without {change.bad}; {evidence.state(without)}"
 
 
 def _is_good(evidence: Evidence, stack: Stack) -> bool:

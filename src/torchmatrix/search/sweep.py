@@ -57,13 +57,15 @@ def _risk(look: Evidence) -> float:
 
 
 def _no_transition(look: Evidence, question: Question) -> Answer:
+    if not look.ledger.installable(question.bad):
+        return Answer(
+            Verdict.INCONCLUSIVE, "The bad end is incompatible; leave out --all for that."
+        )
     try:
         ends.check_bad_end(look, question)
     except Stopped as stopped:
         return stopped.answer
-    if look.tally(question.bad).failures:
-        return sweep(look, question)
-    return Answer(Verdict.INCONCLUSIVE, "The bad end is incompatible; leave out --all for that.")
+    return sweep(look, question)
 
 
 def _noted(answer: Answer, look: Evidence, stacks: list[Stack], total: int) -> Answer:

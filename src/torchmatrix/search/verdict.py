@@ -6,9 +6,18 @@ from collections.abc import Iterator
 
 from torchmatrix.results import Status
 from torchmatrix.search import ends, failures
-from torchmatrix.search.evidence import Evidence
-from torchmatrix.search.inquiry import Case, inquire
-from torchmatrix.search.lab import Lab, named_changes
+from torchmatrix.search.background import RateChange
+from torchmatrix.search.blame import good_values
+from torchmatrix.search.evidence import Evidence, Refusals
+from torchmatrix.search.inquiry import inquire, the_ends
+from torchmatrix.search.install_limit import (
+    asks_for_limit,
+    find_limit,
+    nearest_failure,
+    refusal_at_bad_end,
+    with_passing_good_stacks,
+)
+from torchmatrix.search.lab import Lab, Stack
 from torchmatrix.search.ledger import Ledger
 from torchmatrix.search.metric import Measurements
 from torchmatrix.search.question import Answer, Pin, Question, Stopped, Verdict
@@ -18,19 +27,70 @@ from torchmatrix.search.sweep import sweep
 
 def search(lab: Lab, question: Question) -> Answer:
     """Who is to blame for the difference between the two stacks."""
-    ledger = Ledger(lab, question.max_runs)
+    return _search(Ledger(lab, question.max_runs), question)
+
+
+def _search(ledger: Ledger, question: Question) -> Answer:
     evidence = Evidence(ledger, failures.is_failure)
     try:
+        refusals = None if question.every_transition else refusal_at_bad_end(ledger, question)
+        if refusals:
+            return _with_bad_end_refused(refusals, question)
         evidence = ends.first_look(ledger, question)
         evidence.allowed = (1 - question.confidence) / 2
         if question.every_transition:
-            answer = sweep(evidence, question)
-        else:
-            evidence = ends.check_bad_end(evidence, question)
-            answer = inquire(question, lambda _: _the_ends(evidence, question))
+            return _with_evidence(sweep(evidence, question), evidence, question)
+        evidence = ends.check_bad_end(evidence, question)
+    except Stopped as stopped:
+        return _with_evidence(stopped.answer, evidence, question)
+    answer = _follow(evidence, question)
+    if not answer.culprits and (other := ends.another_failure(evidence, question)):
+        second = _follow(other, question)
+        return second if second.culprits else _with_evidence(answer, evidence, question)
+    return answer
+
+
+def _follow(evidence: Evidence, question: Question) -> Answer:
+    """Search for one failure of the bad end."""
+    try:
+        answer = inquire(question, lambda _: the_ends(evidence, question))
+    except ends.RareAtGoodEnd:
+        return _follow(RateChange(evidence, question), question)
     except Stopped as stopped:
         answer = stopped.answer
-    if answer.culprits and not question.every_transition:
+    return _concluded(answer, evidence, question)
+
+
+def _with_bad_end_refused(refusals: Refusals, question: Question) -> Answer:
+    """The user came with a failure, so that is what to bisect if the nearest version has one."""
+    ledger, limit = refusals.ledger, None
+    try:
+        limit = find_limit(refusals, question)
+        first = limit.culprits[0]
+        nearest = nearest_failure(ledger, question, limit)
+        if nearest is None and question.metric:
+            nearest = first.good_stack
+        if nearest is not None:
+            # A package that came along with the limit is held at both ends.
+            good = Stack({**nearest, **question.good})
+            if good == nearest:
+                reason = "Nothing after the good end installs, and it fails itself."
+                raise Stopped(reason, Verdict.ALWAYS_FAILS, 1)
+            answer = _search(ledger, dataclasses.replace(question, good=good, bad=nearest))
+            return dataclasses.replace(
+                answer, install_limit=first, bad_end=answer.bad_end or nearest
+            )
+        if question.match and not asks_for_limit(ledger, question, first):
+            raise Stopped("The bad end does not install, and the nearest version that does passes.")
+        return _concluded(with_passing_good_stacks(ledger, question, limit), refusals, question)
+    except Stopped as stopped:
+        found = limit.culprits[0] if limit else None
+        answer = dataclasses.replace(stopped.answer, install_limit=found)
+        return _with_evidence(answer, refusals, question)
+
+
+def _concluded(answer: Answer, evidence: Evidence, question: Question) -> Answer:
+    if answer.culprits:
         pin = _pin(evidence, question, answer)
         doubted = suspects(evidence, question, answer)
         cleared = tuple(axis for axis in answer.cleared if axis not in doubted)
@@ -38,21 +98,9 @@ def search(lab: Lab, question: Question) -> Answer:
     return _with_evidence(answer, evidence, question)
 
 
-def _the_ends(evidence: Evidence, question: Question) -> Iterator[Case]:
-    # On a single axis, a good end that cannot be used is stepped around like any other value.
-    several = len(named_changes(question.good, question.bad)) > 1
-    if not ends.check_good_end(evidence, question) and several:
-        ends.without_good_end(evidence, question)
-    yield evidence, question.good, question.bad
-
-
 def _pin(evidence: Evidence, question: Question, answer: Answer) -> Pin | None:
     """Best on the user's own bad stack; failing that, on the nearest good one."""
-    values: dict[str, str] = {}
-    for culprit in answer.culprits:
-        if not values.keys() & set(culprit.partners):
-            values[culprit.axis] = culprit.good
-    judge = evidence
+    values, judge = good_values(answer.culprits), evidence
 
     def pins() -> Iterator[Pin]:
         yield Pin(values, question.bad | values)
@@ -62,7 +110,7 @@ def _pin(evidence: Evidence, question: Question, answer: Answer) -> Pin | None:
             yield Pin(values, answer.culprits[0].good_stack)
 
     # Installing is not enough for a pin: the workload has to pass.
-    if not isinstance(evidence, Measurements) and evidence.certain:
+    if isinstance(evidence, Refusals):
         evidence = Evidence(evidence.ledger, failures.is_failure)
     risk = evidence.allowed if evidence.rate().failures else 0.5
     for pin in pins():
@@ -75,16 +123,15 @@ def _pin(evidence: Evidence, question: Question, answer: Answer) -> Pin | None:
 def _with_evidence(answer: Answer, evidence: Evidence, question: Question) -> Answer:
     ledger = evidence.ledger
     states = {stack: evidence.state(stack) for stack in list(ledger.trials)}
-    shown = [c.failure for c in answer.culprits] or [
-        evidence.failure(stack) for stack in (question.bad, *states) if states.get(stack) == "bad"
-    ]
-    rate = evidence.rate()
+    stacks = (question.bad, *(culprit.bad_stack for culprit in answer.culprits), *states)
+    shown = (evidence.failure(stack) for stack in stacks if states.get(stack) == "bad")
     last = [trials[-1] for trials in ledger.trials.values() if trials]
     erred = any(trial.status is Status.ERROR for trial in last)
     return dataclasses.replace(
         answer,
-        failure=next(iter(shown), None),
-        rate=(0, 0) if evidence.certain else (rate.failures, rate.failures + rate.passes),
+        failure=next(shown, None),
+        rate=evidence.counts(),
+        background=evidence.background() if isinstance(evidence, RateChange) else None,
         measure=evidence.summary() if isinstance(evidence, Measurements) else None,
         states={stack: state for stack, state in states.items() if state},
         trials={s: trials for s, trials in ledger.trials.items() if trials or states[s]},

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from torchmatrix import claims
 from torchmatrix.errors import UsageError, suggest
 from torchmatrix.merge import HOST_AXES, merged
 from torchmatrix.privacy import scrub_data
@@ -84,7 +85,8 @@ def _matches(stack: Mapping[str, str], result: Result) -> bool:
 
 
 def _is_good(result: Result, on_gpu: bool) -> bool:
-    return result.status is Status.PASS and (result.device == "gpu" or not on_gpu)
+    is_sound = result.status is Status.PASS and not claims.doubt_about_pass(result)
+    return is_sound and (result.device == "gpu" or not on_gpu)
 
 
 def _wanted(matrix: Matrix, names: Sequence[str], stack: Mapping[str, str]) -> list[Rule]:
@@ -119,13 +121,20 @@ def _of_workload(
     saying = [r for r in results if r.status.tells]
     bad = [result for result in saying if result.status is not Status.PASS]
     good = [result for result in saying if _is_good(result, on_gpu)]
+    doubted = [r for r in saying if r.status is Status.PASS and claims.doubt_about_pass(r)]
     tested = axes.ordered({axis for r in good for axis in ("glibc", *r.asked)} - stack.keys())
     return {
         "workload": name,
-        "answer": ("depends" if good else "no") if bad else "yes" if good else "unknown",
+        "answer": ("depends" if good else "no")
+        if bad
+        else "yes"
+        if good and not doubted
+        else "unknown",
         "device": min((result.device for result in good), default=None),
         "passed_with": {a: sorted({r.stack[a] for r in good if a in r.stack}) for a in tested},
-        "evidence": list(map(_evidence, [*bad[:_MOST_EVIDENCE], *good[:_MOST_EVIDENCE]])),
+        "evidence": list(
+            map(_evidence, [*[*bad, *doubted][:_MOST_EVIDENCE], *good[:_MOST_EVIDENCE]])
+        ),
     }
 
 

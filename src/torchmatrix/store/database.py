@@ -10,7 +10,8 @@ from typing import Any
 from torchmatrix.errors import DiskFullError, StoreDamaged, StoreError
 from torchmatrix.text import one_line
 
-STORE_FORMAT = 1
+# Format 2 added keys to the records of trials, results and runs. Older ones read as they are.
+STORE_FORMAT = 2
 LOCKING_TIP = "mount it with locking, or use another --results folder"
 TABLES = {
     "trials": "id INTEGER PRIMARY KEY, key TEXT, data TEXT NOT NULL",
@@ -60,7 +61,15 @@ class Database:
                     self.query(f"CREATE TABLE IF NOT EXISTS {name} ({columns})")
                 for name, columns in _INDEXES.items():
                     self.query(f"CREATE INDEX IF NOT EXISTS {name} ON {columns}")
-                self.query(f"PRAGMA user_version = {STORE_FORMAT}")
+                self.raise_format()
+
+    def raise_format(self) -> None:
+        """Mark the store as being of the current format, before a record of that is written.
+
+        An older release would take such a record for damage. Reading never changes the format.
+        """
+        if self.query("PRAGMA user_version")[0][0] < STORE_FORMAT:
+            self.query(f"PRAGMA user_version = {STORE_FORMAT}")
 
     @contextlib.contextmanager
     def _errors(self) -> Iterator[None]:

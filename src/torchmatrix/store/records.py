@@ -69,6 +69,7 @@ class Store:
 
     def add_trial(self, key: str | None, trial: Trial) -> None:
         """A trial with no key is kept but never reused."""
+        self.db.raise_format()
         self.db.query("INSERT INTO trials (key, data) VALUES (?, ?)", key, _scrubbed(vars(trial)))
 
     def trials(self, key: str) -> list[Trial]:
@@ -93,6 +94,7 @@ class Store:
     def add_run(self, run: Run) -> None:
         """Record its start, or what has changed since. Results follow one by one."""
         facts = {name: value for name, value in vars(run).items() if name != "results"}
+        self.db.raise_format()
         self.db.query(
             "INSERT INTO runs (id, data) VALUES (?, ?)"
             " ON CONFLICT (id) DO UPDATE SET data = excluded.data",

@@ -37,7 +37,8 @@ _NEARLY_FULL = 16 * MIB
 class Outcome:
     """What happened, not yet judged. `out` is a folder that lasts as long as the `with` block.
 
-    `stopped` is "timeout" or "memory". `packages` and `own` are paths as the cell saw them.
+    `stopped` is "timeout", "memory", or "starved" where the host gave it too little of its cores.
+    `packages` and `own` are paths as the cell saw them.
     `processes` has the stack of each at a timeout. `failed_ranks` has the exit code of each rank
     that failed by itself, in the order of their ends; `code` is that of the first.
     """
@@ -171,6 +172,7 @@ class Bench:
             network = launch.conditions.network
             threads = max(1, self.threads // len(order.get("ranks", [{}])))
             order["env"] = stage.environment(launch.gpus, threads, tmp, network, added)
+            order["cores"] = self.threads
             order["watched_memory"] = None if self.runtime.confines else launch.conditions.memory
             # Under a memory limit the tracer's own use would pass for the workload's.
             tracer = None if launch.conditions.memory else commands.installed("py-spy")
@@ -192,7 +194,7 @@ class Bench:
         if ended.oom_killed and facts["code"] != 0:
             facts["stopped"] = "memory"
             (out / "log").touch()
-        if facts["code"] is None and facts["stopped"] not in ("memory", "timeout"):
+        if facts["code"] is None and facts["stopped"] not in ("memory", "timeout", "starved"):
             raise HarnessError(
                 f"the cell ended without a result: {one_line(ended.complaint[-300:])}"
             )

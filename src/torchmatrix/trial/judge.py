@@ -1,28 +1,25 @@
 """From what happened in a cell to a judged trial."""
 
-import collections
-import contextlib
 import dataclasses
 import json
-import math
+import os
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 from torchmatrix.diagnose import Diagnosis, classify, examine, signal_name, stacks
 from torchmatrix.diagnose.rules import FOLLOWS
+from torchmatrix.diagnose.site import Site, find_site
 from torchmatrix.errors import DiskFullError
+from torchmatrix.layers import paths
 from torchmatrix.results import TIERS, Status, Trial
 from torchmatrix.spec import axes
 from torchmatrix.text import one_line
-from torchmatrix.trial import loaded, ranks
+from torchmatrix.trial import loaded, ranks, reported
 from torchmatrix.trial.bench import Outcome
 from torchmatrix.trial.task import Task
 
 CANNOT_TEST = 125
-_LAUNCHER = r"(?:\[\w+\]: ?)*"
-_METRIC = re.compile(rf"{_LAUNCHER}METRIC +([\w./:-]+) *= *(\S+)\s*")
-_TIER = re.compile(rf"{_LAUNCHER}TIER ({'|'.join(TIERS)})\s*")
 _UNUSABLE_GPU = ("arch-unsupported", "driver-too-old")
 
 
@@ -66,7 +63,8 @@ def judge(task: Task, probe: Probe, outcome: Outcome) -> Trial:
     """A pass needs exit code 0 on the very stack that was asked for."""
     witnesses = list(outcome.witnesses())
     rank, code = _decisive(task, outcome)
-    metrics, claimed = _reported(outcome)
+    said = reported.read(outcome.lines())
+    claimed = said.tier
     # A crash leaves no witness, and a failure is no claim that the GPU path works.
     used = any(w["used_cuda"] for w in witnesses) or claimed in TIERS[1:] or outcome.code != 0
     on_gpu = bool(task.gpus) and used and claimed != "cpu"
@@ -76,7 +74,9 @@ def judge(task: Task, probe: Probe, outcome: Outcome) -> Trial:
         device="gpu" if on_gpu else "cpu",
         tier=min(claimed or enough, enough, key=TIERS.index) if on_gpu else "cpu",
         loaded=loaded.loaded_versions(probe.report, witnesses),
-        metrics=metrics,
+        metrics=said.metrics,
+        unread_metrics=said.unread,
+        suite=said.suite_passed is not None,
         seconds=outcome.seconds,
         peak_memory=outcome.peak_memory or None,
     )
@@ -84,16 +84,24 @@ def judge(task: Task, probe: Probe, outcome: Outcome) -> Trial:
         return dataclasses.replace(trial, status=Status.ERROR, kind="mismatch", reason=wrong)
     if outcome.stopped == "timeout":
         return _hung(trial, task, outcome)
+    if outcome.stopped == "starved":
+        reason = (
+            f"the host is so busy that in {outcome.seconds:.0f} s the workload did not get its "
+            f"{task.job.workload.timeout:g} s on the cores; run it again later, or raise --timeout"
+        )
+        return dataclasses.replace(trial, status=Status.ERROR, kind="starved", reason=reason)
     if outcome.stopped:
         return _failed(trial, _out_of_memory(task), task)
     if code == CANNOT_TEST:
-        last = _last_words(ranks.lines_of(outcome.lines(), rank))
+        last = reported.last_words(ranks.lines_of(outcome.lines(), rank))
         reason = f"the workload cannot test here: {one_line(last) or 'exit code 125'}"
         return dataclasses.replace(trial, status=Status.SKIPPED, kind="cannot-test", reason=reason)
     if code:
         crash = stacks.crash_stacks(ranks.lines_of(outcome.lines(), rank))
         trial = dataclasses.replace(trial, signal=signal_name(code), stacks=crash)
-        failed = _failed(trial, _diagnosis(task, outcome, rank), task)
+        diagnosis = _diagnosis(task, outcome, rank)
+        trial = dataclasses.replace(trial, **vars(_site(task, outcome, rank, diagnosis)))
+        failed = _failed(trial, diagnosis, task)
         # It may have cleaned up since. A small /dev/shm that was asked for gives the same words.
         if failed.kind == DiskFullError.kind and not task.conditions.shm:
             reason = f"the workload met a full disk: {failed.root}"
@@ -108,6 +116,9 @@ def judge(task: Task, probe: Probe, outcome: Outcome) -> Trial:
             reason=broken.reason,
             log=broken.log,
         )
+    if said.suite_passed is False:
+        reason = "the workload cannot test here: no test of its suite passed"
+        return dataclasses.replace(trial, status=Status.SKIPPED, kind="cannot-test", reason=reason)
     return trial
 
 
@@ -197,28 +208,19 @@ def _ignored_module(root: str, task: Task) -> str | None:
     return next((n for n in ignored if path and n.removesuffix(".py").endswith(path)), None)
 
 
-def _last_words(log: Iterable[str]) -> str:
-    said = (line for line in log if not (_METRIC.fullmatch(line) or _TIER.fullmatch(line)))
-    return "".join(collections.deque(filter(str.strip, said), maxlen=1))
+def _site(task: Task, outcome: Outcome, rank: int | None, diagnosis: Diagnosis) -> Site:
+    """Find where it surfaced. A traceback in a log that names no error is of something else."""
+    workload = task.job.workload
+    folders = [f"{root}/work" for root in outcome.own]
+    folders += [*map(str, (workload.folder, *workload.mounts)), paths.SOURCE]
 
+    def is_own_file(name: str) -> bool:
+        if "-packages/" in name:
+            return False
+        if name.startswith("/"):
+            return any(PurePosixPath(name).is_relative_to(folder) for folder in folders)
+        return os.path.isfile(workload.folder / name)  # noqa: PTH113
 
-def _reported(outcome: Outcome) -> tuple[dict[str, float | None], str | None]:
-    """The workload's metrics, and the lowest tier that it claimed.
-
-    A metric is the last value of the lowest rank that gave one, however the ranks interleave, and
-    is not finite if any rank's last value is not.
-    """
-    given: dict[str, dict[int, float]] = {}
-    tiers = []
-    for line in outcome.lines():
-        if found := _METRIC.fullmatch(line):
-            with contextlib.suppress(ValueError):
-                value = float(found[2])
-                given.setdefault(found[1], {})[ranks.split_line(line)[0] or 0] = value
-        elif found := _TIER.fullmatch(line):
-            tiers.append(found[1])
-    metrics = {
-        name: values[min(values)] if all(map(math.isfinite, values.values())) else None
-        for name, values in given.items()
-    }
-    return metrics, min(tiers, key=TIERS.index, default=None)
+    if diagnosis.kind == "unknown":
+        return Site()
+    return find_site(ranks.lines_of(outcome.lines(), rank), diagnosis.root, is_own_file)

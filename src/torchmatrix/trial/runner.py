@@ -1,7 +1,6 @@
 """Running many jobs: trials in parallel, while the next cell's layers download."""
 
 import abc
-import dataclasses
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
@@ -35,10 +34,15 @@ class Options:
 
 @dataclass(frozen=True)
 class Finding:
-    """All the trials of one job, and whether every one of them came from the store."""
+    """All the trials of one job, and whether every one of them came from the store.
+
+    `key` is that of their task. `history` has all its stored trials, where `trials` are fresh.
+    """
 
     trials: Sequence[Trial]
     reused: bool = False
+    key: str | None = None
+    history: Sequence[Trial] = ()
 
 
 # Gets findings by the position of their job, as soon as they are complete, from any thread.
@@ -104,7 +108,7 @@ class Runner(abc.ABC, Generic[Cell]):
                 continue
             stored = list(recalled[task.key])
             if len(stored) >= job.workload.repeat:
-                known[position] = Finding(stored, reused=True)
+                known[position] = Finding(stored, reused=True, key=task.key)
                 continue
             entry = pending.setdefault(task.key, Pending(task, stored, 0))
             entry.wanted = max(entry.wanted, job.workload.repeat)
@@ -199,7 +203,10 @@ class Runner(abc.ABC, Generic[Cell]):
                 entry.trials.append(trial)
                 complete = len(entry.trials) == entry.wanted
             if complete:
-                deliver(dict.fromkeys(entry.positions, Finding(self._with_history(entry))))
+                key = entry.task.key
+                history = self._store.trials(key) if self._fresh else []
+                finding = Finding(entry.trials, key=key, history=history)
+                deliver(dict.fromkeys(entry.positions, finding))
 
         with lease:
             missing = [entry for entry in entries for _ in range(entry.wanted - len(entry.trials))]
@@ -207,12 +214,3 @@ class Runner(abc.ABC, Generic[Cell]):
             wait(futures)
         for future in futures:
             future.result()
-
-    def _with_history(self, entry: Pending) -> list[Trial]:
-        """A fresh pass does not hide that the very same trial has failed before."""
-        stored = self._store.trials(entry.task.key) if self._fresh else []
-        failures = sum(trial.status is Status.FAIL for trial in stored)
-        if not failures or any(trial.status is not Status.PASS for trial in entry.trials):
-            return entry.trials
-        reason = f"the same trial has failed in {failures} of {len(stored)} stored runs"
-        return [dataclasses.replace(trial, reason=reason) for trial in entry.trials]

@@ -3,17 +3,36 @@
 import dataclasses
 import statistics
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from packaging.version import Version
 
+from torchmatrix import standing
 from torchmatrix.resolve.recipe import Job, Recipe
 from torchmatrix.results import TIERS, Result, Status, Trial
 from torchmatrix.spec import axes
 from torchmatrix.spec.rules import Rule, version_matches
 
+_OF_A_FAILURE = ("kind", "root", "signal", "exception", "test", "place", "raised_in")
 
-def summarize(job: Job, trials: Sequence[Trial], expect: Iterable[Rule], *, reused: bool) -> Result:
-    """One failure among passes is a flake, and one error leaves the whole result open."""
+
+def summarize(
+    job: Job,
+    trials: Sequence[Trial],
+    expect: Iterable[Rule],
+    *,
+    reused: bool,
+    history: Sequence[Trial] = (),
+) -> Result:
+    """One failure among passes is a flake, and one error leaves the whole result open.
+
+    `history` has every stored trial of the job, oldest first. Fresh passes do not hide its
+    failures, and after a hang they are a flake.
+    """
+    all_passed = all(trial.status is Status.PASS for trial in trials)
+    earlier = standing.unexplained_failures(history) if all_passed else []
+    if any(trial.kind == "hang" for trial in earlier):
+        trials, earlier = history, []
     ran = [trial for trial in trials if trial.status.ran]
     failures = [trial for trial in ran if trial.status is Status.FAIL]
     errors = [trial for trial in trials if trial.status is Status.ERROR]
@@ -40,15 +59,29 @@ def summarize(job: Job, trials: Sequence[Trial], expect: Iterable[Rule], *, reus
         glibc_origin=recipe.glibc.origin if recipe else None,
     )
     reason = result.reason
-    if rules and result.status is Status.PASS:
+    if earlier:
+        reason = f"the same trial has failed in {len(earlier)} of {len(history)} stored runs"
+    elif rules and result.status is Status.PASS:
         reason = "it is listed under [[expect]] as a failure, but passed"
     return dataclasses.replace(
         result,
         status=Status.FLAKY if flaky else telling.status,
         reason=reason,
+        failed_before=len(earlier),
+        other_failures=_other_failures(failures, telling),
+        unread_metrics=list(dict.fromkeys(line for t in ran for line in t.unread_metrics)),
         metrics={n: _median([t.metrics[n] for t in ran if n in t.metrics]) for n in sorted(names)},
         seconds=_median([trial.seconds for trial in ran]),
     )
+
+
+def _other_failures(failures: Sequence[Trial], telling: Trial) -> list[dict[str, Any]]:
+    """Return what each failure that differs from the telling one is known by."""
+    distinct = [telling]
+    for trial in failures:
+        if not any(trial.failure.is_same(other.failure) for other in distinct):
+            distinct.append(trial)
+    return [{key: getattr(trial, key) for key in _OF_A_FAILURE} for trial in distinct[1:]]
 
 
 def _median(values: list[float | None]) -> float | None:

@@ -22,7 +22,7 @@ from torchmatrix.units import GIB
 # What a trial with no limit is assumed to need.
 _USUAL_MEMORY = 2 * GIB
 _ATTEMPTS = 2
-_CROWDING = {"hang": "timed out", "host-oom": "ran out of memory", "port-in-use": "lost its port"}
+_CROWDING = {"host-oom": "ran out of memory", "port-in-use": "lost its port"}
 
 
 class Keeper(Protocol):
@@ -40,7 +40,16 @@ def may_be_crowding(trial: Trial, shares_ports: bool) -> bool:
         return False
     if trial.kind == "port-in-use":
         return shares_ports
-    return trial.kind in _CROWDING or trial.root == "killed by SIGKILL"
+    return trial.kind in _CROWDING or trial.signal == "SIGKILL"
+
+
+def _may_be_the_hosts_kill(trial: Trial, task: Task) -> bool:
+    """Return whether it was killed from outside, and by no limit that the stack asked for."""
+    if trial.status is not Status.FAIL:
+        return False
+    if trial.ending == "oom-kill" or trial.signal == "SIGKILL":
+        return not task.conditions.memory
+    return trial.signal == "SIGTERM"
 
 
 def after_crowding(crowded: Trial, alone: Trial) -> Trial:
@@ -48,7 +57,8 @@ def after_crowding(crowded: Trial, alone: Trial) -> Trial:
     if alone.status is not Status.PASS:
         return alone
     what = _CROWDING.get(str(crowded.kind), "was killed")
-    reason = f"it {what} beside other work, and passed when run again alone"
+    when = "beside other work" if crowded.crowded else "once"
+    reason = f"it {what} {when}, and passed when run again alone"
     return dataclasses.replace(alone, reason=reason)
 
 
@@ -77,6 +87,7 @@ class Tester:
         self._fresh = fresh
         self._probes: Memo[Probe] = Memo()
         self._compiling: set[str] = set()
+        self._killed: set[str] = set()
 
     def trial(
         self, task: Task, cell: ReadyCell, *, alone: bool = False, attempts: int = _ATTEMPTS
@@ -85,7 +96,7 @@ class Tester:
         for _ in range(attempts):
             try:
                 before = self._layers_of(cell)
-                trial = self._attempt(task, cell, alone, before)
+                trial = self._attempt(task, cell, alone, before, may_rerun=attempts > 1)
                 self._check_layers(cell, before, closely=trial.status is not Status.PASS)
                 break
             except Incompatible as refusal:
@@ -112,30 +123,43 @@ class Tester:
         if not all(map(self._builder.cache.check, names)) or self._layers_of(cell) != before:
             raise _damaged()
 
-    def _attempt(self, task: Task, cell: ReadyCell, alone: bool, before: list[int]) -> Trial:
+    def _attempt(
+        self, task: Task, cell: ReadyCell, alone: bool, before: list[int], *, may_rerun: bool
+    ) -> Trial:
         probe = self._probes.get(task.cell_key, lambda: self._probe(task, cell, before))
         if probe.verdict and probe.verdict.status is not Status.FAIL:
             return probe.verdict
         trial = self._run(task, cell, probe, alone)
-        if may_be_crowding(trial, not self._bench.runtime.confines):
+        # One kill may be the host's doing. A second of the same trial is the stack's.
+        first_kill = _may_be_the_hosts_kill(trial, task) and task.key not in self._killed
+        if first_kill:
+            self._killed.add(task.key)
+        if may_rerun and (first_kill or may_be_crowding(trial, not self._bench.runtime.confines)):
+            unsure = dataclasses.replace(trial, status=Status.ERROR, kind="host", reason=trial.root)
+            self._store.add_trial(None, unsure)
             return after_crowding(trial, self._run(task, cell, probe, alone=True))
         return trial
 
     def _probe(self, task: Task, cell: ReadyCell, before: list[int]) -> Probe:
+        """Ask a cell what it is. A probe that does not end well gets a second try, by itself."""
         # Variables can point into mounts, whose content the key does not cover.
         keep = not (task.env and task.job.workload.mounts) and not task.recipe.is_live
         if keep and not self._fresh and (report := self._store.probe(task.cell_key)):
             return Probe(report)
-        with (
-            self._gate.trial(_USUAL_MEMORY, task.gpus, alone=False) as slot,
-            self._bench.probe(task, cell, slot.gpus) as outcome,
-        ):
-            probe = judge_probe(task, outcome)
-            if probe.verdict:
-                self._check_layers(cell, before, closely=True)
-                log = self._store.keep_log(outcome.log)
-                return Probe(probe.report, dataclasses.replace(probe.verdict, log=log))
-        if keep:
+        for is_last in (False, True):
+            with (
+                self._gate.trial(_USUAL_MEMORY, task.gpus, alone=is_last) as slot,
+                self._bench.probe(task, cell, slot.gpus) as outcome,
+            ):
+                if outcome.code != 0 and not is_last:
+                    continue
+                probe = judge_probe(task, outcome)
+                if probe.verdict:
+                    self._check_layers(cell, before, closely=True)
+                    log = self._store.keep_log(outcome.log)
+                    return Probe(probe.report, dataclasses.replace(probe.verdict, log=log))
+                break
+        if keep and outcome.code == 0:
             self._store.add_probe(task.cell_key, probe.report)
         return probe
 

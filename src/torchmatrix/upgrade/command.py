@@ -15,11 +15,15 @@ from torchmatrix.store import Store
 from torchmatrix.trial.runner import Finding, Pending, Runner
 from torchmatrix.upgrade.document import Entry, document
 from torchmatrix.upgrade.pairs import Pair, Values
-from torchmatrix.upgrade.sorting import REGRESSED, SECONDS, Limits, Side, looks_slower, sort_pair
+from torchmatrix.upgrade.sides import SECONDS, Limits, Side, looks_slower, shifts
+from torchmatrix.upgrade.sorting import REGRESSED, sort_pair
 
 # Four against four tell a change from chance, and twenty against twenty a rate of a quarter.
-_USUAL_RUNS, _WHERE_DIFFERENT, _WHERE_FLAKY, _TIMED_RUNS = 3, 4, 20, 3
-_OF_A_BISECT = ("verdict", "reason", "culprits", "together", "cleared", "confidence", "pin")
+USUAL_RUNS, _WHERE_DIFFERENT, _WHERE_FLAKY, _TIMED_RUNS = 3, 4, 20, 3
+_OF_A_BISECT = (
+    *("verdict", "reason", "culprits", "together", "cleared", "confidence", "pin"),
+    "install_limit",
+)
 
 
 class _Trials:
@@ -53,9 +57,8 @@ class _Trials:
             return [[(job, side) for job in two if (side := self.side(job))] for two in jobs]
 
         for _ in range(2):
-            self._add(
-                [(job, _runs_needed(two) - side.result.runs) for two in both() for job, side in two]
-            )
+            needed = [(two, runs_needed(two[0][1], two[1][1], limits)) for two in both()]
+            self._add([(job, runs - side.result.runs) for two, runs in needed for job, side in two])
         slow = [two for two in both() if looks_slower(two[0][1], two[1][1], limits, True)]
         self._add(
             [(job, _TIMED_RUNS - len(side.readings(SECONDS))) for two in slow for job, side in two],
@@ -114,7 +117,12 @@ def run_upgrade(
         if bisect and entry.change.change == REGRESSED and before and not before.result.failures:
             entry.bisect = _bisected(plan, pair, entry, record.runtime, store, progress)
         entries.append(entry)
-    found = document(entries, [axes.label(end) for end in ends], record.device)
+    sides = {"--from": [p.before for p in pairs], "--to": [p.after for p in pairs]}
+    left_out = plan.files.not_honoured(
+        {flag: list(filter(None, jobs)) for flag, jobs in sides.items()}, record.host["driver"]
+    )
+    left_out += plan.files.not_honoured({"-a": plan.jobs}, record.host["driver"])
+    found = document(entries, [axes.label(end) for end in ends], record.device, limits, left_out)
     # Last, so that it and not one of its bisects is the latest run.
     store.add_run(dataclasses.replace(record, upgrade=found))
     store.add_results(
@@ -126,17 +134,20 @@ def run_upgrade(
 def _repeated(plan: pipeline.Plan, job: Job | None) -> Job | None:
     if job is None or plan.request.flags.repeat:
         return job
-    workload = dataclasses.replace(job.workload, repeat=max(job.workload.repeat, _USUAL_RUNS))
+    workload = dataclasses.replace(job.workload, repeat=max(job.workload.repeat, USUAL_RUNS))
     return dataclasses.replace(job, workload=workload)
 
 
-def _runs_needed(two: Sequence[tuple[Job, Side]]) -> int:
-    statuses = {side.result.status for _, side in two}
+def runs_needed(before: Side, after: Side, limits: Limits) -> int:
+    """Return how many runs each side should have, in view of those so far."""
+    statuses = {before.result.status, after.result.status}
     if not all(status.ran for status in statuses):
         return 0
-    return (
-        _WHERE_FLAKY if Status.FLAKY in statuses else _WHERE_DIFFERENT if len(statuses) > 1 else 0
-    )
+    moved = shifts(before, after, dataclasses.replace(limits, slowdown=None))
+    is_noisy = any(shift.doubtful and shift.after is not None for shift in moved)
+    if Status.FLAKY in statuses or after.result.failed_before or is_noisy:
+        return _WHERE_FLAKY
+    return _WHERE_DIFFERENT if len(statuses) > 1 else 0
 
 
 def _bisected(

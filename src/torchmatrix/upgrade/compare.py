@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from torchmatrix.errors import UsageError
-from torchmatrix.results import Result, Run
+from torchmatrix.results import NotHonoured, Result, Run
 from torchmatrix.spec import axes, spelling
 from torchmatrix.upgrade.document import Entry, document
 from torchmatrix.upgrade.sorting import NOT_TESTED, Change, Limits, Side, sort_pair
@@ -44,9 +44,14 @@ def compare(before: Run, after: Run, limits: Limits) -> dict[str, Any]:
         )
         for run, other, values in ((before, after, seen[0]), (after, before, seen[1]))
     ]
-    found = document(entries, ends, after.device)
-    if len(after.results) < after.planned and found["verdict"] == "safe":
+    left_out = [
+        NotHonoured(e["what"], e["why"]) for run in (before, after) for e in run.not_honoured
+    ]
+    found = document(entries, ends, after.device, limits, left_out)
+    unfinished = [run.id for run in (before, after) if len(run.results) < run.planned]
+    if unfinished and found["verdict"] != "regressed":
         found["verdict"] = "incomplete"
+        found["missing_evidence"] += [f"run {name} is unfinished" for name in unfinished]
     return found
 
 

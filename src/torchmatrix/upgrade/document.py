@@ -1,11 +1,14 @@
 """The verdict on a list of changes, as JSON, which every report is drawn from."""
 
-from collections.abc import Mapping, Sequence
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from torchmatrix.results import Status
-from torchmatrix.upgrade.sorting import FIXED, NOT_TESTED, ORDER, REGRESSED, UNCHANGED, Change, Side
+from torchmatrix import claims
+from torchmatrix.results import NotHonoured, Status
+from torchmatrix.upgrade.sides import Limits, Side
+from torchmatrix.upgrade.sorting import FIXED, NOT_TESTED, ORDER, REGRESSED, UNCHANGED, Change
 
 _CONFIDENCE = 0.95
 
@@ -22,17 +25,31 @@ class Entry:
     bisect: Mapping[str, Any] | None = field(default=None)
 
 
-def document(entries: Sequence[Entry], ends: Sequence[str], device: str) -> dict[str, Any]:
-    """Safe needs something to have passed, and nothing to be untested or newly in doubt."""
+def document(
+    entries: Sequence[Entry],
+    ends: Sequence[str],
+    device: str,
+    limits: Limits = Limits(),  # noqa: B008
+    not_honoured: Sequence[NotHonoured] = (),
+) -> dict[str, Any]:
+    """The verdict is `safe` only if the sorting has no doubt and `claims` finds its evidence."""
+    entries = list(map(_with_fix_checked, entries))
     kinds = {entry.change.change for entry in entries}
     passed = [e.after.result for e in entries if e.after and e.change.change in (UNCHANGED, FIXED)]
-    open_ended = NOT_TESTED in kinds or not passed or any(e.change.doubtful for e in entries)
     results = [side.result for e in entries for side in (e.before, e.after) if side]
-    open_ended |= device == "gpu" and any(result.missed_gpu for result in passed)
+    not_honoured = list(dict.fromkeys([*not_honoured, *_unchecked_metrics(entries, limits)]))
+    missing = list(claims.doubts_about_safety([(e.before, e.after) for e in entries], limits.drift))
+    if device == "gpu" and any(result.missed_gpu for result in passed):
+        missing.append("--device gpu was given, and a workload passed without one")
+    if any(each.limits_verdict for each in not_honoured):
+        missing.append("not all that was described could be honoured")
+    open_ended = missing or NOT_TESTED in kinds or any(e.change.doubtful for e in entries)
     fewest = min((result.runs for result in passed), default=0)
     ordered = sorted(entries, key=lambda entry: ORDER.index(entry.change.change))
     return {
         "verdict": "regressed" if REGRESSED in kinds else "incomplete" if open_ended else "safe",
+        "missing_evidence": [] if REGRESSED in kinds else list(dict.fromkeys(missing)),
+        "not_honoured": [each.to_json() for each in not_honoured],
         "from": ends[0],
         "to": ends[1],
         "changes": list(map(_change, ordered)),
@@ -48,6 +65,24 @@ def document(entries: Sequence[Entry], ends: Sequence[str], device: str) -> dict
 def exit_code(found: Mapping[str, Any]) -> int:
     """0 only for safe; 3 where our side left the answer incomplete."""
     return 3 if found["incomplete"] else int(found["verdict"] != "safe")
+
+
+def _with_fix_checked(entry: Entry) -> Entry:
+    if entry.change.change != FIXED or not (entry.before and entry.after):
+        return entry
+    doubt = claims.doubt_about_fix(entry.before, entry.after)
+    return dataclasses.replace(entry, change=Change(NOT_TESTED, doubt)) if doubt else entry
+
+
+def _unchecked_metrics(entries: Sequence[Entry], limits: Limits) -> Iterator[NotHonoured]:
+    """A METRIC line that holds no number limits the verdict where there is a tolerance."""
+    results = [side.result for e in entries for side in (e.before, e.after) if side]
+    for result in results:
+        for line in result.unread_metrics:
+            why = f"{result.workload} prints it, and it cannot be read as a number"
+            yield NotHonoured(line, why, limits_verdict=limits.drift is not None)
+    if limits.drift and not any(result.metrics for result in results):
+        yield NotHonoured("--tolerance", "no workload prints a line such as METRIC loss=0.25")
 
 
 def _change(entry: Entry) -> dict[str, Any]:

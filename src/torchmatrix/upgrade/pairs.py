@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from torchmatrix.bisect.flags import parse_end
-from torchmatrix.capture.use import is_file
+from torchmatrix.capture.use import StackFiles, is_file
 from torchmatrix.errors import UsageError
 from torchmatrix.pipeline import Plan
 from torchmatrix.resolve.recipe import Job, Recipe
@@ -34,7 +34,7 @@ def ends_of(plan: Plan, before: Sequence[str], after: Sequence[str]) -> tuple[Va
     if not before or not after:
         raise UsageError(f"upgrade needs {'--to' if before else '--from'}", example)
     old, named = (
-        parse_end(flag, plan.files.spelled_out(texts))
+        parse_end(flag, plan.files.spelled_out(texts, flag))
         for flag, texts in (("--from", before), ("--to", after))
     )
     kept = dict(old)
@@ -53,6 +53,9 @@ def ends_of(plan: Plan, before: Sequence[str], after: Sequence[str]) -> tuple[Va
     if "image" in named:
         kept.pop("glibc", None)
     new = {**kept, **named}
+    if not axes.is_path(new.get("python")):
+        new |= _pins_after(plan.files, old, new, named)
+    plan.files.supersede([*old, *new])
     check_params([*old, *new], {name for w in plan.matrix.workloads for name in w.placeholders})
     for axis in named.keys() - old.keys():
         if len(plan.matrix.axes.get(axis, ())) > 1:
@@ -60,6 +63,28 @@ def ends_of(plan: Plan, before: Sequence[str], after: Sequence[str]) -> tuple[Va
                 f"{axis} has several values before the upgrade", f"add --from {axis}=..."
             )
     return old, new
+
+
+def _pins_after(files: StackFiles, old: Values, new: Values, named: Values) -> dict[str, str]:
+    """Return the pins that hold a file's packages on the new side, which is resolved as of today.
+
+    Without a file of its own that side keeps the old one's, less what the flags of --to rule out.
+    """
+    inherited = not files.given["--to"]
+    if not (given := next(iter(files.given["--from" if inherited else "--to"]), None)):
+        return {}
+    superseded = set(given.superseded)
+    superseded |= {axis for axis in named if inherited and named[axis] != old.get(axis)}
+    superseded |= {"torch"} if inherited and "cuda" in superseded - given.superseded else set()
+    pins: dict[str, str] = {}
+    if "torch" not in superseded and _packages(old) != _packages(new):
+        for axis, value in files.pins_for_today(given, new).items():
+            if not inherited or files.installs_today({**new, **pins, axis: value}):
+                pins[axis] = value
+            else:
+                superseded.add(axis)
+    files.given["--to"] = [dataclasses.replace(given, superseded=frozenset(superseded))]
+    return pins
 
 
 def pairs_of(plan: Plan, old: Values, new: Values) -> tuple[list[Pair], str | None]:

@@ -1,57 +1,21 @@
 """What became of one workload between two stacks. Nothing is run here."""
 
-import math
-import statistics
-from collections.abc import Iterator, Mapping, Sequence
+import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from torchmatrix.diagnose import Diagnosis, same_failure
-from torchmatrix.results import Result, Status, Trial
-from torchmatrix.search.question import Tolerance
+from torchmatrix import standing
+from torchmatrix.results import Result, Status
+from torchmatrix.search.rate import chance_of_excess
 from torchmatrix.spec import axes
 from torchmatrix.units import count
+from torchmatrix.upgrade.sides import BY_CHANCE, SECONDS, Limits, Shift, Side, looks_slower, shifts
+
+__all__ = ["SECONDS", "Change", "Limits", "Shift", "Side", "looks_slower", "sort_pair"]
 
 REGRESSED, NOT_TESTED, FLAKY = "regressed", "not-tested", "flaky"
 STILL_FAILING, FIXED, UNCHANGED = "still-failing", "fixed", "unchanged"
 ORDER = (REGRESSED, NOT_TESTED, FLAKY, STILL_FAILING, FIXED, UNCHANGED)
-SECONDS = "seconds"
-_BY_CHANCE = 0.05
-_LEAST_DRIFT = 1e-6
-_LEAST_SLOWDOWN, _LEAST_SECONDS = 0.2, 0.25
-
-
-@dataclass(frozen=True)
-class Side:
-    """A result, and the trials behind it where those are at hand."""
-
-    result: Result
-    trials: Sequence[Trial] = ()
-
-    def readings(self, name: str, crowded_too: bool = False) -> list[float]:
-        """Of its passes. One that is not finite is infinite."""
-        passes = [t for t in self.trials or [self.result] if t.status is Status.PASS]
-        if name == SECONDS and name not in self.result.metrics:
-            return [t.seconds for t in passes if t.seconds and (crowded_too or not t.crowded)]
-        values = (trial.metrics[name] for trial in passes if name in trial.metrics)
-        return [math.inf if value is None else value for value in values]
-
-
-@dataclass(frozen=True)
-class Limits:
-    """Beyond these, drift and slowdown are regressions; with none they are only reported."""
-
-    drift: Tolerance | None = None
-    slowdown: float | None = None
-
-
-@dataclass(frozen=True)
-class Shift:
-    """A metric's medians, None where one is not finite. `over` says that it breaks a limit."""
-
-    metric: str
-    before: float | None
-    after: float | None
-    over: bool
 
 
 @dataclass(frozen=True)
@@ -77,87 +41,81 @@ def sort_pair(before: Side | None, after: Side | None, limits: Limits) -> Change
     }
     if moved & set(axes.PLACES) and old.host and new.host and old.host["name"] == new.host["name"]:
         return Change(NOT_TESTED, f"both sides ran on {old.host['name']}; compare nodes instead")
+    change = _by_status(old, new)
+    if change.change == REGRESSED or not new.status.ran:
+        return change
+    if old.status.ran and standing.is_weaker(new, old):
+        return _on_a_lower_tier(old, new)
+    return _with_metrics(change, before, after, limits) if new.runs > new.failures else change
+
+
+def chance_of_rise(old: Result, new: Result) -> float:
+    """Fisher's exact test: that equal rates would put this many of the failures on the new side."""
+    return chance_of_excess((new.failures, new.runs), (old.failures, old.runs))
+
+
+def _by_status(old: Result, new: Result) -> Change:
+    if new.failed_before:
+        return Change(FLAKY, new.reason, doubtful=True)
     if Status.FLAKY in (old.status, new.status) and old.runs and new.runs:
         return _flaky(old, new)
     if new.status is not Status.PASS:
         if old.status in (Status.PASS, Status.FLAKY):
             return Change(REGRESSED)
         if new.status is Status.FLAKY:
-            return Change(FLAKY, f"failed {new.failures} of {count(new.runs, 'run')}")
-        return _still_failing(old, new)
-    if old.status is not Status.PASS:
-        return Change(FIXED)
-    if old.device == "gpu" and new.device != "gpu":
-        return Change(
-            REGRESSED if new.id.split(".")[0] == old.id.split(".")[0] else NOT_TESTED,
-            "it ran on a GPU before, and on the CPU after",
-        )
-    shifts = list(_shifts(before, after, limits))
-    if over := [shift.metric for shift in shifts if shift.over]:
-        return Change(REGRESSED, f"it passes, but its {', '.join(over)} is not acceptable", shifts)
-    if gone := [name for name in old.metrics if name not in new.metrics]:
-        return Change(NOT_TESTED, f"it passes, but no longer reports {', '.join(gone)}", shifts)
-    return Change(UNCHANGED, shifts=shifts)
-
-
-def _still_failing(old: Result, new: Result) -> Change:
-    """A new failure can hide behind an old one."""
-    before, after = (Diagnosis(str(r.kind), r.root or r.reason or "") for r in (old, new))
-    if not same_failure(before, after):
-        reason = f"it fails differently; before, {before.kind}: {before.root}"
-        return Change(STILL_FAILING, reason, doubtful=True)
-    return Change(STILL_FAILING, f"in all of {count(new.runs, 'run')}" if new.runs else None)
+            rate = f"failed {new.failures} of {count(new.runs, 'run')}"
+            return Change(FLAKY, rate, doubtful=True)
+        doubt = _doubt_about_failures(old, new)
+        always = f"in all of {count(new.runs, 'run')}" if new.runs else None
+        return Change(STILL_FAILING, doubt or always, doubtful=bool(doubt))
+    if old.status.failed and standing.is_lucky(new, old):
+        return Change(FLAKY, "the very same trial failed before, and passed after", doubtful=True)
+    return Change(UNCHANGED if old.status is Status.PASS else FIXED)
 
 
 def _flaky(old: Result, new: Result) -> Change:
     rates = f"{old.failures} of {old.runs} runs failed before, {new.failures} of {new.runs} after"
-    if chance_of_rise(old, new) < _BY_CHANCE:
+    if chance_of_rise(old, new) < BY_CHANCE:
         return Change(REGRESSED, rates)
-    if not new.failures and chance_of_rise(new, old) < _BY_CHANCE:
+    if not new.failures and chance_of_rise(new, old) < BY_CHANCE:
         return Change(FIXED, rates)
+    if old.failures and (doubt := _doubt_about_failures(old, new)):
+        return Change(FLAKY, f"{rates}; {doubt}", doubtful=True)
     return Change(FLAKY, rates, doubtful=not old.failures or new.failures == new.runs)
 
 
-def chance_of_rise(old: Result, new: Result) -> float:
-    """Fisher's exact test: that equal rates would put this many of the failures on the new side."""
-    failures = old.failures + new.failures
-    ways = (
-        math.comb(new.runs, k) * math.comb(old.runs, failures - k)
-        for k in range(new.failures, failures + 1)
-    )
-    return sum(ways) / math.comb(old.runs + new.runs, failures)
+def _doubt_about_failures(old: Result, new: Result) -> str | None:
+    """Return why a new failure may be behind an old one, or in its place."""
+    known = old.distinct_failures
+    for failure in new.distinct_failures:
+        if not any(map(failure.is_same, known)):
+            place = f" at {known[0].site.place}" if known[0].site.place else ""
+            return f"it fails differently; before, {known[0].kind}: {known[0].root}{place}"
+    if new.status.failed and (old.suite or new.suite):
+        return "its suite fails on both sides, so a test that newly fails would not show"
+    return None
 
 
-def looks_slower(before: Side, after: Side, limits: Limits, crowded_too: bool) -> bool:
-    """By a margin that start-up noise does not reach, in every run."""
-    old, new = (side.readings(SECONDS, crowded_too) for side in (before, after))
-    if not old or not new:
-        return False
-    least = _LEAST_SLOWDOWN if limits.slowdown is None else min(limits.slowdown, _LEAST_SLOWDOWN)
-    lost = statistics.median(new) - statistics.median(old)
-    return lost > max(_LEAST_SECONDS, least * statistics.median(old)) and (
-        crowded_too or min(new) > max(old)
-    )
+def _on_a_lower_tier(old: Result, new: Result) -> Change:
+    if new.device == "gpu":
+        return Change(NOT_TESTED, "it ran on as many GPUs as it needs before, and on fewer after")
+    # Within one run both sides were offered the same GPUs, so it is the stack that left them.
+    left = old.status is Status.PASS and new.id.split(".")[0] == old.id.split(".")[0]
+    return Change(REGRESSED if left else NOT_TESTED, "it ran on a GPU before, and on the CPU after")
 
 
-def _shifts(before: Side, after: Side, limits: Limits) -> Iterator[Shift]:
-    metrics: Mapping[str, object] = before.result.metrics
-    for name in metrics:
-        old, new = before.readings(name), after.readings(name)
-        if not old or not new:
-            continue
-        centre, other = statistics.median(old), statistics.median(new)
-        if math.isinf(centre) != math.isinf(other):
-            finite = [None if math.isinf(value) else value for value in (centre, other)]
-            yield Shift(name, finite[0], finite[1], over=math.isinf(other))
-        elif min(new) > max(old) or max(new) < min(old):
-            moved, drift = abs(other - centre), limits.drift
-            over = drift is not None and moved > drift.amount * (
-                abs(centre) if drift.relative else 1
-            )
-            if over or moved > _LEAST_DRIFT * abs(centre):
-                yield Shift(name, centre, other, over)
-    if SECONDS not in metrics and looks_slower(before, after, limits, crowded_too=False):
-        centre, other = (statistics.median(side.readings(SECONDS)) for side in (before, after))
-        over = limits.slowdown is not None and other > centre * (1 + limits.slowdown)
-        yield Shift(SECONDS, centre, other, over)
+def _with_metrics(change: Change, before: Side, after: Side, limits: Limits) -> Change:
+    """Judge the numbers of a workload that passes after the change, at least at times."""
+    moved = list(shifts(before, after, limits))
+    if over := [shift.metric for shift in moved if shift.over]:
+        return Change(REGRESSED, f"it passes, but its {', '.join(over)} is not acceptable", moved)
+    gone = [
+        n for n in before.result.metrics if before.readings(n) and n not in after.result.metrics
+    ]
+    if gone:
+        return Change(NOT_TESTED, f"it passes, but no longer reports {', '.join(gone)}", moved)
+    if doubted := next((shift for shift in moved if shift.doubtful), None):
+        problem = "is not finite" if doubted.after is None else "may be beyond the limit"
+        kind = STILL_FAILING if change.change == FIXED else NOT_TESTED
+        return Change(kind, f"it exits with 0, but its {doubted.metric} {problem}", moved, True)
+    return dataclasses.replace(change, shifts=moved)

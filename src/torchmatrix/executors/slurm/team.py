@@ -133,7 +133,10 @@ def merged(outcomes: Sequence[Outcome], out: Path) -> Outcome:
                     # Witnesses are named after process ids, which two nodes can share.
                     taken = (out / path.name).exists()
                     shutil.copyfile(path, out / (f"{path.name}-{number}" if taken else path.name))
-    telling = min(outcomes, key=lambda o: (o.stopped != "memory", not o.code, not o.stopped))
+    telling = min(
+        outcomes,
+        key=lambda o: (o.stopped != "memory", not o.code, o.stopped != "starved", not o.stopped),
+    )
     return dataclasses.replace(
         telling,
         out=out,

@@ -133,7 +133,7 @@ def _upgrade(found: Mapping[str, Any]) -> dict[str, Any]:
         for change in found["changes"]
     ]
     ends = {side: found[side] for side in ("from", "to")}
-    return {**ends, "changes": changes, "limits": list(upgrade.limits(found))}
+    return {**ends, "changes": changes, "limits": [*upgrade.lacking(found), *upgrade.limits(found)]}
 
 
 def _printable(value: Any) -> Any:

@@ -1,0 +1,98 @@
+"""Metrics, tiers and the summaries of suites, as workloads really print them."""
+
+import io
+
+import pytest
+
+from torchmatrix.incell import cut_log
+from torchmatrix.trial import reported
+
+
+def read(text):
+    return reported.read(io.StringIO(text, newline=None))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "METRIC loss=9",
+        "METRIC loss = 9.0e0",
+        "METRIC loss: 9.0",
+        "METRIC loss=tensor(9.)",
+        "METRIC loss=tensor(9.0000, device='cuda:0', grad_fn=<MseLossBackward0>)",
+        "METRIC loss=tensor([[9.]], dtype=torch.float64, size=(1, 1))",
+        "METRIC loss=np.float32(9.0)",
+        "METRIC loss=[9.]",
+        "METRIC loss=9.0,",
+        "METRIC loss=9.0ms",
+        "METRIC loss=9 %",
+        "\r100%|###| 10/10METRIC loss=9.0",
+        "\r 50%|#  | 5/10 [00:01<00:01, 4.9it/s, loss=3]METRIC loss=9.0\r100%|###|",
+        "2026-01-02 03:04:05,678 INFO train: METRIC loss=9.0",
+        "\x1b[32mMETRIC loss=9.0\x1b[0m",
+        "[rank1]: METRIC loss=1\n[rank0]: [default0]:METRIC loss=9",
+        "METRIC loss=None\nMETRIC loss=9",
+    ],
+)
+def test_one_metric(line):
+    said = read(line + "\n")
+    assert (said.metrics, said.unread) == ({"loss": 9}, [])
+
+
+@pytest.mark.parametrize("between", [" ", ", ", ",", "; ", " | ", "\t", " METRIC "])
+@pytest.mark.parametrize("first", ["9", "tensor(9., grad_fn=<Add>)"])
+def test_two_on_a_line(first, between):
+    assert read(f"METRIC loss={first}{between}val/acc=-.5").metrics == {"loss": 9, "val/acc": -0.5}
+
+
+@pytest.mark.parametrize("value", ["nan", "-inf", "tensor(nan, grad_fn=<Div>)", "NaN"])
+def test_a_value_that_is_not_finite(value):
+    assert read(f"METRIC loss={value}").metrics == {"loss": None}
+
+
+@pytest.mark.parametrize(
+    "value", ["tensor([1., 2.])", "0,5", "1,234.5", "None", "", "1.2.3", "3/4", "[1, 2]", "0x1f"]
+)
+def test_what_is_no_single_number_is_named_and_not_guessed(value):
+    said = read(f"METRIC loss={value}")
+    assert (said.metrics, said.unread) == ({}, [f"METRIC loss={value}"])
+
+
+@pytest.mark.parametrize(
+    "line", ['    print("METRIC loss=%s" % x)', "MY_METRIC loss=1", "the METRIC of choice"]
+)
+def test_what_only_mentions_a_metric(line):
+    said = read(line)
+    assert (said.metrics, said.unread) == ({}, [])
+
+
+def test_a_tier_after_a_progress_bar():
+    assert read("TIER faithful\n\r10/10 [00:01]TIER cpu\n").tier == "cpu"
+
+
+@pytest.mark.parametrize(
+    ("text", "passed"),
+    [
+        ("training took 3 s in all", None),
+        ("==== 1 passed, 2 skipped in 0.01s ====", True),
+        ("1 failed, 3 passed, 1 warning in 61.20s (0:01:01)", True),
+        ("\x1b[33m2 skipped\x1b[0m in 0.01s", False),
+        ("=== 2 skipped in 0.01 seconds ===", False),
+        ("2 skipped in 0.01s\n1 passed in 0.01s", True),
+        ("Ran 2 tests in 0.000s\n\nOK (skipped=1)", True),
+        ("Ran 2 tests in 0.000s\n\nOK (skipped=2)", False),
+        ("Ran 0 tests in 0.000s\n\nOK", False),
+    ],
+)
+def test_whether_any_test_of_a_suite_passed(text, passed):
+    assert read(text).suite_passed is passed
+
+
+def test_a_metric_in_the_middle_of_a_flood_is_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr(cut_log, "KEPT_AT_EACH_END", 100)
+    log = cut_log.Log((tmp_path / "log").open("wb"))
+    for data in (b"x\n" * 200, b"METRIC loss=1\nMETRIC loss=9\nTIER cpu\n", b"x\n" * 200):
+        log.write(data)
+    log.close()
+    said = read((tmp_path / "log").read_text())
+    assert (said.metrics, said.tier) == ({"loss": 9}, "cpu")
