@@ -52,9 +52,10 @@ def acceptance(session: nox.Session) -> None:
 
 @nox.session(python=False, default=False)
 def simulate(session: nox.Session) -> None:
-    """Measure the search against simulated flaky failures."""
-    script = ROOT / "benchmarks" / "flaky_bisect.py"
-    session.run(environment(session), script, *session.posargs, external=True)
+    """Measure the search and the sorting in simulated worlds. A number of them goes after --."""
+    for name in ("flaky_bisect.py", "hostile.py"):
+        script = ROOT / "benchmarks" / name
+        session.run(environment(session), script, *session.posargs, external=True)
 
 
 @nox.session(python=False, default=False)

@@ -1,6 +1,7 @@
 """A lab with no machine behind it, for driving the search in benchmarks and tests."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
 from torchmatrix.results import Status, Trial
 from torchmatrix.search import Change, Lab, Stack
@@ -9,6 +10,16 @@ RUN_SECONDS = 2.0
 INSTALL_SECONDS = 25.0
 PASS = Trial(Status.PASS, seconds=RUN_SECONDS)
 FAIL = Trial(Status.FAIL, "assertion", "AssertionError: the bug", seconds=RUN_SECONDS)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """An answer, judged by its world's truth. `confidence` is None where it claims nothing."""
+
+    is_flaky: bool
+    false_claim: str | None
+    is_right: bool
+    confidence: float | None
 
 
 class SimulatedLab(Lab):
