@@ -51,6 +51,19 @@ def test_a_tag_a_branch_and_a_commit_from_source(tm, ext, runtime):
     assert [(r["reused"], r["metrics"]["n"]) for r in moved] == [(True, 1), (False, 3)]
 
 
+def test_excluding_a_tag_leaves_the_tags_that_start_like_it(tm, ext):
+    commits = [ext.commit(tag, {"ext.py": ""}, tag=tag) for tag in ("v1.1", "v1.10", "v1.11")]
+    tm.write(
+        "matrix.toml",
+        f"""
+        axes = {{ torch = "none", git.ext = ["v1.1", "v1.10", "v1.11"] }}
+        git.ext.url = "../ext"
+        exclude = [{{ git.ext = ["v1.1", "{commits[2][:7]}"] }}]
+        """,
+    )
+    assert [cell["asked"]["git.ext"] for cell in tm.cells("-c", "matrix.toml")] == ["v1.10"]
+
+
 def test_a_shallow_clone_and_named_modules_in_a_source_tree(tm, ext):
     for number in range(3):
         ext.commit(f"Number {number}", {"ext/__init__.py": f"N = {number}"})

@@ -1,3 +1,5 @@
+import itertools
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -125,10 +127,42 @@ def test_wrong_requirements(tmp_path, entry):
         ("torch", "<2", "none", False),
         ("glibc", "debian13", "2.41", True),
         ("glibc", ">=2.41", "2.39", False),
+        ("torch", "2.6", "2.6.0.dev20241112", True),
+        ("torch", "2.6.0", "2.6.0.dev20241112", False),
+        ("cudnn", "9.1", "9.10.2.21", False),
+        ("cudnn", "9.1.0", "9.1.0.70", True),
+        ("pkg.a", "2.0", "1!2.0", False),
+        ("git.ext", "ab12", "ab12cd34ef56", True),
+        ("git.ext", "AB12CD34EF5678", "ab12cd34ef56", True),
+        ("git.ext", "1234567", "123456789012", True),
     ],
 )
 def test_rules_match_resolved_versions(axis, pattern, resolved, matches):
     assert Rule({axis: (pattern,)}).matches({axis: "latest"}, {axis: resolved}) is matches
+
+
+@pytest.mark.parametrize(
+    ("axis", "short", "long"),
+    [
+        ("git.ext", "v1.1", "v1.10"),
+        ("git.ext", "main", "maintenance"),
+        ("git.ext", "2024", "20240101"),
+        ("git.ext", "face", "faced"),
+        ("git.ext", "none", "nonesuch"),
+        ("apex", "23.05", "23.05-devel"),
+        ("python", "3.1", "3.10"),
+        ("cuda", "12.1", "12.10"),
+        ("image", "base:1", "base:10"),
+        ("node", "gpu1", "gpu10"),
+        ("gpus", "1", "10"),
+        ("env.A", "fast", "faster"),
+        ("param.n", "1000", "10000"),
+    ],
+)
+def test_a_rule_does_not_match_a_value_that_only_starts_alike(axis, short, long):
+    for pattern, value in itertools.product((short, long), repeat=2):
+        cell = {axis: value}
+        assert Rule({axis: (pattern,)}).matches(cell, cell) is (pattern == value)
 
 
 def test_a_requirements_file_with_its_name_in_capitals(tmp_path):
