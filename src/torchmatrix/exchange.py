@@ -19,7 +19,7 @@ from torchmatrix.lock import Lock
 from torchmatrix.report import formats
 from torchmatrix.results import LOADED, TIERS, Run
 from torchmatrix.store import Store
-from torchmatrix.units import GIB, rough_size
+from torchmatrix.units import GIB, MIB, rough_size
 
 EXPORT_FORMAT = 1
 _KIND = "torchmatrix-export"
@@ -65,9 +65,14 @@ def read(path: Path) -> Bundle:
     try:
         with path.open("rb") as stream:
             zipped = stream.peek(2)[:2] == b"\x1f\x8b"
-            content = (gzip.GzipFile(fileobj=stream) if zipped else stream).read(_LARGEST + 1)
-        if len(content) > _LARGEST:
-            raise UsageError(f"{path} holds over {rough_size(_LARGEST)}", "export fewer runs")
+            source, content = gzip.GzipFile(fileobj=stream) if zipped else stream, bytearray()
+            # A read reserves all the memory that it may need, however small the file is.
+            while block := source.read(MIB):
+                content += block
+                if len(content) > _LARGEST:
+                    raise UsageError(
+                        f"{path} holds over {rough_size(_LARGEST)}", "export fewer runs"
+                    )
         document = json.loads(content, parse_constant=_refuse)
     except (ValueError, EOFError, RecursionError, zlib.error, gzip.BadGzipFile):
         raise UsageError(f"{path} is not an export, or is cut short", _TIP) from None

@@ -47,6 +47,21 @@ def test_two_hosts_become_one_table_and_importing_again_changes_nothing(tm):
     assert contents(tm.folder / "results") == before
 
 
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_small_export_is_imported_under_a_memory_limit(tm, pack):
+    file = exported(tm, "a", run(PASS, name="0000000a"))
+    file.write_bytes(pack(file.read_bytes()))
+    tm.prefix = ["prlimit", f"--as={1 << 30}"]
+    assert tm.json("import", file)["runs"] == {"0000000a": "new"}
+
+
+def test_an_export_that_does_not_fit_in_memory_is_one_message(tm):
+    with (tm.folder / "huge.json").open("wb") as stream:
+        stream.truncate(1 << 30)
+    tm.prefix = ["prlimit", f"--as={256 << 20}"]
+    assert "out of memory" in tm.refusal("import", "huge.json", code=3)
+
+
 def test_a_run_exported_early_is_completed_and_never_set_back(tm):
     early, late = exported(tm, "e", run(PASS, planned=2)), exported(tm, "l", run(PASS, FAIL))
     outcomes = [tm.json("import", file)["runs"]["0000000a"] for file in (early, late, early)]

@@ -106,6 +106,8 @@ def main() -> None:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             _fail(DiskFullError(f"{where}cannot write"))
         _fail(TorchmatrixError(f"{where}{error.strerror or error}"))
+    except MemoryError:
+        _fail(TorchmatrixError("out of memory", "check `ulimit -v`, or give it less at a time"))
     except Exception:
         # Python's own exit code would be that of a failing stack.
         traceback.print_exc()
