@@ -72,6 +72,7 @@ def test_files_from_windows_read_the_same(tmp_path, encoding):
         ("[axes]\npkg.apex = '0.9'", ["not NVIDIA's"]),
         ("[axis]\ntorch = '2.5'", ["unknown key 'axis'", "did you mean 'axes'"]),
         ("[axes\n", ["not valid TOML", "line 1"]),
+        pytest.param("[axes]\ngpus = " + "9" * 5000, ["not valid TOML"], id="an endless number"),
         ("axes = 3", ["must be a table"]),
         ("as_of = 'June'", ["not a date"]),
         ("[[exclude]]", ["empty"]),

@@ -85,6 +85,23 @@ def test_shell_syntax_is_refused_rather_than_half_run(text):
         split_command(text)
 
 
+@pytest.mark.parametrize(
+    ("flag", "text"),
+    [
+        ("axes", "torch=N"),
+        ("axes", "torch=2.6.0+cuN"),
+        ("axes", "pkg.a>=1.N"),
+        ("axes", "cuda=12.N.0"),
+        ("requires", "six==N"),
+        ("targets", "driver=535.N"),
+        ("targets", "glibc=2.N"),
+    ],
+)
+def test_a_version_with_an_endless_number_is_refused(flag, text):
+    with pytest.raises(UsageError, match="over 100 digits"):
+        build_matrix(Flags(run="true", **{flag: [text.replace("N", "9" * 5000)]}))
+
+
 def test_quoted_shell_syntax_is_text():
     assert split_command("""sh -c 'a && b' "x > $y" k=v""") == (
         "sh",

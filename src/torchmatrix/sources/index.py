@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from packaging.utils import canonicalize_name
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from torchmatrix.digest import digest, file_digest
 from torchmatrix.errors import NetworkError
@@ -176,7 +176,8 @@ def _summary(files: Iterable[Any]) -> dict[str, Any]:
     for file in files:
         if file.package_type not in ("wheel", "sdist"):
             continue
-        with contextlib.suppress(InvalidVersion):
+        # A version is invalid, or has a number that is too long to convert.
+        with contextlib.suppress(ValueError):
             entry = page.setdefault(
                 str(Version(file.version or "")),
                 {"wheels": [], "has_wheels": False, "yanked": True, "date": None},

@@ -66,11 +66,14 @@ def load_definition(path: Path) -> Matrix:
     """Paths in it are relative to its folder, which is also where its workloads run."""
     text = read_text(path)
     try:
-        return _matrix(tomllib.loads(text, parse_float=tables.Decimal), path.absolute())
-    except tomllib.TOMLDecodeError as error:
+        document = tomllib.loads(text, parse_float=tables.Decimal)
+    # Not only TOMLDecodeError: a number can be too long for Python to convert.
+    except ValueError as error:
         raise UsageError(
             f"{path} is not valid TOML: {error}", 'text and versions need quotes, as in "2.5.1"'
         ) from None
+    try:
+        return _matrix(document, path.absolute())
     except UsageError as error:
         raise UsageError(f"{path}: {error.message}", error.tip) from None
 

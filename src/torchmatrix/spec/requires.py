@@ -9,7 +9,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from torchmatrix.errors import UsageError
 from torchmatrix.reading.files import read_text, user_path
-from torchmatrix.spec import axes
+from torchmatrix.spec import axes, spelling
 
 _PROJECT_FILES = ("pyproject.toml", "setup.py")
 
@@ -48,6 +48,7 @@ def _parse(entry: str, base: Path, inside: tuple[Path, ...]) -> Requires:
             f"requires: {entry.split('://')[0]!r}: URLs and pip's options are not supported",
             "give a requirement or a local path, and name another index with --index",
         )
+    spelling.check_numbers(entry, "requires")
     spelled, _, extras = entry.removesuffix("]").partition("[")
     path = (base / user_path(spelled)).resolve()
     is_project = any((path / name).is_file() for name in _PROJECT_FILES)

@@ -12,6 +12,7 @@ from torchmatrix.spec import axes
 from torchmatrix.units import MIB, exact_size, parse_size
 
 _SMALLEST = {"memory": 16 * MIB, "shm": MIB}
+_MOST_DIGITS = 100
 _COMMA = re.compile(r"(?<!\\),")
 _NIGHTLY_OF = re.compile(r"nightly[-.:@ ]?(20\d\d)-?(\d\d)-?(\d\d)")
 
@@ -52,7 +53,14 @@ def _normal_name(axis: str, name: str) -> str:
     return name
 
 
+def check_numbers(text: str, what: str) -> None:
+    """Refuse a version with a number so long that Python may decline to convert it."""
+    if re.search(rf"\d{{{_MOST_DIGITS + 1}}}", text):
+        raise UsageError(f"{what}: '{text[:40]}...' has a number of over {_MOST_DIGITS} digits")
+
+
 def _normal_version(axis: str, value: str) -> str:
+    check_numbers(value, axis)
     word = value.strip().lower()
     words = axes.WORDS.get(axis, (axes.LATEST, axes.NONE))
     if word in words:
