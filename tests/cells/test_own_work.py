@@ -1,6 +1,8 @@
 """The user's own scripts, commands, projects and data as workloads."""
 
+import json
 import os
+import shlex
 import subprocess
 import textwrap
 
@@ -61,6 +63,35 @@ def test_pytest_on_the_users_own_project(tm, runtime):
     assert files(tm.folder) == before
     tm.write("src/mine/__init__.py", "ANSWER = 7")
     assert tm.result(*arguments, code=1)["root"] == "assert 7 == 42"
+
+
+CELL = {"cell_type": "code", "execution_count": 1, "metadata": {}, "outputs": []}
+
+
+def notebook(code):
+    cells = [{**CELL, "source": source} for source in ("%time x = 1", code)]
+    return json.dumps({"cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 4})
+
+
+@pytest.mark.parametrize(
+    ("name", "make"),
+    [
+        pytest.param("n.ipynb", notebook, marks=pytest.mark.acceptance),
+        ("test_it.py", "def test_x():\n    x = 1\n    {}".format),
+    ],
+)
+def test_the_tip_for_a_file_that_python_would_not_run_does_run_it(tm, name, make):
+    tm.write(name, make("assert x == 2"))
+    flags = shlex.split(tm.refusal("run", name, *BARE).partition("use: ")[2])
+    assert tm.result(*flags, *BARE, code=1)["status"] == "fail"
+    tm.write(name, make("assert x == 1"))
+    assert tm.result(*flags, *BARE)["status"] == "pass"
+
+
+def test_a_script_that_a_param_names_is_checked_too(tm):
+    tm.write("test_it.py", "def test_x(): assert False")
+    said = tm.refusal("run", "--run", "python {file}", "-aparam.file=test_it.py", *BARE)
+    assert "test_it.py defines tests" in said
 
 
 def test_a_compiled_project_loads_on_the_oldest_glibc_and_a_broken_one_fails(tm):

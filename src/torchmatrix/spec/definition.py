@@ -16,6 +16,7 @@ from torchmatrix.reading import tables
 from torchmatrix.reading.files import read_text, user_path
 from torchmatrix.spec import axes, spelling
 from torchmatrix.spec.matrix import Cell, Matrix, check_cells, parse_as_of
+from torchmatrix.spec.operators import refuse_operators
 from torchmatrix.spec.repository import parse_repository
 from torchmatrix.spec.requires import parse_requires
 from torchmatrix.spec.rules import Rule
@@ -209,11 +210,13 @@ def _workload(name: str, entry: object, folder: Path) -> Workload:
     if "timeout" in table:
         options["timeout"] = parse_duration(str(table["timeout"]), f"timeout in {where}")
     params = _axes({"param": table["params"]}, where, folder) if table.get("params") else {}
+    if isinstance(table["run"], list):
+        refuse_operators(command := tuple(texts("run")))
+    else:
+        command = split_command(texts("run")[0])
     workload = Workload(
         name=name,
-        command=tuple(texts("run"))
-        if isinstance(table["run"], list)
-        else split_command(texts("run")[0]),
+        command=command,
         folder=folder,
         requires=parse_requires(texts("requires"), folder),
         params={axis.removeprefix("param."): values for axis, values in params.items()},

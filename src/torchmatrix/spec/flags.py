@@ -12,8 +12,10 @@ from torchmatrix.reading.files import user_path
 from torchmatrix.spec import axes, spelling
 from torchmatrix.spec.definition import find_definition, load_definition
 from torchmatrix.spec.matrix import Matrix, parse_as_of
+from torchmatrix.spec.operators import refuse_operators
 from torchmatrix.spec.repository import with_flags
 from torchmatrix.spec.requires import parse_requires
+from torchmatrix.spec.runnable import check_runnable
 from torchmatrix.spec.slurm import with_options
 from torchmatrix.spec.target import chosen_targets
 from torchmatrix.spec.workload import (
@@ -94,6 +96,8 @@ def build_matrix(flags: Flags) -> Matrix:
         Matrix() if own and not flags.config else load_definition(find_definition(flags.config))
     )
     workloads = [_with_flags(workload, flags) for workload in own or _chosen(matrix, flags)]
+    for workload in workloads:
+        check_runnable(workload.command, workload.folder)
     if flags.only:
         matrix = dataclasses.replace(matrix, axes={}, include=(), exclude=())
     given: dict[str, tuple[str, ...]] = {}
@@ -175,7 +179,9 @@ def _own_workload(flags: Flags) -> list[Workload]:
     script = script.resolve()
     start = ("bash",) if script.suffix == ".sh" else ("python",)
     name = os.curdir + os.sep + script.name if script.name.startswith("-") else script.name
-    return [Workload(script.stem, (*start, name, *flags.script[1:]), script.parent)]
+    command = (*start, name, *flags.script[1:])
+    refuse_operators(command, quoted=True)
+    return [Workload(script.stem, command, script.parent)]
 
 
 def _chosen(matrix: Matrix, flags: Flags) -> list[Workload]:

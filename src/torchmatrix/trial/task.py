@@ -17,6 +17,7 @@ from torchmatrix.resolve.supply import Supply
 from torchmatrix.runtimes.interface import Conditions
 from torchmatrix.snapshot import Snapshot
 from torchmatrix.spec import axes
+from torchmatrix.spec.runnable import check_runnable
 from torchmatrix.spec.workload import Workload
 from torchmatrix.units import parse_size, rough_size
 
@@ -65,12 +66,18 @@ class Tasks:
         self._progress = progress
         self._snapshots: Memo[Snapshot | None] = Memo()
         self._signatures: Memo[str] = Memo()
+        self._checked: Memo[None] = Memo()
 
     def make(
         self, job: Job, recipe: Recipe, supply: Supply, host: Host, runtime: str, place: str = ""
     ) -> Task:
         """The task of a job that can run. `place` stands for what is asked of a scheduler."""
         workload = job.workload
+        # A param can name the script, which is known only now.
+        if workload.placeholders:
+            self._checked.get(
+                (workload.folder, *job.argv), lambda: check_runnable(job.argv, workload.folder)
+            )
         gpus = supply.granted(workload, job.stack)
         needs_gpu = bool(supply.needed(workload, job.stack))
         env = {name: _value(name, value) for name, value in workload.env.items()}
