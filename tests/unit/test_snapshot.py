@@ -1,9 +1,12 @@
+import contextlib
 import itertools
+import os
 import subprocess
 
 import pytest
 
 from torchmatrix import snapshot
+from torchmatrix.errors import UsageError
 
 
 @pytest.fixture
@@ -71,6 +74,30 @@ def test_links_are_followed_but_not_in_circles(source, take, tmp_path):
     taken = take(source)
     assert names(taken) == ["a.py", "big/data.bin", "link.txt", "pkg/b.py"]
     assert not (taken.copy / "link.txt").is_symlink()
+    assert [note.rpartition(": ")[2] for note in taken.notes] == ["dangling", "pkg/up"]
+    (source / "dangling").unlink()
+    assert take(source).digest != taken.digest
+
+
+def test_a_pipe_is_left_out_with_a_note(source, take):
+    before = take(source)
+    os.mkfifo(source / "pipe")
+    after = take(source)
+    assert (before.notes, after.digest) == ((), before.digest)
+    assert after.notes == (f"in {source}, sockets, pipes and devices are left out: pipe",)
+
+
+@pytest.mark.parametrize(
+    ("target", "breaks"),
+    [("../a.py", False), ("../../outside", True), ("{}/outside", True), ("{}/mounted", False)],
+)
+def test_a_container_cannot_follow_links_out_of_a_mounted_folder(source, target, breaks):
+    for name in ("outside", "mounted"):
+        (source.parent / name).touch()
+    (source / "pkg/link").symlink_to(target.format(source.parent))
+    snapshot.check_mountable(source)
+    with pytest.raises(UsageError, match="pkg/link") if breaks else contextlib.nullcontext():
+        snapshot.check_mountable(source, leave_out=[source.parent / "mounted"], in_container=True)
 
 
 def test_too_much_is_not_copied(source, take):

@@ -137,7 +137,7 @@ def opened(request: Request, progress: Progress, purpose: Purpose = Purpose.RUN)
     reports = (path for suffix in ("md", "html") for path in results.glob(f"*.{suffix}"))
     leave_out = (results / "local", *reports, settings.cache)
     with workspace(settings.cache) as folder:
-        projects = Projects(sources, folder / "projects", leave_out)
+        projects = Projects(sources, folder / "projects", leave_out, progress)
         checkouts = Checkouts(sources, matrix.repositories)
         surveys = Surveys(builder, pull=purpose is not Purpose.PLAN)
         stacks = Stacks(sources, projects, builder.interpreter, checkouts, surveys, replay)

@@ -18,6 +18,7 @@ from torchmatrix.digest import digest, file_digest
 from torchmatrix.errors import UsageError
 from torchmatrix.lock import Locked, applies
 from torchmatrix.memo import Memo
+from torchmatrix.progress import Progress
 from torchmatrix.sources import Sources, uv
 from torchmatrix.sources.metadata import FOREVER
 from torchmatrix.spec.requires import LocalProject
@@ -55,7 +56,7 @@ class Project:
         """A copy that a build may write in."""
         if self.copy.is_file():
             return self.copy
-        target = shutil.copytree(self.copy, folder / self.source.name)
+        target = shutil.copytree(self.copy, folder / self.source.name, symlinks=True)
         if (self.source / ".git").exists():
             # Some build backends read the version from git.
             (target / ".git").symlink_to(self.source / ".git")
@@ -65,7 +66,14 @@ class Project:
 class Projects:
     """Copies live in `folder` for as long as the run does."""
 
-    def __init__(self, sources: Sources, folder: Path, leave_out: tuple[Path, ...]) -> None:
+    def __init__(
+        self,
+        sources: Sources,
+        folder: Path,
+        leave_out: tuple[Path, ...],
+        progress: Progress | None = None,
+    ) -> None:
+        self._progress = progress or Progress()
         self._sources = sources
         self._folder = folder
         self._leave_out = leave_out
@@ -95,6 +103,8 @@ class Projects:
                     f"requires: {path} is too big to copy",
                     "have git ignore its data, or build a wheel and give that",
                 ) from None
+            for note in frozen.notes:
+                self._progress.note(note)
         bare = Project(Locked("", "", "", key), path, copy, (), None, ())
         facts = _static_metadata(copy) or self._sources.metadata.get(
             ("project", key), FOREVER, lambda: self._built_metadata(bare)

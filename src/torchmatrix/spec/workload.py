@@ -1,5 +1,6 @@
 """A workload: a command, the folder it runs in, and what it needs."""
 
+import os
 import re
 import shlex
 from collections.abc import Mapping
@@ -94,6 +95,8 @@ def existing_path(spelled: str, base: Path, what: str) -> Path:
     path = path.resolve() if path.name in ("", "..") else path.parent.resolve() / path.name
     if not path.exists():
         raise UsageError(f"{what}: {path} does not exist")
+    if not os.access(path, os.R_OK | (os.X_OK if path.is_dir() else 0), effective_ids=True):
+        raise UsageError(f"{what}: {path} cannot be read", "make it readable")
     return path
 
 

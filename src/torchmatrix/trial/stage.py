@@ -75,7 +75,7 @@ class Stage:
         relative = Path("work") / workload.folder.relative_to(top)
         work = self._folder / relative
         if task.files:
-            shutil.copytree(task.files.copy, work, dirs_exist_ok=True)
+            shutil.copytree(task.files.copy, work, symlinks=True, dirs_exist_ok=True)
         else:
             work.mkdir(parents=True, exist_ok=True)
             source = self.bind(workload.folder, paths.SOURCE)

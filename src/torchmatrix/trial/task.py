@@ -15,6 +15,7 @@ from torchmatrix.progress import Progress
 from torchmatrix.resolve.recipe import Job, Recipe
 from torchmatrix.resolve.supply import Supply
 from torchmatrix.runtimes.interface import Conditions
+from torchmatrix.runtimes.process import ProcessRuntime
 from torchmatrix.snapshot import Snapshot
 from torchmatrix.spec import axes
 from torchmatrix.spec.runnable import check_runnable
@@ -85,6 +86,8 @@ class Tasks:
         privacy.learn({**job.stack, **env, **privacy.in_arguments(job.argv)})
         conditions = conditions_of(job)
         files = self._snapshot(workload)
+        if files is None:
+            self._check_mountable(workload, runtime)
         inputs = self._signatures.get(workload.inputs, lambda: snapshot.signature(workload.inputs))
         # What was asked for is part of the key, since it decides what counts as a mismatch.
         checked = sorted(
@@ -124,6 +127,15 @@ class Tasks:
             reusable,
         )
 
+    def _check_mountable(self, workload: Workload, runtime: str) -> None:
+        check = functools.partial(
+            snapshot.check_mountable,
+            workload.folder,
+            leave_out=[*self._leave_out, *workload.mounts],
+            in_container=runtime != ProcessRuntime.name,
+        )
+        self._checked.get((workload.folder, workload.mounts, runtime), check)
+
     def _snapshot(self, workload: Workload) -> Snapshot | None:
         folder = workload.folder
         named = (folder / word for word in workload.command if 0 < len(word) < 200)
@@ -142,7 +154,7 @@ class Tasks:
 
         def take() -> Snapshot | None:
             try:
-                return snapshot.take_snapshot(
+                taken = snapshot.take_snapshot(
                     folder, self._folder / key, leave_out=leave_out, keep=keep
                 )
             except snapshot.TooBig:
@@ -152,6 +164,9 @@ class Tasks:
                     "give its data with --mount"
                 )
                 return None
+            for note in taken.notes:
+                self._progress.note(note)
+            return taken
 
         return self._snapshots.get(key, take)
 
