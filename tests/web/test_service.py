@@ -27,6 +27,13 @@ def gated(tm, project):
     return counter, gate
 
 
+def test_a_version_with_an_endless_number_is_the_clients_mistake(project, serve):
+    server, endless = serve(), "9" * 5000
+    for query in (f"pkg.lib={endless}", f"torch=2.6.{endless}", f"cuda=12.{endless}"):
+        assert "over 100 digits" in server.get(f"works?{query}", 422)["detail"]
+    assert server.submit(422, kind="matrix", axes={"pkg.lib": endless})["detail"]
+
+
 def test_each_kind_of_job_from_submission_to_report(tm, project, serve):
     server = serve()
     matrix = server.submit(kind="matrix", axes={"pkg.lib": ["1.2", "1.3.0"]}, workloads="use")
