@@ -1,4 +1,7 @@
-"""Imported by every Python process of a trial: at exit, it notes what that process had loaded.
+"""Imported by every Python process of a trial, to note what that process loads.
+
+A process that execs, crashes or calls os._exit runs no exit handler, so a module from outside the
+cell's own folders is noted before it is imported. Everything else is noted at exit.
 
 It imports nothing that the workload has not, so that it cannot change what is being tested.
 """
@@ -8,6 +11,15 @@ import os
 import sys
 
 WATCHED = ("libc.so", "libc-2", "libm.so", "libm-2", "libpthread", "libcudnn.so", "libnccl.so")
+# A path modulo this is a short name for it that every process agrees on, which hash() is not.
+PRIME = 2**61 - 1
+
+
+def versions() -> "dict[str, object]":
+    return {
+        "python": "%d.%d.%d" % sys.version_info[:3],
+        "glibc": str(os.confstr("CS_GNU_LIBC_VERSION")).split()[-1],
+    }
 
 
 def mapped_libraries() -> "list[str]":
@@ -27,8 +39,7 @@ def observe() -> "dict[str, object]":
     torch = sys.modules.get("torch") if "torch" in modules else None
     version = getattr(torch, "__version__", None)
     return {
-        "python": "%d.%d.%d" % sys.version_info[:3],
-        "glibc": str(os.confstr("CS_GNU_LIBC_VERSION")).split()[-1],
+        **versions(),
         "torch": None if version is None else str(version),
         "used_cuda": getattr(sys.modules.get("torch.cuda"), "_initialized", False) is True,
         "modules": modules,
@@ -46,6 +57,45 @@ def testify(folder: str) -> None:
         return
 
 
+class ImportWatcher:
+    """An entry of sys.meta_path that finds nothing, and so leaves every import as it would be."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self.frozen_finder = sys.modules["_frozen_importlib"].FrozenImporter
+        self.path_finder = sys.modules["_frozen_importlib_external"].PathFinder
+        self.usual = (os.path.dirname(__file__) + os.sep, os.path.dirname(os.__file__) + os.sep)
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if path is not None or name in sys.builtin_module_names:
+            return
+        try:
+            if self.frozen_finder.find_spec(name):
+                return
+            # A search such as importlib.util.find_spec loads nothing, unless it is for `python -m`.
+            imports = sys._getframe(2).f_code.co_name == "_find_and_load_unlocked"
+            if not imports and sys._getframe(3).f_globals.get("__name__") != "runpy":
+                return
+            spec = self.path_finder.find_spec(name)
+            if spec and spec.has_location and not spec.origin.startswith(self.usual):
+                self.note(name, spec.origin)
+        except Exception:
+            # The workload must not see a fault of ours.
+            return
+
+    def note(self, name: str, path: str) -> None:
+        """Write a whole report about one module, once however many processes import it."""
+        path = os.path.realpath(path)
+        report = dict(versions(), torch=None, used_cuda=False, modules={name: path}, libraries=[])
+        key = int.from_bytes(os.fsencode(path), "big") % PRIME
+        file = "%s/witness-%s-%x" % (self.folder, name, key)
+        note = os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        try:
+            os.write(note, ascii(report).encode())
+        finally:
+            os.close(note)
+
+
 def answer_at_timeout(folder: str) -> None:
     """For where tracing is not allowed. A trial has faulthandler loaded from the start."""
     try:
@@ -57,6 +107,16 @@ def answer_at_timeout(folder: str) -> None:
         return
 
 
-if "TORCHMATRIX_WITNESS" in os.environ:
-    answer_at_timeout(os.environ["TORCHMATRIX_WITNESS"])
-    atexit.register(testify, os.environ["TORCHMATRIX_WITNESS"])
+def start() -> None:
+    folder = os.environ.get("TORCHMATRIX_WITNESS")
+    # A child that was given no variables still has the trial's virtual environment.
+    trial = os.path.dirname(sys.prefix)
+    if not folder and os.path.exists(trial + "/out/log") and os.path.exists(trial + "/order.json"):
+        folder = trial + "/out"
+    if folder:
+        answer_at_timeout(folder)
+        atexit.register(testify, folder)
+        sys.meta_path.insert(0, ImportWatcher(folder))
+
+
+start()
