@@ -16,7 +16,7 @@ from torchmatrix.errors import EngineError, Incompatible
 from torchmatrix.layers import paths
 from torchmatrix.layers.builder import Builder, CellLayers
 from torchmatrix.resolve.existing import Ground
-from torchmatrix.runtimes import container, engine
+from torchmatrix.runtimes import container, engine, host_network
 from torchmatrix.runtimes.interface import Conditions, Ended, Launch, ReadyCell
 from torchmatrix.units import GIB
 from torchmatrix.workspace import abandoned, locked
@@ -135,6 +135,10 @@ class DockerRuntime:
             "use_config_proxy": False,
             "labels": {engine.CACHE_LABEL: str(self._cache), _FOLDER_LABEL: str(launch.folder)},
         }
+        if launch.conditions.network:
+            options["extra_hosts"] = host_network.named_hosts()
+            if host_network.proxy_is_local():
+                options["network_mode"] = "host"
         if launch.peer:
             options |= {"network_mode": "host", "hostname": None}
         if launch.gpus:

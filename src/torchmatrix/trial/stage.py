@@ -12,7 +12,7 @@ from torchmatrix.layers.packages import WITNESS
 from torchmatrix.layers.venv import make_venv, python_variables
 from torchmatrix.runtimes.container import USER
 from torchmatrix.runtimes.interface import ReadyCell, Runtime
-from torchmatrix.settings import certificates
+from torchmatrix.trial.network import network_variables, write_bundle
 from torchmatrix.trial.task import Task
 
 
@@ -94,13 +94,13 @@ class Stage:
     def environment(
         self, gpus: tuple[str, ...], threads: int, tmp: str, network: bool, added: Mapping[str, str]
     ) -> dict[str, str]:
-        """Nothing of the host's environment is in it."""
+        """Of the host's environment, it has only what a cell with the network needs."""
         env = dict(self._ground.env) if self._ground else {}
         if not self.own:
             env |= python_variables(self.python, f"{self.root}/venv")
-        if network and (trusted := certificates()):
-            shutil.copyfile(trusted, self._folder / "cacert.pem")
-            env["SSL_CERT_FILE"] = f"{self.root}/cacert.pem"
+        if network:
+            write_bundle(self._folder / "cacert.pem", self._cell.layers.python / "ssl/cacert.pem")
+            added = {**added, **network_variables(f"{self.root}/cacert.pem", env, added)}
         env |= {
             "PATH": ":".join([*self.first_on_path, *self._cell.path, *self._compilers]),
             "HOME": f"{self.root}/home",
