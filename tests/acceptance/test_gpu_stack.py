@@ -51,3 +51,16 @@ def test_a_baked_image_imports_real_torch_with_no_mounts(tm, docker, tag):
 def test_the_kernels_of_a_release_that_does_not_list_them(tm):
     (cell,) = tm.cells("-atorch=1.2.0", "--target=gpu=V100", "--target=gpu=H100")
     assert [each["prediction"] for each in cell["predictions"]] == ["compatible", "caution"]
+
+
+def test_load_inline_builds_against_real_torch(tm, runtime):
+    tm.write(
+        "my.py",
+        """
+        import torch
+        from torch.utils.cpp_extension import load_inline
+        source = "at::Tensor twice(at::Tensor x) { return 2 * x; }"
+        assert load_inline("twice", source, functions="twice").twice(torch.ones(1)) == 2
+        """,
+    )
+    assert tm.result("my.py", "-atorch=2.6.0", runtime)["status"] == "pass"

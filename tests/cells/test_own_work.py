@@ -132,6 +132,11 @@ def test_a_workload_that_calls_a_compiler_gets_one(tm, runtime):
     assert (log_of(result), result["runs"]) == ("3\n", 1)
 
 
+@pytest.mark.parametrize("program", ["ninja", "make"])
+def test_a_workload_that_first_calls_a_build_program_gets_it(tm, runtime, program):
+    assert tm.result("--run", f"{program} --version", *BARE, runtime)["status"] == "pass"
+
+
 def test_console_scripts_and_pth_files_work(tm, index, runtime):
     code = "import sys\ndef main(): print(sys.version_info[:2], sys.hooked)"
     hook = {"hook.pth": "import sys; sys.hooked = True"}

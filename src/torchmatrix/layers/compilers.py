@@ -1,4 +1,4 @@
-"""Stand-ins for the compilers, which tell when the real ones have to be fetched.
+"""Stand-ins for the compilers and build programs, which tell when the real ones have to be fetched.
 
 The host's compiler would link against the host's glibc, and most cells never need one.
 """
@@ -21,6 +21,7 @@ exit 127
 def write_stubs(folder: Path, marker: str) -> None:
     """Put stand-ins in `folder` that create the file `marker` when they are called."""
     folder.mkdir(exist_ok=True)
-    for name in resources.data("layers")["toolchain"]["compilers"]:
+    compilers = resources.data("layers")["toolchain"]["compilers"]
+    for name in (*compilers, *resources.data("builds")["programs"]):
         (folder / name).write_text(_STUB.format(marker=shlex.quote(marker)))
         (folder / name).chmod(0o755)
