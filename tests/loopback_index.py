@@ -13,6 +13,22 @@ import time
 import urllib.parse
 import zipfile
 
+_BACKEND = """
+import os, zipfile
+def build_wheel(folder, config_settings=None, metadata_directory=None):
+    name, built = eval(open("recipe.py").read())
+    file, info = name + "-1.0-py3-none-any.whl", name + "-1.0.dist-info/"
+    needs = open("requires.txt").read().splitlines() if os.path.exists("requires.txt") else []
+    fields = ["Metadata-Version: 2.1", "Name: " + name, "Version: 1.0", "Provides-Extra: more"]
+    with zipfile.ZipFile(os.path.join(folder, file), "w") as wheel:
+        wheel.writestr(name + ".py", "BUILT = %r" % built)
+        fields += ["Requires-Dist: " + each for each in needs]
+        wheel.writestr(info + "METADATA", "\\n".join(fields))
+        wheel.writestr(info + "WHEEL", "Wheel-Version: 1.0\\nTag: py3-none-any")
+        wheel.writestr(info + "RECORD", "")
+    return file
+"""
+
 
 def wheel_bytes(name, version, files, requires=(), tag="py3-none-any", scripts=None):
     info = f"{name.replace('-', '_')}-{version}.dist-info"
@@ -166,6 +182,10 @@ class LoopbackIndex:
                 member.size = len(text.encode())
                 archive.addfile(member, io.BytesIO(text.encode()))
         self.publish(name, f"{name}-{version}.tar.gz", buffer.getvalue(), date)
+
+    def add_backend(self, name, version, date="2020-01-01", *, code="", **options):
+        """A build backend. A source's recipe.py gives its name and the value of its BUILT."""
+        self.add(name, version, date, code=f"{code}\n{_BACKEND}", **options)
 
     def add_torch(self, version, date="2021-01-01", *, cuda="12.4", commit="0" * 40, **options):
         """A stand-in for torch, with the two packages that every cell with torch gets."""

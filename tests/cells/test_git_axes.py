@@ -99,6 +99,21 @@ def test_a_build_that_is_not_whole_is_never_a_pass(tm, ext, runtime):
     assert "compiling" not in other.stderr
 
 
+def test_a_build_is_made_again_when_what_it_needs_changes(tm, index, ext):
+    for version in ("1.0", "2.0"):
+        index.add("inner", version, code=f"# {index.url}")
+        index.add("unrelated", version)
+    for name in ("setuptools", "wheel"):
+        index.add(name, "1.0")
+    index.add_backend("maker", "1.0", code="import inner", requires=["inner"])
+    system = '[build-system]\nrequires = ["maker"]\nbuild-backend = "maker"'
+    ext.commit("One", {"pyproject.toml": system, "recipe.py": "'ext', inner.__version__"})
+    arguments = (*EXT, "-agit.ext=master", "--run", "python -c 'import ext; print(ext.BUILT)'")
+    results = tm.results(*arguments, "-apkg.inner=1.0,2.0")
+    assert [log_of(result) for result in results] == ["1.0\n", "2.0\n"]
+    assert "compiling" not in tm("run", *arguments, "-apkg.unrelated=1.0").stderr
+
+
 def test_another_backend_a_subdirectory_and_a_submodule(tm, ext):
     inner = Repository(tm.folder.parent / "inner")
     inner.commit("Inner", {"part.py": "N = 5"})

@@ -1,10 +1,15 @@
 """Adding the packages of git axes to a cell, compiling them inside it where they need that."""
 
+import contextlib
 import dataclasses
 import json
 import re
 from contextlib import ExitStack
+from importlib.metadata import distributions
 from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
 
 from torchmatrix import resources
 from torchmatrix.digest import digest, file_digest
@@ -14,7 +19,9 @@ from torchmatrix.layers import checkout as files
 from torchmatrix.layers import paths
 from torchmatrix.layers.builder import Builder
 from torchmatrix.layers.cache import Layer
+from torchmatrix.layers.packages import SITE
 from torchmatrix.layers.tools import build_tools
+from torchmatrix.lock import applies
 from torchmatrix.resolve.checkouts import Checkout
 from torchmatrix.resolve.recipe import Recipe
 from torchmatrix.runtimes.interface import ReadyCell
@@ -27,6 +34,26 @@ from torchmatrix.workspace import workspace
 
 _MEMORY_OF_A_COMPILER = 4 * GIB
 _STARVED = re.compile(r"Killed signal terminated|virtual memory exhausted|died due to signal 9")
+
+
+def _build_requirements(checkout: Checkout, site: Path, python: str) -> set[str]:
+    """Name what a package says it needs, what those need in turn, and torch and NumPy.
+
+    The libraries that torch loads are left out, so that swapping cuDNN compiles nothing again.
+    """
+    installed = {canonicalize_name(each.name): each for each in distributions(path=[str(site)])}
+    pending = [(Requirement(text), "") for text in checkout.requires]
+    seen = {("torch", ""), ("numpy", "")}
+    while pending:
+        requirement, wanted_for = pending.pop()
+        name = canonicalize_name(requirement.name)
+        for extra in ("", *requirement.extras) if applies(requirement, python, wanted_for) else ():
+            if (name, extra) not in seen and name in installed:
+                seen.add((name, extra))
+                for text in installed[name].requires or ():
+                    with contextlib.suppress(InvalidRequirement):
+                        pending.append((Requirement(text), extra))
+    return {name for name, _ in seen}
 
 
 class Extensions:
@@ -60,9 +87,11 @@ class Extensions:
         identity: list[object] = [checkout.key, file_digest(Path(files.__file__))]
         tools = build_tools(self._sources, recipe, checkout) if checkout.compiled else {}
         if checkout.compiled:
-            abi = [(p.file, p.sha256) for p in map(recipe.lock.package, ("torch", "numpy")) if p]
+            needed = _build_requirements(checkout, cell.layers.packages / SITE, recipe.lock.python)
+            locked = sorted((p.file, p.sha256) for p in recipe.lock.packages if p.name in needed)
             names = [layer.name for layer in (*tools.values(), *before)]
-            identity += [recipe.lock.python_minor, abi, names, self._capabilities()]
+            identity += [recipe.lock.python_minor, locked, names, self._capabilities()]
+            identity.append(file_digest(resources.INCELL / "extension.py"))
         name = f"git-{repository.name}-{digest(identity)[:16]}"
 
         def build(root: Path, work: Path) -> None:
