@@ -37,6 +37,10 @@ class NetworkError(HarnessError):
     kind = "network"
 
 
+class NoBuildTools(HarnessError):
+    """The tools that a source package asks for could not be installed, or gave no usable wheel."""
+
+
 class EngineError(HarnessError):
     """The container engine did not do as asked."""
 

@@ -14,12 +14,14 @@ from torchmatrix.errors import NetworkError
 from torchmatrix.layers.base import ImageReader, base_layer
 from torchmatrix.layers.cache import Layer, LayerCache
 from torchmatrix.layers.conda import python_layer, toolchain_layer
-from torchmatrix.layers.packages import PackageLayers
+from torchmatrix.layers.packages import SITE, PackageLayers
+from torchmatrix.lock import Lock
 from torchmatrix.progress import Progress
 from torchmatrix.resolve.existing import Ground
 from torchmatrix.resolve.recipe import Recipe
 from torchmatrix.resolve.stacks import interpreter_files
 from torchmatrix.sources import Sources
+from torchmatrix.sources.glibc import host_glibc
 from torchmatrix.sources.offline import NotFetched
 from torchmatrix.units import rough_size
 
@@ -170,6 +172,13 @@ class Builder:
         files = interpreter_files(self.sources, version)
         with self.borrow(python_layer(files, self.sources.conda)) as root:
             yield root / "bin/python"
+
+    def source_metadata(self, lock: Lock) -> str:
+        """Build the one package of a lock from source, and return the text of its metadata."""
+        recipe = Recipe(host_glibc(), interpreter_files(self.sources, lock.python), lock)
+        packages = self.packages(recipe)
+        with self.borrow(packages.python), self.borrow(packages.files(lock.packages[0])) as root:
+            return next(root.glob(f"{SITE}/*.dist-info/METADATA")).read_text("utf-8", "replace")
 
     @contextlib.contextmanager
     def borrow(self, layer: Layer) -> Iterator[Path]:

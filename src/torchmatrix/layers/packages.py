@@ -14,13 +14,15 @@ from pathlib import Path
 
 from torchmatrix import resources
 from torchmatrix.digest import digest, file_digest
-from torchmatrix.errors import BuildFailed
+from torchmatrix.errors import BuildFailed, NoBuildTools, Untestable
 from torchmatrix.layers import compilers, paths
+from torchmatrix.layers.build_dates import date_choices
 from torchmatrix.layers.cache import Layer, LayerCache
 from torchmatrix.layers.conda import compile_bytecode
 from torchmatrix.layers.seal import walk
 from torchmatrix.lock import Locked
 from torchmatrix.resolve.recipe import Recipe
+from torchmatrix.resolve.solver import BAD_METADATA
 from torchmatrix.sources import Sources, uv
 from torchmatrix.text import without_credentials
 from torchmatrix.units import MIB
@@ -29,6 +31,8 @@ from torchmatrix.workspace import remove_tree
 SITE = "site-packages"
 _UNPACKED_PER_BYTE = 2
 WITNESS = "_torchmatrix_witness"
+# The ways in which a build ends badly. An earlier one shows that it came further than a later one.
+_TELLING_FIRST = (Untestable, BuildFailed, NoBuildTools)
 
 
 @dataclass(frozen=True)
@@ -127,8 +131,12 @@ class PackageLayers:
         finished = uv.run_uv([*arguments, *flags, *self._target(package, work)], env, work)
         if finished.code and uv.is_build_failure(finished.err):
             raise BuildFailed(package.name, finished.err.replace(str(work), "."))
+        if finished.code and (why := uv.refused_metadata(finished.err)):
+            reason = f"{package.name} {package.version} builds, but uv refuses its metadata: {why}"
+            raise Untestable(BAD_METADATA, reason)
         if finished.code:
-            raise uv.fetch_error(f"download {package.name} {package.version}", finished.err)
+            error = uv.fetch_error(f"download {package.name} {package.version}", finished.err)
+            raise NoBuildTools(error.message, error.tip) if uv.is_unbuilt(finished.err) else error
 
     def _unpack(self, package: Locked, prefix: Path, work: Path) -> None:
         lock = self.recipe.lock
@@ -145,14 +153,29 @@ class PackageLayers:
         _normalize(work / "prefix", root)
 
     def _build(self, package: Locked, prefix: Path, work: Path) -> None:
-        """With the cell's Python and, once the build asks for one, the cell's compiler."""
+        """Build a package from source. It has failed only if the tools of no date can build it."""
+        failures: list[Exception] = []
+        for dated in date_choices(self.sources.index, package, self.recipe.lock):
+            folder = work / f"as-of-{len(failures)}"
+            folder.mkdir()
+            try:
+                self._build_with(dated, package, prefix, folder)
+                return
+            except _TELLING_FIRST as failure:
+                failures.append(failure)
+                remove_tree(prefix)
+                remove_tree(folder)
+        raise next(each for kind in _TELLING_FIRST for each in failures if isinstance(each, kind))
+
+    def _build_with(self, dated: list[str], package: Locked, prefix: Path, work: Path) -> None:
+        """Build with the cell's Python and, once the build asks for one, the cell's compiler."""
         python = self.cache.build(self.python)
 
         def attempt(compiler_folder: Path, folder: Path) -> None:
             folder.mkdir()
             (folder / "constraints.txt").write_text("\n".join(self._build_constraints()))
             flags = [f"--python={python}/bin/python", "--build-constraints=constraints.txt"]
-            flags.append(f"--no-binary={package.name}")
+            flags += [f"--no-binary={package.name}", *dated]
             env = uv.uv_environment(self.sources.settings, folder / "uv") | {
                 "PATH": f"{compiler_folder}:{os.environ.get('PATH', os.defpath)}",
                 "CC": "gcc",

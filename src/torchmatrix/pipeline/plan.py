@@ -140,7 +140,15 @@ def opened(request: Request, progress: Progress, purpose: Purpose = Purpose.RUN)
         projects = Projects(sources, folder / "projects", leave_out, progress)
         checkouts = Checkouts(sources, matrix.repositories)
         surveys = Surveys(builder, pull=purpose is not Purpose.PLAN)
-        stacks = Stacks(sources, projects, builder.interpreter, checkouts, surveys, replay)
+        stacks = Stacks(
+            sources,
+            projects,
+            builder.interpreter,
+            checkouts,
+            surveys,
+            replay,
+            builder.source_metadata,
+        )
         planner = Planner(sources, stacks, supply)
         files = StackFiles(sources, planner, matrix, progress)
         matrix = files.as_matrix(named) if named else matrix

@@ -16,7 +16,7 @@ from torchmatrix.lock import Lock, Locked
 from torchmatrix.resolve import versions, wheels
 from torchmatrix.resolve.builds import NO_BUILD, NO_NIGHTLY, Build, Builds
 from torchmatrix.resolve.projects import Projects
-from torchmatrix.resolve.solver import Problem, Solver, today
+from torchmatrix.resolve.solver import BAD_METADATA, Problem, Solver, today
 from torchmatrix.resolve.swaps import NOT_SWAPPABLE, swaps
 from torchmatrix.sources import Sources
 from torchmatrix.sources.index import Release
@@ -78,7 +78,7 @@ class Locker:
                     wheels.check_glibc(name, release, python, level)
                 return self._lock_on(wanted, pins, build, python, level)
             except Incompatible as refusal:
-                if refusal.kind in (NOT_SWAPPABLE, NO_BUILD, NO_NIGHTLY):
+                if refusal.kind in (NOT_SWAPPABLE, NO_BUILD, NO_NIGHTLY, BAD_METADATA):
                     raise
                 refusals.append(refusal)
         raise refusals[0]

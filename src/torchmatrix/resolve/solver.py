@@ -7,7 +7,7 @@ import re
 import sys
 import tomllib
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,8 +17,8 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from torchmatrix.errors import BuildFailed, Incompatible
-from torchmatrix.lock import Locked
+from torchmatrix.errors import BuildFailed, Incompatible, NoBuildTools
+from torchmatrix.lock import Lock, Locked
 from torchmatrix.resolve import wheels
 from torchmatrix.sources import Sources, http, uv
 from torchmatrix.sources.index import Index
@@ -27,8 +27,11 @@ from torchmatrix.sources.offline import NotFetched
 from torchmatrix.text import one_line
 from torchmatrix.workspace import workspace
 
+BAD_METADATA = "bad-metadata"
 # Lends the interpreter of a Python version, for source packages that the host's cannot read.
 Interpreter = Callable[[str], AbstractContextManager[Path]]
+# Builds the one package of a lock with tools that suit it, and returns its metadata.
+SourceMetadata = Callable[[Lock], str]
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,13 @@ class Problem:
 class Solver:
     """Solutions for a day that has passed cannot change, so they are kept for good."""
 
-    def __init__(self, sources: Sources, interpreter: Interpreter) -> None:
+    def __init__(
+        self,
+        sources: Sources,
+        interpreter: Interpreter,
+        source_metadata: SourceMetadata | None = None,
+    ) -> None:
+        self._source_metadata = source_metadata
         self._sources = sources
         self._interpreter = interpreter
         self._wanting: set[Problem] = set()
@@ -92,8 +101,9 @@ class Solver:
         only_binary = {"numpy"}
         with contextlib.ExitStack() as stack:
             python: Path | None = None
+            built: dict[tuple[str, str], str] = {}
             while True:
-                finished = self._compile(problem, only_binary, python)
+                finished = self._compile(problem, only_binary, python, built.values())
                 if not finished.code:
                     packages = tomllib.loads(finished.out).get("packages", [])
                     locked = [
@@ -104,35 +114,68 @@ class Solver:
                         return [vars(package) for package in locked]
                 elif unbuilt := _unbuilt(finished.err):
                     if not (more := self._with_wheels([unbuilt]) - only_binary):
-                        if python:
+                        if not python:
+                            python = stack.enter_context(self._interpreter(problem.python))
+                        elif unbuilt not in built and (text := self._built(*unbuilt, problem)):
+                            built[unbuilt] = text
+                        else:
                             raise BuildFailed(" ".join(unbuilt), finished.err)
-                        python = stack.enter_context(self._interpreter(problem.python))
                 elif _is_conflict(finished.err):
                     return uv.causes(finished.err)[-1]
                 else:
                     raise uv.fetch_error("resolve the packages", finished.err)
                 only_binary |= more
 
+    def _built(self, name: str, version: str, problem: Problem) -> str | None:
+        """Return the metadata of a source package that uv cannot read, if other tools can build it.
+
+        uv has one date for the packages and their build tools, which may not suit the package.
+        """
+        if not (build := self._source_metadata):
+            return None
+
+        def metadata() -> str:
+            alone = Problem(problem.python, problem.level, (f"{name}=={version}",))
+            finished = self._compile(alone, set(), None, flags=["--no-deps"])
+            if finished.code:
+                raise uv.fetch_error(f"find {name} {version}", finished.err)
+            (package,) = tomllib.loads(finished.out)["packages"]
+            locked = _locked(package, alone, self._sources.index)
+            as_of = str(problem.until) if problem.until else None
+            return build(Lock(problem.python, problem.level, (locked,), as_of, ""))
+
+        key = ("source", self._sources.index.key, name, version, problem.python)
+        with contextlib.suppress(NoBuildTools):
+            return str(self._sources.metadata.get(key, FOREVER, metadata))
+        return None
+
     def _with_wheels(self, releases: list[tuple[str, str]]) -> set[str]:
         pages = {name: self._sources.index.releases(name) for name, _ in releases}
         found = ((name, pages[name].get(Version(version))) for name, version in releases)
         return {name for name, release in found if release and release.has_wheels}
 
-    def _compile(self, problem: Problem, only_binary: set[str], python: Path | None) -> Any:
+    def _compile(
+        self,
+        problem: Problem,
+        only_binary: set[str],
+        python: Path | None,
+        metadata: Collection[str] = (),
+        flags: Sequence[str] = (),
+    ) -> Any:
         settings = self._sources.settings
         with workspace(settings.cache) as work:
             arguments = ["pip", "compile", "requirements.in", "--no-header", "--no-annotate"]
-            arguments += [f"--python={python or sys.executable}"]
+            arguments += [f"--python={python or sys.executable}", *flags]
             arguments += uv.target_flags(problem.python, problem.level)
             arguments += [f"--only-binary={name}" for name in sorted(only_binary)]
             if not settings.offline:
                 arguments += [f"--refresh-package={name}" for name in problem.pinned]
             if settings.refresh:
                 arguments.append("--refresh")
-            if problem.until:
-                # A bare date would be read in local time.
-                arguments.append(f"--exclude-newer={problem.until}T23:59:59Z")
-                arguments += [f"--exclude-newer-package={name}=false" for name in problem.pinned]
+            arguments += uv.date_flags(problem.until, problem.pinned)
+            if metadata:
+                (work / "uv.toml").write_text(uv.metadata_settings(metadata))
+                arguments.append("--config-file=uv.toml")
             for option in ("overrides", "excludes"):
                 if lines := getattr(problem, option):
                     (work / f"{option}.in").write_text("\n".join(lines))

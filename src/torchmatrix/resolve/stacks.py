@@ -14,7 +14,7 @@ from torchmatrix.resolve.existing import OWN_OR_LATEST, Ground, Surveyor, check_
 from torchmatrix.resolve.locker import Locker, Wanted
 from torchmatrix.resolve.projects import Project, Projects
 from torchmatrix.resolve.recipe import Recipe
-from torchmatrix.resolve.solver import Interpreter, Solver
+from torchmatrix.resolve.solver import Interpreter, Solver, SourceMetadata
 from torchmatrix.sources import Sources, uv
 from torchmatrix.sources.conda import CondaFile
 from torchmatrix.sources.glibc import Glibc, host_glibc
@@ -46,12 +46,13 @@ class Stacks:
         checkouts: Checkouts,
         survey: Surveyor,
         replay: Lock | None = None,
+        source_metadata: SourceMetadata | None = None,
     ) -> None:
         self._sources = sources
         self._projects = projects
         self._survey = survey
         self.checkouts = checkouts
-        self.locker = Locker(sources, Solver(sources, interpreter), projects)
+        self.locker = Locker(sources, Solver(sources, interpreter, source_metadata), projects)
         self.replay = replay
 
     def resolve(self, wanted: Wanted, glibcs: set[str | None]) -> dict[str | None, Outcome]:

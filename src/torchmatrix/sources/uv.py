@@ -1,9 +1,12 @@
 """Running uv against the chosen indexes, whatever else the user's uv is set to do."""
 
+import datetime
+import email
+import json
 import math
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from packaging.version import Version
@@ -31,6 +34,29 @@ def platform_level(glibc: Version) -> int:
 def target_flags(python: str, level: int) -> list[str]:
     """Installers choose wheels for the machine they run on, unless they are told the target."""
     return [f"--python-version={python}", f"--python-platform=x86_64-manylinux_2_{level}"]
+
+
+def date_flags(until: datetime.date | None, exempt: Iterable[str]) -> list[str]:
+    """Have uv ignore later uploads, except those of some packages. This holds for builds too."""
+    if not until:
+        return []
+    # A bare date would be read in local time.
+    flags = [f"--exclude-newer={until}T23:59:59Z"]
+    return flags + [f"--exclude-newer-package={name}=false" for name in sorted(exempt)]
+
+
+def metadata_settings(texts: Iterable[str]) -> str:
+    """Write a uv.toml that states the dependencies of packages, so that uv does not build them."""
+    lines = []
+    for fields in map(email.message_from_string, texts):
+        entry = {
+            "name": fields["Name"],
+            "version": fields["Version"],
+            "requires-dist": fields.get_all("Requires-Dist", []),
+            "provides-extra": fields.get_all("Provides-Extra", []),
+        }
+        lines += ["[[dependency-metadata]]", *(f"{k} = {json.dumps(v)}" for k, v in entry.items())]
+    return "\n".join(lines)
 
 
 def uv_environment(settings: Settings, cache: Path, only: str | None = None) -> dict[str, str]:
@@ -86,6 +112,19 @@ def is_build_failure(problems: str) -> bool:
         "build backend returned an error" in cause or "Call to `" in cause
         for cause in causes(problems)
     )
+
+
+def is_unbuilt(problems: str) -> bool:
+    """Tell whether a build failed for any reason but a download, as when its tools do not exist."""
+    failed = re.search(r"Failed to (download and )?build `", problems)
+    lacking = re.search(r"Failed to (fetch|download `)", problems) or _NO_NETWORK.search(problems)
+    return bool(failed) and not lacking
+
+
+def refused_metadata(problems: str) -> str | None:
+    """Return uv's reason if a wheel was built, but has metadata that only older installers read."""
+    chain = causes(problems)
+    return chain[-1] if any("parse metadata from built wheel" in each for each in chain) else None
 
 
 def check_wheels_read(log: str) -> None:
