@@ -54,7 +54,7 @@ def load_rules(path: Path) -> tuple[Rule, ...]:
         if not (entries := tables.listed(document.get("rule", []))):
             raise UsageError("it has no [[rule]]")
         return tuple(_rule(tables.table(entry, "[[rule]]", _KEYS)) for entry in entries)
-    except tomllib.TOMLDecodeError as error:
+    except ValueError as error:
         tip = "put a pattern in single quotes, where a backslash is itself"
         raise UsageError(f"{path} is not valid TOML: {error}", tip) from None
     except UsageError as error:
