@@ -132,6 +132,19 @@ def test_a_workload_that_calls_a_compiler_gets_one(tm, runtime):
     assert (log_of(result), result["runs"]) == ("3\n", 1)
 
 
+def test_an_extension_builds_on_an_old_python(tm, runtime):
+    tm.write("fast.c", EXTENSION)
+    tm.write(
+        "my.py",
+        """
+        from distutils.core import Extension, setup
+        setup(ext_modules=[Extension("fast", ["fast.c"])], script_args=["build_ext", "-i"])
+        import fast
+        """,
+    )
+    assert tm.result("my.py", *BARE, runtime, "--compiler", "-apython=3.6")["status"] == "pass"
+
+
 @pytest.mark.parametrize("program", ["ninja", "make"])
 def test_a_workload_that_first_calls_a_build_program_gets_it(tm, runtime, program):
     assert tm.result("--run", f"{program} --version", *BARE, runtime)["status"] == "pass"

@@ -83,4 +83,5 @@ def test_a_project_gets_the_newest_tools_or_else_those_of_the_lock(tm, index, so
 )
 def test_real_packages_that_the_newest_setuptools_cannot_build(tm, name, version, python):
     arguments = (*BARE, f"--requires={name}=={version}", f"-apython={python}")
-    assert tm.result("--run", f"python -c 'import {name}'", *arguments)["status"] == "pass"
+    module = "markupsafe._speedups" if name == "markupsafe" else name
+    assert tm.result("--run", f"python -c 'import {module}'", *arguments)["status"] == "pass"

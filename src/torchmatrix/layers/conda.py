@@ -1,5 +1,6 @@
 """The layers that come from conda-forge: Python with the shell tools, and the compilers."""
 
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 
@@ -32,8 +33,13 @@ def python_layer(files: list[CondaFile], conda: Conda, lend_libstdcxx: bool = Tr
 
 def toolchain_layer(conda: Conda) -> Layer:
     """C and C++ compilers whose output loads on every glibc."""
-    files = conda.solve(resources.data("layers")["toolchain"]["packages"])
-    return _layer("toolchain", "compilers", files, conda, paths.TOOLCHAIN, lambda _: None)
+
+    def finish(root: Path) -> None:
+        # Python.h includes crypt.h up to Python 3.8, and conda-forge's sysroot has none.
+        shutil.copy(root / "include/crypt.h", next(root.glob("*/sysroot/usr/include")))
+
+    files = conda.solve([*resources.data("layers")["toolchain"]["packages"], "libxcrypt"])
+    return _layer("toolchain", "compilers", files, conda, paths.TOOLCHAIN, finish)
 
 
 def cuda_layer(conda: Conda, cuda: str, with_libraries: bool) -> Layer:

@@ -53,7 +53,7 @@ class PackageLayers:
             package.sha256 or without_credentials(self.sources.index_of(package.origin).url),
         ]
         if self._is_source(package):
-            identity += [lock.python_minor, self._build_constraints()]
+            identity += [lock.python_minor, self._build_constraints(), resources.data("builds")]
 
         def build(root: Path, work: Path) -> None:
             install = self._build if self._is_source(package) else self._unpack
@@ -180,6 +180,7 @@ class PackageLayers:
                 "PATH": f"{compiler_folder}:{os.environ.get('PATH', os.defpath)}",
                 "CC": "gcc",
                 "CXX": "g++",
+                **resources.data("builds")["variables"],
                 "CPATH": ":".join(map(str, (python / "include").glob("python3*"))),
                 "GIT_OPTIONAL_LOCKS": "0",
             }

@@ -34,6 +34,7 @@ class Stage:
         self.bin = f"{self.root}/venv/bin"
         self.first_on_path = [self.bin]
         self._compilers: list[str] = []
+        self._has_toolchain = toolchain is not None
         if self.own:
             self.python = self.bind(cell.layers.python, paths.HELPER)
             self.packages = self.own.torch or "/"
@@ -98,6 +99,8 @@ class Stage:
         env = dict(self._ground.env) if self._ground else {}
         if not self.own:
             env |= python_variables(self.python, f"{self.root}/venv")
+        if self._has_toolchain and not self.own:
+            env |= resources.data("builds")["variables"]
         if network:
             write_bundle(self._folder / "cacert.pem", self._cell.layers.python / "ssl/cacert.pem")
             added = {**added, **network_variables(f"{self.root}/cacert.pem", env, added)}
