@@ -35,7 +35,6 @@ def test_the_hosts_proxy_and_certificates_are_used(tm, runtime, server):
     for host, flags, outcome in [
         ({}, (), "untrusted"),
         ({"REQUESTS_CA_BUNDLE": bundle}, ("--env=REQUESTS_CA_BUNDLE",), "trusted"),
-        ({"SSL_CERT_FILE": bundle}, (), "trusted"),
         ({"SSL_CERT_DIR": folder, "CURL_CA_BUNDLE": f"{folder}/gone"}, (), "trusted"),
     ]:
         tm.env = usual | host

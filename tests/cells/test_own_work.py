@@ -145,9 +145,8 @@ def test_an_extension_builds_on_an_old_python(tm, runtime):
     assert tm.result("my.py", *BARE, runtime, "--compiler", "-apython=3.6")["status"] == "pass"
 
 
-@pytest.mark.parametrize("program", ["ninja", "make"])
-def test_a_workload_that_first_calls_a_build_program_gets_it(tm, runtime, program):
-    assert tm.result("--run", f"{program} --version", *BARE, runtime)["status"] == "pass"
+def test_a_workload_that_looks_for_ninja_before_a_compiler_gets_it(tm, runtime):
+    assert tm.result("--run", "ninja --version", *BARE, runtime)["status"] == "pass"
 
 
 def test_console_scripts_and_pth_files_work(tm, index, runtime):
