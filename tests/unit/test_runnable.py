@@ -96,6 +96,7 @@ def test_tests_that_nothing_calls_are_refused(name, text):
         ("train.py", TEST + "for step in range(3): model.step()"),
         ("train.py", "class Model(Module):\n    def test_step(self): pass"),
         ("jit.py", "import torch\n@torch.jit.script\ndef main(x): return x"),
+        pytest.param("sum.py", "x = 1" + " + 1" * 1500, id="a deep expression"),
         ("repro.txt", "import torch"),
         ("newer.py", "a syntax of the future"),
     ],

@@ -1,5 +1,6 @@
 """Refusing a command that would exit with 0 although the user's code had not run."""
 
+import contextlib
 import os
 import re
 import shlex
@@ -28,7 +29,9 @@ def check_runnable(argv: Sequence[str], folder: Path) -> None:
         path = folder / name
         # This is false for a name that is too long, where Path.is_file raises.
         if os.path.isfile(path) and path.suffix not in _COMPILED:  # noqa: PTH113
-            _check_file(name, path, folder)
+            # An expression can be too deep to walk, and still be one that Python runs.
+            with contextlib.suppress(RecursionError):
+                _check_file(name, path, folder)
 
 
 def _check_shell_words(argv: Sequence[str]) -> None:
