@@ -8,7 +8,10 @@ from collections.abc import Iterable, Iterator
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _Definition = _Function | ast.ClassDef
 # Calls into other packages that find and run the tests of a module, as unittest.main() does.
-_RUNNERS = re.compile(r"main|run|run_?tests|run_?module\w*|Fire|getmembers", re.IGNORECASE)
+_RUNNERS = re.compile(
+    r"(.*\.)?(main|run_?tests|run_?module\w*|Fire|getmembers)|.*(runner|suite|nose).*\.run",
+    re.IGNORECASE,
+)
 _STARTS_RUNNER = re.compile(r"(os|subprocess)\.\w+\(.*\b(pytest|unittest)\b")
 # Calls with which a test module prepares for its tests.
 _SETUP = re.compile(r"\w*seed\w*|set_\w+|\w+warnings|insert|append|importorskip|instantiate_\w+")
@@ -88,10 +91,9 @@ def _may_run(module: ast.Module, wanted: set[str]) -> bool:
         name = node.id if isinstance(node, ast.Name) else ""
         if name in wanted or name in ("globals", "locals", "vars"):
             return True
-        if isinstance(node, ast.Call) and (callee := ast.unparse(node.func)) not in defined:
-            spawns = callee.startswith(("subprocess.", "asyncio."))
-            if callee in variables or (_RUNNERS.fullmatch(_called(node)) and not spawns):
-                return True
+        callee = ast.unparse(node.func) if isinstance(node, ast.Call) else ""
+        if callee not in defined and (callee in variables or _RUNNERS.fullmatch(callee)):
+            return True
         # A command line may start a runner.
         if isinstance(node, ast.Call) and _STARTS_RUNNER.match(ast.unparse(node)):
             return True
