@@ -66,6 +66,7 @@ def test_a_file_that_is_no_program_is_refused(name, text, words):
         ("test_a.py", "import subprocess\nsubprocess.run(['make'])\n" + TEST),
         ("test_a.py", "def gpu(f):\n    def g(): f()\n    return g\n@gpu\n" + TEST),
         ("test_a.py", "from samples import run\nSAMPLE = run()\n" + TEST),
+        ("test_a.py", "def apply(f): return f()\nSAMPLE = apply(list)\n" + TEST),
         ("test_a.py", TEST + "def main(): test_x()"),
         ("test_a.py", TEST + MAIN + "print('use pytest')"),
         ("test_a.py", CASE + "instantiate_device_type_tests(Checks, globals())"),

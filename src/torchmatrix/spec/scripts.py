@@ -84,7 +84,8 @@ def _may_run(module: ast.Module, wanted: set[str]) -> bool:
     """Follow the names that the top level uses, until one is wanted or finds code by itself."""
     defined = {each.name: each for each in _definitions(module)}
     pending, seen = list(_executed(module.body)), set[str]()
-    # A call of a loop's variable or of an argument can be a call of anything.
+    decorators = {ast.unparse(d) for each in defined.values() for d in each.decorator_list}
+    # A call of a loop's variable or of a decorator's argument can be a call of anything.
     variables = {ast.unparse(node.target) for node in pending if isinstance(node, ast.For)}
     while pending:
         node = pending.pop()
@@ -100,7 +101,7 @@ def _may_run(module: ast.Module, wanted: set[str]) -> bool:
         if name in defined and name not in seen:
             seen.add(name)
             definition = defined[name]
-            if isinstance(definition, _Function):
+            if isinstance(definition, _Function) and name in decorators:
                 variables |= {argument.arg for argument in definition.args.args}
             pending += _executed(definition.body)
     return False
