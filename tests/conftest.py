@@ -20,8 +20,8 @@ from torchmatrix.spec.flags import Flags
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
-# The tests share the user's layer cache. On a nearly full disk the default budget is nothing,
-# and every test would download its Python again.
+# The tests share the user's layer cache. On a nearly full disk the default budget is small,
+# and tests would download their torch again.
 os.environ.setdefault("TORCHMATRIX_CACHE_BUDGET", "25G")
 # The files that say what every runtime has to do. The rest leave out Apptainer, for time.
 CONTRACT = ("test_runtimes", "test_ranks", "test_own_work", "test_images", "test_faults")

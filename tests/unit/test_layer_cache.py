@@ -54,11 +54,12 @@ def test_what_links_to_a_layer_goes_with_it_or_keeps_it(tmp_path):
     assert [entry.name for entry in cache.trim(int(1.5 * MIB))] == ["union", "wheel"]
 
 
-def test_the_default_budget_leaves_a_fifth_of_the_disk_free(tmp_path, monkeypatch):
+@pytest.mark.parametrize("total", [400 * MIB, 100_000 * MIB])
+def test_the_default_budget_follows_the_free_space(tmp_path, monkeypatch, total):
     cache = filled(tmp_path, [layer("a")])
-    disk = types.SimpleNamespace(total=1000 * MIB, free=300 * MIB)
+    disk = types.SimpleNamespace(total=total, free=300 * MIB)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: disk)
-    assert cache.budget() == cache.size() + 100 * MIB
+    assert cache.budget() == pytest.approx(0.8 * (cache.size() + 300 * MIB))
     with pytest.raises(DiskFullError, match="301 MiB"):
         cache.check_disk(301 * MIB)
 

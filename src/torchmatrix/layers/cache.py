@@ -177,11 +177,13 @@ class LayerCache:
         return sum(entry.size for entry in self.entries())
 
     def budget(self) -> int:
-        """The one that was set, else what leaves a fifth of the disk free."""
+        """The one that was set, else four fifths of the room that the cache could take.
+
+        How full the disk is does not matter: a shared one can be 95% full with terabytes free.
+        """
         if self._budget is not None:
             return self._budget
-        disk = shutil.disk_usage(self.folder)
-        return max(0, int(self.size() + disk.free - _KEPT_FREE * disk.total))
+        return int((self.size() + shutil.disk_usage(self.folder).free) * (1 - _KEPT_FREE))
 
     def make_room(self, incoming: int) -> bool:
         """Evict until `incoming` more bytes fit the budget and the disk; False if they do not."""
