@@ -1,16 +1,16 @@
 """The machine that trials run on."""
 
+import contextlib
 import os
 import platform
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from torchmatrix.errors import UsageError
 from torchmatrix.gpus import Gpu, discover, driver_problem
-
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 @dataclass(frozen=True)
@@ -64,18 +64,37 @@ def check_platform() -> None:
         raise UsageError(f"torchmatrix runs on x86-64 Linux, and this is {found}")
 
 
+def memory_limits(
+    own: Path = Path("/proc/self/cgroup"), mounted: Path = Path("/sys/fs/cgroup")
+) -> Iterator[int]:
+    """Yield the limits of this process's cgroup and of those above it, as a Slurm job's is."""
+    for line in own.read_text().splitlines() if own.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        # Version 2 names no controller. In a container, the top folder is the container's own.
+        top, name = (
+            (mounted / "memory", "memory.limit_in_bytes")
+            if controllers
+            else (mounted, "memory.max")
+        )
+        relative = Path(group.lstrip("/"))
+        for folder in (relative, *relative.parents):
+            with contextlib.suppress(OSError, ValueError):
+                yield int((top / folder / name).read_text())
+
+
 def detect_host() -> Host:
     """Read the CPU, memory, kernel and GPUs."""
     import psutil
 
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    limits = [Path(path).read_text().strip() for path in _CGROUP_LIMITS if os.access(path, os.R_OK)]
     gpus, driver = discover()
     return Host(
         name=platform.node(),
         cpu=model[1].strip() if model else platform.machine(),
         cores=len(os.sched_getaffinity(0)),
-        memory=min([psutil.virtual_memory().available, *map(int, filter(str.isdigit, limits))]),
+        memory=min([psutil.virtual_memory().available, *memory_limits()]),
         kernel=platform.release(),
         gpus=tuple(gpu for gpu in gpus if gpu.name == gpus[0].name),
         unused_gpus=tuple(gpu for gpu in gpus if gpu.name != gpus[0].name),
