@@ -36,6 +36,10 @@ def test_labelled_environments(name, shape):
             {"torch": "2.3.1", "cuda": "12.1"},
         ),
         ("- PyTorch: 2.2.0\n- Python: 3.10.4\n- CUDA: 12.x", {"torch": "2.2.0", "python": "3.10"}),
+        (
+            "| NVIDIA-SMI 610.43   KMD Version: 610.43   CUDA UMD Version: 13.3 |",
+            {"driver": "610.43"},
+        ),
         ("torch>=2.0\ntorchvision==0.15.1\npytorch-lightning==2.0.0", {}),
         ("It worked with torch 1.13.1. I upgraded from CUDA 11.7 to 12.1.", {}),
         ("# torch==1.12.0\npip install numpy==1.19.5", {}),

@@ -35,7 +35,7 @@ _PATTERNS = [
     ),
     ("glibc", rf"ldd \([^)]*\) {_DOTTED}", "ldd", Weight.LOADED),
     ("glibc", r"\bglibc-(2\.\d+)-\d+\.(?:el|fc|amzn)", "its package", Weight.LISTED),
-    ("driver", r"(?i:driver version) *: *(\d{3}(?:\.\d+)+)", "the driver", Weight.LOADED),
+    ("driver", r"(?i:(?:driver|KMD) version) *: *(\d{3}(?:\.\d+)+)", "the driver", Weight.LOADED),
     ("driver", r"NVRM version:.*? (\d{3}(?:\.\d+)+)", "the driver", Weight.LOADED),
 ]
 _SYSTEM = [
