@@ -1,15 +1,19 @@
 """What is decided before any job goes out. sinfo is a stand-in, for clusters that are not here."""
 
+import math
 import os
+import types
 
 import pytest
 
 from torchmatrix.errors import UsageError
-from torchmatrix.executors.slurm import needs
+from torchmatrix.executors.slurm import needs, tools
 from torchmatrix.executors.slurm.cluster import Cluster
 from torchmatrix.executors.slurm.orders import Report
+from torchmatrix.executors.slurm.queue import Queue, Ticket
 from torchmatrix.executors.slurm.spool import Spool
 from torchmatrix.executors.slurm.supply import ClusterSupply
+from torchmatrix.progress import Progress
 from torchmatrix.resolve.supply import Supply
 from torchmatrix.results import Status, Trial
 from torchmatrix.spec.flags import Flags, build_matrix
@@ -145,3 +149,15 @@ def test_a_report_that_is_handed_over_twice_counts_once(tmp_path):
         spool.hand_over("order", Report((), "process", trial, "key"), store)
     assert [trial.job for trial in store.trials("key")] == ["7_0", "7_1"]
     store.close()
+
+
+@pytest.mark.parametrize(
+    ("reason", "seconds", "refused"),
+    [("InvalidAccount", 60, False), ("InvalidAccount", 700, True), ("InvalidQOS", 60, True)],
+)
+def test_an_invalid_account_is_believed_only_when_it_lasts(monkeypatch, reason, seconds, refused):
+    monkeypatch.setattr(Queue, "_serve", lambda _: None)
+    monkeypatch.setattr(Queue, "_trouble", lambda *_: None)
+    ticket = Ticket(None, types.SimpleNamespace(place="gpu"), math.inf, "7", made=0, changed=0)
+    state = tools.State("PENDING", reason)
+    assert bool(Queue(None, None, Progress())._verdict(ticket, state, seconds)) is refused

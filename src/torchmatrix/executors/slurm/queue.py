@@ -25,6 +25,8 @@ _REPORT_DELAY = 90
 _LONGEST_SILENCE = 600
 _SETTLED, _WORTH_A_NOTE = 5, 30
 _LARGEST_ARRAY = 1000
+# Slurm 23.11 and 24.05 without accounting can show InvalidAccount for a healthy job, for a while.
+_ACCOUNT_SETTLED = 600.0
 # Not ReqNodeNotAvail, which a busy scheduler also gives in passing: the nodes' states are asked.
 _HOPELESS = re.compile(
     r"Partition(Config|NodeLimit|TimeLimit)|BadConstraints|Invalid(Account|QOS)|MaxMemPerLimit"
@@ -172,7 +174,8 @@ class Queue:
             return JobLost(f"job {ticket.job} could not be launched")
         if trouble := self._trouble(ticket.needs, now):
             return SchedulerError(trouble)
-        if _HOPELESS.fullmatch(state.reason):
+        may_pass = state.reason == "InvalidAccount" and lasted < _ACCOUNT_SETTLED
+        if _HOPELESS.fullmatch(state.reason) and not may_pass:
             tip = "see the options in [slurm]"
             return JobRefused(f"Slurm would never start a job on {place}: {state.reason}", tip)
         if now - ticket.made > _WORTH_A_NOTE:
