@@ -60,7 +60,7 @@ def test_a_wrong_address_is_an_error_and_not_a_missing_variant(tm, torch_index):
     assert "--torch-index" in tm.refusal("run", *IMPORT, "-acuda=11.8", wrong, code=3)
 
 
-def test_the_default_address_is_the_one_that_uv_uses(tmp_path, index):
+def test_the_default_address_is_pytorchs_own(tmp_path, index):
     url = Sources.open(Settings(tmp_path, index.url)).torch_index.url
     assert url.startswith("https://") and url.endswith("/whl/")
 
@@ -130,3 +130,16 @@ def test_nightlies_their_commits_and_a_bisect(tm, index, torch_index):
     gap = tm.json("bisect", *IMPORT, "--good=nightly-20261101", "--bad=nightly-20261107", code=1)
     assert (gap["verdict"], gap["culprits"]) == ("inconclusive", [])
     assert answer["culprits"][0]["compare"].endswith(f"/{'3' * 40}...{'5' * 40}")
+
+
+def test_a_nightly_torchvision_is_the_one_that_pins_this_torch(tm, index, torch_index):
+    index.add("torchvision", "0.21.0", requires=["torch==2.6.0"])
+    for day in (1, 2):
+        torch_index.add_build(f"2.7.0.dev2026110{day}", "cu126")
+        pin = f"torch==2.7.0.dev2026110{day}"
+        torch_index.add("torchvision", f"0.22.0.dev2026110{day + 1}+cu126", requires=[pin])
+    days = "-atorch=nightly-2026-11-01,nightly-2026-11-02"
+    cells = tm.cells(days, "-acuda=12.6", "--requires=torchvision")
+    assert [locked(cell)["torchvision"] for cell in cells] == [
+        f"0.22.0.dev2026110{day}+cu126" for day in (2, 3)
+    ]

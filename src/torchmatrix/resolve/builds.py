@@ -22,6 +22,7 @@ from torchmatrix.spec.rules import version_matches
 
 # These refuse a torch that was built for another CUDA than they were.
 _BUILT_WITH_TORCH = ("torchvision", "torchaudio")
+_DAYS_BEHIND = 3
 NO_BUILD, NO_NIGHTLY = "no-build", "no-nightly"
 
 
@@ -145,12 +146,27 @@ class Builds:
             for name, version in pins.items()
             if version not in self._sources.index.releases(name)
         }
-        if day := nightly_date(build.release.version):
+        if nightly_date(build.release.version):
             for name in sorted({*names} & {*_BUILT_WITH_TORCH}):
-                built = self._index.builds(name, str(build.cuda), True)
-                releases[name] = next((r for v, r in built.items() if nightly_date(v) == day), None)
+                releases[name] = self._nightly_for(build, name, python, level)
         others = [self.locked(n, r, build.origin, python, level) for n, r in releases.items() if r]
         return {p: files.summary(index, p.file).metadata for p in (torch, *others)}, list(pins)
+
+    def _nightly_for(self, build: Build, name: str, python: Version, level: int) -> Release | None:
+        """Return the nightly of a package that pins this torch, and else that of the same day.
+
+        One that is built before the day's torch is out pins that of the day before.
+        """
+        day, index = nightly_date(build.release.version), self._index.at(build.origin)
+        built = self._index.builds(name, str(build.cuda), True)
+        near = {(d - day).days: r for v, r in built.items() if day and (d := nightly_date(v))}
+        for release in (near[later] for later in range(_DAYS_BEHIND + 1) if later in near):
+            if wheel := wheels.best_wheel((file for file, _ in release.wheels), python, level):
+                requires = self._sources.wheel_files.summary(index, wheel).requires
+                pinned = dict(exact_pins(requires, python)).get("torch")
+                if pinned and pinned.public == build.release.version.public:
+                    return release
+        return near.get(0)
 
     def matched(self, build: Build, package: Locked, python: Version, level: int) -> Locked:
         """The package, or where it has to match torch's CUDA, the build of it that does."""
