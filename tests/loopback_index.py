@@ -66,7 +66,8 @@ class LoopbackIndex:
         self.files = {}
         self.dates = True
         self.password = None
-        self.ranges = True
+        self.ranges = self.suffix_ranges = True
+        self.bytes_sent = 0
         self.asked = []
         self.faults = {}
         self.stalled = threading.Event()
@@ -75,6 +76,7 @@ class LoopbackIndex:
         class Handler(http.server.BaseHTTPRequestHandler):
             def do_GET(self):
                 body, fault = self.do_HEAD(), index.fault_at(self.path)
+                index.bytes_sent += len(body)
                 self.wfile.write(body[: len(body) // 2] if fault in ("cut", "stall") else body)
                 while index.fault_at(self.path) == "stall":
                     index.stalled.set()
@@ -91,6 +93,8 @@ class LoopbackIndex:
                 elif fault == "truncated":
                     body = body[: len(body) // 2]
                 part = re.fullmatch(r"bytes=(\d*)-(\d*)", self.headers.get("Range", ""))
+                if part and not part[1] and not index.suffix_ranges:
+                    status, body = 501, b""
                 ranged = part and index.ranges and status == 200
                 self.send_response(206 if ranged else status)
                 if ranged:
@@ -100,6 +104,9 @@ class LoopbackIndex:
                     self.send_header(
                         "Content-Range", f"bytes {first}-{first + len(body) - 1}/{size}"
                     )
+                if not index.suffix_ranges:
+                    # As PyPI's file host does. Without it uv reads a whole wheel for its metadata.
+                    self.send_header("Accept-Ranges", "bytes")
                 self.send_header("Content-Type", kind)
                 self.send_header("Content-Length", str(len(body)))
                 self.end_headers()

@@ -82,3 +82,11 @@ def test_the_gpu_matrix_needs_a_gpu_and_has_every_workload(tm):
     assert {(r["status"], r["kind"]) for r in results} == {("skipped", "no-gpu")}
     scripts = {path.stem.replace("_", "-") for path in (ROOT / "matrix/workloads").glob("*.py")}
     assert {result["workload"] for result in results} == scripts - {"support"}
+
+
+def test_an_index_that_refuses_ranges_from_the_end_still_sends_only_a_part(tm, index):
+    index.suffix_ranges = False
+    index.add_torch("2.6.0", files={"torch/weights": bytes(20 << 20)})
+    (cell,) = tm.cells("-atorch=2.6.0", "--target=gpu=V100,driver=535")
+    assert cell["predictions"][0]["cuda"] == "12.4"
+    assert index.bytes_sent < 0.05 * len(index.files["torch-2.6.0-py3-none-any.whl"])

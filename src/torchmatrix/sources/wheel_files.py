@@ -91,9 +91,15 @@ class WheelFiles:
         session = http.session(self._settings, filename, "check the network")
         with session as client, contextlib.ExitStack() as stack:
             try:
-                try:
-                    wheel = remotezip.RemoteZip(url, session=client)
-                except remotezip.RemoteZipError:
+                # PyPI refuses a range that counts from the end, and a signed address may refuse
+                # the HEAD request that takes its place.
+                for from_end in (False, True):
+                    with contextlib.suppress(remotezip.RemoteZipError):
+                        wheel = remotezip.RemoteZip(
+                            url, session=client, support_suffix_range=from_end
+                        )
+                        break
+                else:
                     whole = stack.enter_context(workspace(self._settings.cache)) / "wheel"
                     with client.get(url, stream=True) as answer:
                         answer.raise_for_status()
