@@ -80,6 +80,14 @@ def no_torch_index():
         yield served.url
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_ubuntu_archive():
+    """An archive that lists nothing, so that no test can reach the real one by accident."""
+    with contextlib.closing(LoopbackIndex()) as served, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TORCHMATRIX_UBUNTU_MIRROR", served.url)
+        yield
+
+
 @pytest.fixture
 def tm(tmp_path, no_torch_index):
     folder = tmp_path / "my projéct"

@@ -1,7 +1,5 @@
 """Where things come from and go to: flags, then variables, then pip's, uv's and apt's settings."""
 
-import contextlib
-import importlib.util
 import os
 import re
 import ssl
@@ -42,6 +40,7 @@ class Settings:
     links: tuple[str, ...] = field(default=(), repr=False)
     proxy: str | None = field(default=None, repr=False)
     timeout: float = 60.0
+    ubuntu_mirror: str = field(default="https://archive.ubuntu.com/ubuntu", repr=False)
 
     @classmethod
     def load(
@@ -77,6 +76,7 @@ class Settings:
             torch_git=os.environ.get("TORCHMATRIX_TORCH_GIT") or cls.torch_git,
             conda_channel=os.environ.get("TORCHMATRIX_CONDA_CHANNEL") or None,
             debian_mirror=os.environ.get("TORCHMATRIX_DEBIAN_MIRROR") or None,
+            ubuntu_mirror=os.environ.get("TORCHMATRIX_UBUNTU_MIRROR") or cls.ubuntu_mirror,
             budget=parse_size(budget, "TORCHMATRIX_CACHE_BUDGET") if budget else None,
             refresh=refresh,
             offline=offline,
@@ -124,13 +124,6 @@ def _package_sources(
 
 
 def _usual_index() -> str:
-    """pypi-simple's constant, from its source if possible: importing it takes a quarter second."""
-    with contextlib.suppress(OSError):
-        source = Path(getattr(importlib.util.find_spec("pypi_simple"), "origin", "")).read_text(
-            "utf-8"
-        )
-        if found := re.search(r'(?m)^PYPI_SIMPLE_ENDPOINT\b.*= "(https://[^"]+)"$', source):
-            return found[1]
     from pypi_simple import PYPI_SIMPLE_ENDPOINT
 
     return PYPI_SIMPLE_ENDPOINT

@@ -19,7 +19,6 @@ TRUE = ("run", "--run", "true")
         (["-atorch=2.5.7"], ["no torch 2.5.7", "nearest: 2.5.1 and 2.6.0"]),
         (["-atorch=>=9"], ["nearest: 2.6.0"]),
         (["-aglibc=2.29"], ["never rounded", "nearest: 2.28 and 2.31", "image"]),
-        (["-aglibc=ubuntu22.04"], ["glibc 2.35 (as in ubuntu22.04)", "2.34 and 2.36"]),
         (["-apython=3.5"], ["no python 3.5", "nearest: 3.6"]),
         (["-acudnn=9.4"], ["no cudnn 9.4", "nearest: 9.5.1.17"]),
         (["-apkg.nope=1"], ["no package 'nope'"]),

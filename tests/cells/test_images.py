@@ -119,6 +119,16 @@ def test_an_existing_environment_is_tested_as_it_is(tm):
     assert "does not run" in tm.refusal("run", "my.py", "-apython=/bin/true")
 
 
+def test_an_existing_environment_runs_offline_from_an_empty_cache(tm):
+    folder, cache = environment(tm, "env", "2.6.0"), tm.folder.parent / "empty cache"
+    tm.env["TORCHMATRIX_CACHE"] = str(cache)
+    tm.write("my.py", "import torch")
+    arguments = ("my.py", f"-apython={folder}", "-atorch=2.6", "--offline")
+    assert tm.result(*arguments)["status"] == "pass"
+    assert tm.result(*arguments, "--requires=six", code=1)["status"] == "skipped"
+    assert tm.json("cache")["size"] < 1 << 20
+
+
 def test_two_environments_as_the_ends_of_a_bisect(tm):
     good, bad = environment(tm, "old", "2.1.0"), environment(tm, "new", "2.2.0", BUG)
     answer = tm.json("bisect", *IMPORT, f"--good=python={good}", f"--bad=python={bad}")

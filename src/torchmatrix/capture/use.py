@@ -177,11 +177,14 @@ class StackFiles:
         return str(nearest)
 
     def _glibc(self, path: Path, value: str) -> str:
-        if not value[:1].isdigit() or self.sources.glibcs.find(Version(value)):
+        glibcs = self.sources.glibcs
+        if not value[:1].isdigit():
             return value
-        if host_glibc().version == Version(value):
+        if host_glibc().version == Version(value) and Version(value) not in glibcs.versions():
             return axes.HOST
-        known = ", ".join(map(str, self.sources.glibcs.versions()))
+        if glibcs.find(Version(value)) or glibcs.lack_of_source(Version(value)):
+            return value
+        known = ", ".join(map(str, glibcs.versions()))
         raise UsageError(
             f"{path}: glibc {value} has no source, and is never rounded",
             f"after the file, give the same flag again with image=NAME, or glibc= one of {known}",

@@ -4,6 +4,7 @@ import functools
 import gzip
 import io
 import shutil
+import sys
 import tarfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -39,10 +40,13 @@ _IN_BIN = "awk bash cat cp date echo env false grep kill ls mkdir mv ps rm sed s
 ImageReader = Callable[[str, Path], None]
 
 
+NO_BASE = Layer("base-none", "no base", lambda _root, _work: None)
+
+
 def base_layer(glibc: Glibc, sources: Sources, read_image: ImageReader) -> Layer:
     """The layer of one glibc build. It is empty for a cell that runs in the user's image."""
     if glibc.whole_image:
-        return Layer("base-none", "no base", lambda _root, _work: None)
+        return NO_BASE
 
     def build(root: Path, work: Path) -> None:
         origin = _unpack(glibc, sources, read_image, work / "origin")
@@ -69,12 +73,27 @@ def _unpack(glibc: Glibc, sources: Sources, read_image: ImageReader, folder: Pat
         return folder / "x86_64-conda-linux-gnu" / "sysroot"
     if glibc.image:
         read_image(glibc.image, folder)
+    archive = sources.ubuntu if glibc.from_ubuntu else sources.debian
     for deb in glibc.debs:
-        from debian.debfile import DebFile
-
-        with DebFile(fileobj=io.BytesIO(sources.debian.download(deb))) as package:
-            extract_inside(package.data.tgz(), folder)
+        with _files_of_package(archive.download(deb)) as files:
+            extract_inside(files, folder)
     return folder
+
+
+def _files_of_package(package: bytes) -> tarfile.TarFile:
+    """Open a .deb. Ubuntu's are in Zstandard, for which python-debian would need a program."""
+    from debian.arfile import ArFile
+
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+
+    members = ArFile(fileobj=io.BytesIO(package)).getmembers()
+    member = next(each for each in members if each.name.startswith("data.tar"))
+    content = member.read()
+    content = zstd.decompress(content) if member.name.endswith(".zst") else content
+    return tarfile.open(fileobj=io.BytesIO(content))
 
 
 def extract_inside(archive: tarfile.TarFile, folder: Path) -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from torchmatrix import commands
 from torchmatrix.errors import NetworkError
-from torchmatrix.layers.base import ImageReader, base_layer
+from torchmatrix.layers.base import NO_BASE, ImageReader, base_layer
 from torchmatrix.layers.cache import Layer, LayerCache
 from torchmatrix.layers.conda import python_layer, toolchain_layer
 from torchmatrix.layers.packages import SITE, PackageLayers
@@ -218,7 +218,7 @@ class Builder:
         wheels = [(layer, packages.bytecode(layer)) for layer in files]
         union = packages.union([layer for pair in wheels for layer in pair])
         glibc = recipe.glibc
-        base = base_layer(glibc, self.sources, self._read_image)
+        base = NO_BASE if recipe.is_live else base_layer(glibc, self.sources, self._read_image)
         base = dataclasses.replace(base, remote=bool(glibc.sysroot or glibc.debs or glibc.image))
         return _Parts(base, packages.python, wheels, union)
 

@@ -17,7 +17,12 @@ _UNUSED = ("share/doc", "share/info", "share/locale", "share/man", "man")
 
 
 def python_layer(files: list[CondaFile], conda: Conda, lend_libstdcxx: bool = True) -> Layer:
-    """An interpreter, a shell, the usual tools, CA certificates, and libstdc++ for the wheels."""
+    """An interpreter, a shell, the usual tools, CA certificates, and libstdc++ for the wheels.
+
+    With no files the layer is empty, as it is for an environment of this host.
+    """
+    if not files:
+        return Layer("python-none", "no Python", lambda _root, _work: None)
 
     def finish(root: Path) -> None:
         if not (root / "bin/sh").exists():

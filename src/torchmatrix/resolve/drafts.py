@@ -44,17 +44,28 @@ def spelled_out(cell: Cell) -> dict[str, str]:
     return {"torch": OWN_OR_LATEST if existing else axes.LATEST, **asked}
 
 
+def is_as_it_is(cell: Cell) -> bool:
+    """Return whether the cell is an existing environment, into which nothing is installed."""
+    named = spelled_out(cell)
+    return axes.is_path(named.get("python")) or named["torch"] == axes.OWN
+
+
+def to_expand(cell: Cell) -> dict[str, str]:
+    """Return the values that have to be looked up. An existing environment only has to fit."""
+    named = spelled_out(cell)
+    if not is_as_it_is(cell):
+        return named
+    return {a: v for a, v in named.items() if a == "glibc" or v == OWN_OR_LATEST}
+
+
 def drafts_of(matrix: Matrix, cells: Iterable[Cell], expanded: Expansions) -> Iterator[Draft]:
     """Each once, less those that can be excluded already."""
     seen = set()
     for cell in cells:
         named = spelled_out(cell)
-        # An existing environment has the versions that it has, which only have to fit.
-        as_it_is = axes.is_path(named.get("python")) or named["torch"] == axes.OWN
+        listed = to_expand(cell)
         choices = (
-            [spelling.normal_value(a, v)]
-            if as_it_is and a != "glibc" and v != OWN_OR_LATEST
-            else expanded[a, v]
+            expanded[a, v] if a in listed else [spelling.normal_value(a, v)]
             for a, v in named.items()
         )
         for chosen in itertools.product(*choices):

@@ -11,7 +11,7 @@ from torchmatrix import commands
 from torchmatrix.errors import Incompatible, Untestable, UsageError, suggest
 from torchmatrix.resolve import versions
 from torchmatrix.resolve.covering import covering
-from torchmatrix.resolve.drafts import Draft, drafts_of, spelled_out
+from torchmatrix.resolve.drafts import Draft, drafts_of, is_as_it_is, to_expand
 from torchmatrix.resolve.existing import OWN_OR_LATEST
 from torchmatrix.resolve.locker import Wanted
 from torchmatrix.resolve.recipe import Job, Recipe
@@ -86,12 +86,13 @@ class Planner:
         return self._job(draft, matrix, self._resolve(self._group(draft), {glibc}, matrix)[glibc])
 
     def _drafts(self, matrix: Matrix, cells: list[Cell], pool: ThreadPoolExecutor) -> list[Draft]:
-        spelled = list(dict.fromkeys(item for cell in cells for item in spelled_out(cell).items()))
+        spelled = list(dict.fromkeys(item for cell in cells for item in to_expand(cell).items()))
         expanded = dict(
             zip(spelled, pool.map(lambda item: self._expand(*item), spelled), strict=True)
         )
         matrix.check_size(lambda axis, text: len(expanded.get((axis, text), [text])))
-        self._check_requirements(matrix.workloads)
+        if not cells or not all(map(is_as_it_is, cells)):
+            self._check_requirements(matrix.workloads)
         drafts = list(drafts_of(matrix, cells, expanded))
         if cells and not drafts and all(workload.needs for workload in matrix.workloads):
             name, axis = matrix.workloads[0].name, matrix.workloads[0].needs[0]

@@ -30,7 +30,7 @@ def interpreter_files(sources: Sources, python: str) -> list[CondaFile]:
 
 
 def usual_python(sources: Sources) -> str:
-    """The one that runs our own scripts beside an existing environment."""
+    """The one that runs our own scripts beside the environment of an image."""
     preferred = resources.data("layers")["python"]["preferred"]
     return versions.expand(sources, "python", preferred)[0]
 
@@ -64,8 +64,11 @@ class Stacks:
             raise UsageError("torch=own needs an image, or the path of a Python")
         outcomes: dict[str | None, Outcome] = {}
         shared = self.replay
-        for value in sorted(glibcs, key=lambda value: self._glibc(value).version):
-            outcome = self._on(wanted, self._glibc(value), shared)
+        for value in sorted(glibcs, key=lambda value: Version(self.glibc_version(value))):
+            try:
+                outcome = self._on(wanted, self._glibc(value), shared)
+            except Untestable as no_source:
+                outcome = no_source
             while value is None and (newer := self._newer_glibc(outcome)):
                 outcome = self._on(wanted, newer, shared)
             if isinstance(outcome, Recipe):
@@ -89,6 +92,8 @@ class Stacks:
         version = value or resources.data("layers")["glibc"]["default"]
         glibc = self._sources.glibcs.find(Version(version))
         if glibc is None:
+            if lack := self._sources.glibcs.lack_of_source(Version(version)):
+                raise Untestable("no-source", lack)
             raise UsageError(f"the conda channel has no sysroot for glibc {version}")
         return glibc
 
@@ -132,7 +137,10 @@ class Stacks:
             raise Incompatible("no-python", lacking)
         lock = own_lock(ground, ground.python)
         check_own(lock, wanted.values, wanted.requires)
-        helper = interpreter_files(self._sources, usual_python(self._sources))
+        # On this host our own Python runs the supervisor, so nothing has to be fetched.
+        helper = (
+            interpreter_files(self._sources, usual_python(self._sources)) if ground.image else []
+        )
         return Recipe(_glibc_of(ground), helper, lock, ground=ground)
 
     def _on(self, wanted: Wanted, glibc: Glibc, lock: Lock | None) -> Outcome:

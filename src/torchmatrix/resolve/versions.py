@@ -146,9 +146,12 @@ def _glibcs(sources: Sources, value: str, spelled: str) -> list[str]:
         return _existing(sources, "glibc", value, sources.glibcs.versions(), "to be had")
     if glibc := sources.glibcs.find(Version(value)):
         return [str(glibc.version)]
+    if sources.glibcs.lack_of_source(Version(value)):
+        # It exists, and the cells that ask for it are skipped.
+        return [value]
     named = f" (as in {spelled})" if axes.distribution(spelled) else ""
     raise UsageError(
-        f"glibc {value}{named} has no source on conda-forge or Debian, and is never rounded",
+        f"glibc {value}{named} has no source, and is never rounded",
         nearest(value, sources.glibcs.versions())
         + "; any other needs image=NAME, or glibc=host on a machine that has it",
     )

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from torchmatrix import resources
-from torchmatrix.errors import DiskFullError, EngineError, HarnessError
+from torchmatrix.errors import DiskFullError, EngineError, HarnessError, Untestable
 from torchmatrix.layers.base import extract_inside
 from torchmatrix.sources.debian import MIRROR_TIP
 from torchmatrix.text import one_line
@@ -143,7 +143,12 @@ def remove_images(cache: Path, keep: set[str]) -> int:
 def read_image_glibc(image: str, folder: Path) -> None:
     """Copy the folders that hold a Debian image's glibc, pulling the image if need be."""
     try:
-        with contextlib.closing(connect()) as client, engine_errors(f"read {image}"):
+        client = connect()
+    except EngineError as error:
+        reason = f"no mirror has this glibc, and for Debian's image {error.message}; {MIRROR_TIP}"
+        raise Untestable("no-source", reason) from None
+    try:
+        with contextlib.closing(client), engine_errors(f"read {image}"):
             if not client.api.images(name=image, quiet=True):
                 client.images.pull(image)
             container = client.containers.create(image, ["true"])

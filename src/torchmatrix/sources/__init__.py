@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from torchmatrix.settings import Settings
 from torchmatrix.sources.conda import Conda
-from torchmatrix.sources.debian import Debian
+from torchmatrix.sources.debian import Debian, Ubuntu
 from torchmatrix.sources.git import Git
 from torchmatrix.sources.glibc import Glibcs
 from torchmatrix.sources.index import Index
@@ -26,13 +26,14 @@ class Sources:
     torch_index: TorchIndex
     wheel_files: WheelFiles
     git: Git
+    ubuntu: Ubuntu
 
     @classmethod
     def open(cls, settings: Settings) -> "Sources":
         """Touches no network until something is asked."""
         metadata = Metadata(settings.cache / "metadata", settings.refresh, settings.offline)
         conda = Conda(settings, metadata)
-        debian = Debian(settings, metadata)
+        debian, ubuntu = Debian(settings, metadata), Ubuntu(settings, metadata)
         index = Index.of(settings, metadata)
         return cls(
             settings,
@@ -40,10 +41,11 @@ class Sources:
             index,
             conda,
             debian,
-            Glibcs(conda, debian),
+            Glibcs(conda, debian, ubuntu),
             TorchIndex(settings, metadata),
             WheelFiles(settings, metadata),
             Git(settings, metadata),
+            ubuntu,
         )
 
     def index_of(self, origin: str) -> Index:

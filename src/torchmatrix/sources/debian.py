@@ -1,4 +1,4 @@
-"""Debian's glibc packages, from a mirror."""
+"""The glibc packages of Debian and of Ubuntu, from a mirror of each archive."""
 
 import contextlib
 import hashlib
@@ -22,7 +22,6 @@ _LISTING = "main/binary-amd64/Packages.xz"
 _WANTED = re.compile(
     rb"^Package: (?:libc6|libc-bin|libc-gconv-modules-extra)\n(?:.+\n)+", re.MULTILINE
 )
-_KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 
 
 class DebFile(TypedDict):
@@ -38,6 +37,9 @@ class DebFile(TypedDict):
 class Debian:
     """The mirror is the one that was set, else the first in the host's apt sources."""
 
+    title = "Debian"
+    tip = MIRROR_TIP
+
     def __init__(self, settings: Settings, metadata: Metadata) -> None:
         self._settings = settings
         self.mirror = settings.debian_mirror or next(apt_mirrors(Path("/etc/apt")), None)
@@ -45,7 +47,7 @@ class Debian:
 
     def glibc_files(self, suite: str) -> list[DebFile]:
         """The packages of a suite's glibc, or none if the mirror lacks the suite."""
-        what = f"the glibc packages of Debian {suite}"
+        what = f"the glibc packages of {self.title} {suite}"
         return list(self._metadata.get(self._key(suite), WEEK, lambda: self._list(suite), what))
 
     def download(self, file: DebFile) -> bytes:
@@ -53,11 +55,11 @@ class Debian:
         content = self._get(file["path"], file["sha256"])
         if content is None:
             self._metadata.forget(self._key(file["suite"]))
-            raise NetworkError(f"Debian has replaced {Path(file['path']).name}", "run again")
+            raise NetworkError(f"{self.title} has replaced {Path(file['path']).name}", "run again")
         return content
 
     def _key(self, suite: str) -> tuple[object, ...]:
-        return "debian", without_credentials(str(self.mirror)), suite
+        return self.title.lower(), without_credentials(str(self.mirror)), suite
 
     def _list(self, suite: str) -> list[DebFile]:
         from debian.deb822 import Packages, Release
@@ -83,33 +85,45 @@ class Debian:
 
     def _verified(self, signed: bytes) -> bytes:
         """Mirrors are often plain HTTP, so the signature counts wherever it can be checked."""
-        if str(self.mirror).startswith("https:") or not (
-            _KEYRING.exists() and shutil.which("gpgv")
-        ):
+        keyring = Path(f"/usr/share/keyrings/{self.title.lower()}-archive-keyring.gpg")
+        if str(self.mirror).startswith("https:") or not (keyring.exists() and shutil.which("gpgv")):
             return signed
         with tempfile.NamedTemporaryFile() as file:
             file.write(signed)
             file.flush()
             checked = commands.run(
-                ["gpgv", "--status-fd=2", "--output=-", f"--keyring={_KEYRING}", file.name]
+                ["gpgv", "--status-fd=2", "--output=-", f"--keyring={keyring}", file.name]
             )
         # A release is signed by several keys, of which an older host knows only some.
         if "[GNUPG:] VALIDSIG" in checked.err:
             return checked.out.encode()
         if "[GNUPG:] NO_PUBKEY" in checked.err and "[GNUPG:] BADSIG" not in checked.err:
             return b""
-        raise NetworkError("the Debian mirror's release file has a bad signature", MIRROR_TIP)
+        raise NetworkError(f"the {self.title} mirror's release file has a bad signature", self.tip)
 
     def _get(self, path: str, sha256: str | None = None) -> bytes | None:
-        what = f"the Debian mirror at {self.mirror}"
-        with http.session(self._settings, what, MIRROR_TIP) as client:
+        what = f"the {self.title} mirror at {self.mirror}"
+        with http.session(self._settings, what, self.tip) as client:
             response = client.get(f"{str(self.mirror).rstrip('/')}/{path}")
             if response.status_code == 404:
                 return None
             response.raise_for_status()
         if sha256 and hashlib.sha256(response.content).hexdigest() != sha256:
-            raise NetworkError(f"{path} from the Debian mirror has the wrong hash", "run again")
+            raise NetworkError(
+                f"{path} from the {self.title} mirror has the wrong hash", "run again"
+            )
         return response.content
+
+
+class Ubuntu(Debian):
+    """Its archive is laid out as Debian's is. The mirror is the one that was set, else its own."""
+
+    title = "Ubuntu"
+    tip = "name an Ubuntu mirror in TORCHMATRIX_UBUNTU_MIRROR"
+
+    def __init__(self, settings: Settings, metadata: Metadata) -> None:
+        super().__init__(settings, metadata)
+        self.mirror = settings.ubuntu_mirror
 
 
 def apt_mirrors(apt: Path) -> Iterator[str]:

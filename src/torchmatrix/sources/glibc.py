@@ -13,7 +13,7 @@ from torchmatrix.digest import digest, file_digest
 from torchmatrix.errors import UsageError
 from torchmatrix.memo import Memo
 from torchmatrix.sources.conda import Conda, CondaFile
-from torchmatrix.sources.debian import DebFile, Debian
+from torchmatrix.sources.debian import DebFile, Debian, Ubuntu
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Glibc:
     image: str | None = None
     host_folder: Path | None = None
     whole_image: str | None = None
+    from_ubuntu: bool = False
 
     @property
     def download(self) -> int:
@@ -48,21 +49,46 @@ class Glibc:
 
 
 class Glibcs:
-    """conda-forge's sysroots first; Debian is asked only for what they lack."""
+    """conda-forge's sysroots come first, then Debian's mirror, Ubuntu's, and Debian's images."""
 
-    def __init__(self, conda: Conda, debian: Debian) -> None:
+    def __init__(self, conda: Conda, debian: Debian, ubuntu: Ubuntu | None = None) -> None:
         self._conda = conda
         self._debian = debian
+        self._ubuntu = ubuntu
         self._found: Memo[Glibc | None] = Memo()
 
     def find(self, version: Version) -> Glibc | None:
         """Exactly that version, if it has a source."""
-        matching = (glibc for glibc in self._all() if glibc.version == version)
-        return self._found.get(version, lambda: next(matching, None))
+
+        def first() -> Glibc | None:
+            found = next((glibc for glibc in self._all() if glibc.version == version), None)
+            return found if found and not found.image else self._of_ubuntu(version) or found
+
+        return self._found.get(version, first)
+
+    def lack_of_source(self, version: Version) -> str | None:
+        """Say which setting would supply a glibc. Returns None if no distribution is known to."""
+        archives = {
+            (Ubuntu if "suite" in named else Debian).tip: None
+            for named in resources.data("distributions").values()
+            if Version(named["glibc"]) == version and named.keys() & {"suite", "image"}
+        }
+        return f"no source lists glibc {version}; {', or '.join(archives)}" if archives else None
 
     def versions(self) -> list[Version]:
-        """Every version that has a source, oldest first."""
+        """Every version that has a source, oldest first, less those that only Ubuntu has."""
         return sorted({glibc.version for glibc in self._all()})
+
+    def _of_ubuntu(self, version: Version) -> Glibc | None:
+        """Take the release's updates if it has any, as its machines do."""
+        known = resources.data("distributions").values()
+        suites = (n["suite"] for n in known if "suite" in n and Version(n["glibc"]) == version)
+        for suite in (name for each in suites for name in (f"{each}-updates", each)):
+            debs = self._ubuntu.glibc_files(suite) if self._ubuntu else []
+            if debs and Version(debs[0]["version"]) == version:
+                key = digest(sorted(deb["sha256"] for deb in debs))
+                return Glibc(version, key, debs=tuple(debs), from_ubuntu=True)
+        return None
 
     def _all(self) -> Iterator[Glibc]:
         facts = resources.data("layers")["glibc"]

@@ -2,24 +2,21 @@
 
 import datetime
 import re
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from importlib.metadata import version as installed_version
 
 from packaging.version import Version
 
 from torchmatrix import resources
-from torchmatrix.errors import NetworkError, UsageError
+from torchmatrix.errors import NetworkError
 from torchmatrix.memo import Memo
 from torchmatrix.settings import Settings
-from torchmatrix.sources import uv
 from torchmatrix.sources.index import Index, Release
 from torchmatrix.sources.listings import Listing
-from torchmatrix.sources.metadata import FOREVER, Metadata
+from torchmatrix.sources.metadata import Metadata
 from torchmatrix.spec import axes
 from torchmatrix.text import without_credentials
-from torchmatrix.workspace import workspace
 
+USUAL_URL = "https://download.pytorch.org/whl/"
 TIP = "check the network, or name a mirror with --torch-index"
 _OLDEST_MAJOR = 8
 
@@ -49,9 +46,8 @@ class TorchIndex:
 
     @property
     def url(self) -> str:
-        """The setting, else the address that uv uses."""
-        key = ("torch-index", installed_version("uv"))
-        return self._settings.torch_index or str(self._metadata.get(key, FOREVER, self._ask_uv))
+        """The setting, else PyTorch's own address."""
+        return self._settings.torch_index or USUAL_URL
 
     def at(self, origin: str) -> Index:
         """The simple index in one folder. Object stores answer 403 for a page that is not there."""
@@ -100,14 +96,3 @@ class TorchIndex:
                 "it has no cpu/torch/ page",
                 TIP,
             )
-
-    def _ask_uv(self) -> str:
-        """Offline, uv logs the page that it would have fetched."""
-        with workspace(self._settings.cache) as work:
-            (work / "torch.in").write_text("torch")
-            arguments = ["pip", "compile", "torch.in", "--offline", "--torch-backend=cpu", "-v"]
-            environment = uv.uv_environment(self._settings, work / "uv", only=self._settings.index)
-            log = uv.run_uv([*arguments, f"--python={sys.executable}"], environment, work).err
-        if found := re.search(r"(https://\S+/)cpu/torch/", log):
-            return found[1]
-        raise UsageError("the address of PyTorch's index is not known", "give --torch-index")
