@@ -101,6 +101,22 @@ def check_convolution(what: str, x: Any, weight: Any, tolerance: float) -> float
     )
 
 
+def leave_group(device: Any) -> None:
+    """Destroy the process group in an order that cannot deadlock on the GIL.
+
+    Some releases hold the GIL while a group's destructor waits for Gloo's threads, and a thread
+    that is freeing its last collective's tensors needs the GIL. The backend's own destructor
+    releases it, so the backend is made to outlive the group.
+    """
+    import torch.distributed as dist
+
+    dist.barrier()
+    has_backend = hasattr(dist.group.WORLD, "_get_backend")
+    backend = dist.group.WORLD._get_backend(device) if has_backend else None
+    dist.destroy_process_group()
+    del backend
+
+
 def _rank_main(body: Callable[..., None], rank: int, size: int, meeting: str, *rest: Any) -> None:
     import torch.distributed as dist
 
@@ -113,9 +129,9 @@ def _rank_main(body: Callable[..., None], rank: int, size: int, meeting: str, *r
     dist.init_process_group(
         "nccl" if gpus else "gloo", init_method="file://" + meeting, rank=rank, world_size=size
     )
-    body(rank, size, torch.device("cuda", rank) if gpus else torch.device("cpu"), *rest)
-    dist.barrier()
-    dist.destroy_process_group()
+    device = torch.device("cuda", rank) if gpus else torch.device("cpu")
+    body(rank, size, device, *rest)
+    leave_group(device)
 
 
 def run_ranks(body: Callable[..., None], *rest: Any, deadline: Optional[float] = None) -> bool:
