@@ -37,18 +37,15 @@ def check_types(level: str, model: Any, masters: Any, computed: Any) -> None:
 def train(rank: int, size: int, device: Any, level: str) -> None:
     from apex import amp, parallel
 
-    torch.manual_seed(0)
-    exact = amp_ddp.Net().to(device)
     # Before amp.initialize, since O1 patches torch for the whole process.
-    reference = amp_ddp.reference_gradient(exact, size, device)
+    exact = amp_ddp.reference_model(size, device)
     torch.manual_seed(0)
     model = amp_ddp.Net().to(device)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
     # A fixed scale: a dynamic one skips the first steps, and with them the comparison below.
     scale = 1.0 if level == "O0" else 128.0
     model, optimizer = amp.initialize(model, optimizer, opt_level=level, loss_scale=scale)
-    computed = []
-    model.body[0].register_forward_hook(lambda _module, _x, out: computed.append(out.dtype))
+    computed = amp_ddp.watch_first_convolution(model)
     ddp = parallel.DistributedDataParallel(model)
     start = amp_ddp.flat(model.parameters())
     for step in range(10 if device.type == "cuda" else 2):
@@ -61,11 +58,7 @@ def train(rank: int, size: int, device: Any, level: str) -> None:
         if step == 0:
             masters = list(amp.master_params(optimizer))
             check_types(level, model, masters, computed[0])
-            gradient = amp_ddp.flat(master.grad for master in masters)
-            tolerance = {"O0": 1e-3, "O3": 1e-1}.get(level, 5e-2)
-            error = support.check_close(
-                level + ": averaged gradient", gradient, reference, tolerance
-            )
+            error = amp_ddp.check_gradients(level, masters, exact, computed[0])
         optimizer.step()
         if device.type == "cuda":
             torch.cuda.synchronize(device)

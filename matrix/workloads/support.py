@@ -73,15 +73,18 @@ def check_close(what: str, actual: Any, reference: Any, tolerance: float) -> flo
     return error
 
 
-def convolve(x: Any, weight: Any) -> Any:
-    """A 3x3 convolution with padding 1 from slices and products, using no convolution kernel."""
+def convolve(x: Any, weight: Any, stride: int = 1, depthwise: bool = False) -> Any:
+    """Convolve with half the kernel's size as padding, using only slices and products."""
     height, width = x.shape[2:]
-    padded = torch.nn.functional.pad(x, (1, 1, 1, 1))
+    size = weight.shape[2]
+    padded = torch.nn.functional.pad(x, (size // 2,) * 4)
     windows = (
-        (padded[:, :, i : i + height, j : j + width], weight[:, :, i, j])
-        for i in range(3)
-        for j in range(3)
+        (padded[:, :, i : i + height : stride, j : j + width : stride], weight[:, :, i, j])
+        for i in range(size)
+        for j in range(size)
     )
+    if depthwise:
+        return sum(window * taps.reshape(1, -1, 1, 1) for window, taps in windows)
     return sum(torch.einsum("nchw,oc->nohw", [window, taps]) for window, taps in windows)
 
 
