@@ -18,6 +18,7 @@ import torch
 import torch.distributed as dist
 
 PROVOKING_SECONDS = 60.0
+HEAD_START_SECONDS = 0.2
 
 
 def has_context(index: int) -> bool:
@@ -39,6 +40,9 @@ def broadcast(rank: int, size: int, device: Any, provoke: bool) -> None:
     if provoke and rank == 0:
         time.sleep(2)
         torch.cuda.Stream(device=1)
+    elif rank == 0:
+        # The receiver goes first, so a callback that runs too early finds that nothing has come.
+        time.sleep(HEAD_START_SECONDS)
     work = dist.broadcast(values, 0, async_op=True)
     if support.torch_release() >= ((1, 8) if device.type == "cuda" else (1, 10)):
         seen: List[Any] = []

@@ -13,7 +13,9 @@ from typing import Any
 import support
 import torch
 
-WIDTH, LENGTH, BATCH, CHECKED = 256, 100, 32, 2
+WIDTH, LENGTH, BATCH = 256, 100, 32
+# The first sample and the last, since a kernel that works in tiles goes wrong at the end.
+CHECKED = slice(0, BATCH, BATCH - 1)
 
 
 def reference(lstm: Any, x: Any) -> Any:
@@ -43,21 +45,22 @@ def main() -> None:
     if device.type == "cuda":
         support.check(torch.backends.cudnn.is_acceptable(x), "cuDNN would not be used")
     # Samples do not affect each other, so a few of them make a cheap reference.
-    few = x.detach()[:, :CHECKED].cpu().double().requires_grad_()
+    few = x.detach()[:, CHECKED].cpu().double().requires_grad_()
     exact = reference(lstm, few)
     exact.pow(2).sum().backward()
     held, errors = [], []
     for step in range(options.steps):
-        held.append(torch.full((options.hold << 18,), float(step)))
+        # No block holds zeros, which is how a page reads after it was freed by mistake.
+        held.append(torch.full((options.hold << 18,), step + 1.0))
         x.grad = None
         lstm.zero_grad()
         output = lstm(x)[0]
         output.pow(2).sum().backward()
         support.synchronize()
-        errors.append(support.check_close("LSTM output", output[:, :CHECKED], exact, 1e-3))
-        support.check_close("LSTM input gradient", x.grad[:, :CHECKED], few.grad, 1e-3)
+        errors.append(support.check_close("LSTM output", output[:, CHECKED], exact, 1e-3))
+        support.check_close("LSTM input gradient", x.grad[:, CHECKED], few.grad, 1e-3)
     for step, block in enumerate(held):
-        support.check((block == step).all(), "the memory held since step %d has changed" % step)
+        support.check((block == step + 1).all(), "the memory held since step %d has changed" % step)
     print("METRIC lstm_error=%g" % max(errors))
 
 
