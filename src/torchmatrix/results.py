@@ -74,6 +74,7 @@ class Trial:
 
     `exception`, `test`, `place` and `raised_in` are the `Site` of a failure. `suite` says that the
     log has a test runner's summary. `unread_metrics` are METRIC lines that held no number.
+    `better` says "higher" or "lower" of each metric that gives its direction.
     """
 
     status: Status
@@ -103,6 +104,7 @@ class Trial:
     raised_in: str | None = None
     suite: bool = False
     unread_metrics: Sequence[str] = field(default_factory=list)
+    better: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def failure(self) -> Failure:
@@ -122,7 +124,8 @@ class Result(Trial):
 
     `other_failures` are the different failures of its other trials. Results with one `trial_key`
     are of the very same trial. `failed_before` counts the stored failures of that trial which
-    this result's passes are too few to rule out.
+    this result's passes are too few to rule out. `readings_alone` has, for each metric with a
+    direction, its values in the passes that had the machine to themselves.
     """
 
     id: str = ""
@@ -140,6 +143,7 @@ class Result(Trial):
     other_failures: Sequence[Mapping[str, Any]] = field(default_factory=list)
     trial_key: str | None = None
     failed_before: int = 0
+    readings_alone: Mapping[str, Sequence[float]] = field(default_factory=dict)
 
     @property
     def distinct_failures(self) -> list[Failure]:

@@ -122,3 +122,29 @@ def test_a_run_and_a_bisect_name_what_they_left_out(tm, freezes):
     ends = ("--good=old.txt", "--bad=new.txt", "--min-rate=0.9")
     answer = tm.json("bisect", *command, *ends, code=1)
     assert (answer["verdict"], answer["not_honoured"][0]["what"]) == ("inconclusive", "unused 1.0")
+
+
+@pytest.mark.parametrize(
+    ("after", "better", "flags", "verdict"),
+    [
+        ("70 + n % 3", "higher", [], "regressed"),
+        ("70 + n % 3", "lower", ["--tolerance=5%"], "safe"),
+        ("125", "lower", [], "regressed"),
+        ("85", "higher", [], "safe"),
+        ("85", "higher", ["--max-slowdown=10%"], "regressed"),
+        ("30 if n == 2 else 100", "higher", [], "safe"),
+    ],
+)
+def test_a_metric_with_a_direction_needs_no_flag(tm, after, better, flags, verdict):
+    script(tm, f"print('METRIC speed=%s better={better}' % (({after}) if v else 100))")
+    answer = tm.json("upgrade", *ENDS, *flags, "my.py", code=int(verdict != "safe"))
+    assert answer["verdict"] == verdict
+    assert all(len(result["readings_alone"]["speed"]) >= 3 for result in answer["results"])
+
+
+def test_a_comparison_needs_repeats_to_tell_a_slowdown_from_noise(tm):
+    script(tm, "print('METRIC speed=%s better=higher' % (50 if v else 100))")
+    for repeat, verdict in ((1, "incomplete"), (3, "regressed")):
+        arguments = ("run", *BARE, PROCESS, "my.py", "-j1", f"--repeat={repeat}")
+        runs = [tm.json(*arguments, f"-aenv.V={v}")["id"] for v in (0, 1)]
+        assert tm.json("compare", *runs, code=1)["verdict"] == verdict

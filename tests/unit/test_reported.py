@@ -96,3 +96,9 @@ def test_a_metric_in_the_middle_of_a_flood_is_kept(tmp_path, monkeypatch):
     log.close()
     said = read((tmp_path / "log").read_text())
     assert (said.metrics, said.tier) == ({"loss": 9}, "cpu")
+
+
+def test_a_direction_is_of_every_metric_on_its_line():
+    said = read("METRIC a=1 b=2 better=higher\nMETRIC c=3, better=Lower\nMETRIC d=4 better=faster")
+    assert said.better == {"a": "higher", "b": "higher", "c": "lower"}
+    assert (list(said.metrics), said.unread) == (list("abcd"), ["METRIC d=4 better=faster"])

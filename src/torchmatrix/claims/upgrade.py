@@ -10,6 +10,8 @@ from torchmatrix.search.question import Tolerance
 
 # One failure in one run and then one pass is what any coin would give.
 _FEWEST_RUNS_OF_A_FIX = 6
+# By how much a metric that has a direction may get worse, unless the user says otherwise.
+_WORSENING = 0.2
 
 
 class Side(Protocol):
@@ -22,7 +24,9 @@ class Side(Protocol):
 
 
 def doubts_about_safety(
-    pairs: Sequence[tuple[Side | None, Side | None]], tolerance: Tolerance | None
+    pairs: Sequence[tuple[Side | None, Side | None]],
+    tolerance: Tolerance | None,
+    slowdown: float | None = None,
 ) -> Iterator[str]:
     """Yield each piece of evidence that `safe` needs and that these results lack."""
     if not any(after and after.result.status is Status.PASS for _, after in pairs):
@@ -36,9 +40,13 @@ def doubts_about_safety(
         moves = list(_metric_moves(before, after))
         compared += len(moves)
         doubts = [*_doubts_about_failures(before, after), *_doubts_about_passes(before, after)]
-        for name, old, new in moves if tolerance else ():
-            assert tolerance
-            if abs(new - old) > tolerance.amount * (abs(old) if tolerance.relative else 1):
+        for name, old, new in moves:
+            better = after.result.better.get(name) or before.result.better.get(name)
+            worse_by = {"higher": old - new, "lower": new - old, None: abs(new - old)}[better]
+            margins = [abs(old) * (_WORSENING if slowdown is None else slowdown)] if better else []
+            if tolerance:
+                margins.append(tolerance.amount * (abs(old) if tolerance.relative else 1))
+            if any(worse_by > margin for margin in margins):
                 doubts.append(f"its median {name} went from {old:.7g} to {new:.7g}")
         yield from (f"{after.result.workload}: {doubt}" for doubt in doubts)
     if tolerance and not compared:
@@ -99,5 +107,8 @@ def _metric_moves(before: Side, after: Side) -> Iterator[tuple[str, float, float
             [value for trial in _passes(side) if (value := trial.metrics.get(name)) is not None]
             for side in (before, after)
         )
-        if old and new:
+        alone = [side.result.readings_alone.get(name) for side in (before, after)]
+        if alone[0] and alone[1]:
+            yield name, statistics.median(alone[0]), statistics.median(alone[1])
+        elif old and new:
             yield name, statistics.median(old), statistics.median(new)

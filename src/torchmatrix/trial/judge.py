@@ -76,6 +76,7 @@ def judge(task: Task, probe: Probe, outcome: Outcome) -> Trial:
         loaded=loaded.loaded_versions(probe.report, witnesses),
         metrics=said.metrics,
         unread_metrics=said.unread,
+        better=said.better,
         suite=said.suite_passed is not None,
         seconds=outcome.seconds,
         peak_memory=outcome.peak_memory or None,

@@ -22,6 +22,7 @@ _PAIR = re.compile(
       | (?P<plain>{_NUMBER}) (?:%|[a-z/]+)? (?=[,;|]?(?:\s|$)|[,;|][a-z_])  # with any unit
       | \S* )"""
 )
+_BETTER = re.compile(r"(?i)[\s,;|]+better[=:] ?(higher|lower)\b")
 _PYTEST_SUMMARY = re.compile(
     r"=* ?((?:\d+ (?:passed|failed|skipped|deselected|xfailed|xpassed|warnings?|errors?|rerun"
     r"|subtests \w+)(?:, )?)+|no tests ran) in [\d.]+(?:s| seconds)\b.*"
@@ -36,13 +37,15 @@ class Reported:
     """`unread` are METRIC lines, or parts of them, that hold no number.
 
     `tier` is the lowest that was claimed. `suite_passed` says whether any test passed, and is None
-    if the log has no test runner's summary.
+    if the log has no test runner's summary. `better` has the direction of each metric that
+    gives one.
     """
 
     metrics: dict[str, float | None]
     unread: list[str]
     tier: str | None
     suite_passed: bool | None
+    better: dict[str, str]
 
 
 def read(log: Iterable[str]) -> Reported:
@@ -53,6 +56,7 @@ def read(log: Iterable[str]) -> Reported:
     """
     given: dict[str, dict[int, float]] = {}
     unread: dict[str, str] = {}
+    better: dict[str, str] = {}
     tiers = set()
     passed_in_suites: list[int] = []
     for raw in log:
@@ -60,8 +64,11 @@ def read(log: Iterable[str]) -> Reported:
             continue
         rank, line = split_line(printable(raw[-_LONGEST_LINE:]).strip())
         if found := _METRIC.search(line):
-            for name, value in _metrics(line[found.end() :]):
+            text = line[found.end() :]
+            direction = _BETTER.search(text)
+            for name, value in _metrics(_BETTER.sub("", text)):
                 if value is not None:
+                    better |= {name: direction[1].lower()} if direction else {}
                     given.setdefault(name, {})[rank or 0] = value
                     unread.pop(name, None)
                 elif len(unread) < _MOST_UNREAD:
@@ -83,6 +90,7 @@ def read(log: Iterable[str]) -> Reported:
         list(dict.fromkeys(unread.values())),
         min(tiers, key=TIERS.index, default=None),
         any(passed_in_suites) if passed_in_suites else None,
+        better,
     )
 
 

@@ -58,6 +58,8 @@ def summarize(
         lock=recipe.lock if recipe else None,
         glibc_origin=recipe.glibc.origin if recipe else None,
     )
+    better = {name: way for trial in ran for name, way in trial.better.items()}
+    alone = [t.metrics for t in ran if t.status is Status.PASS and not t.crowded]
     reason = result.reason
     if earlier:
         reason = f"the same trial has failed in {len(earlier)} of {len(history)} stored runs"
@@ -68,6 +70,8 @@ def summarize(
         status=Status.FLAKY if flaky else telling.status,
         reason=reason,
         failed_before=len(earlier),
+        better=better,
+        readings_alone={n: [v for m in alone if (v := m.get(n)) is not None] for n in better},
         other_failures=_other_failures(failures, telling),
         unread_metrics=list(dict.fromkeys(line for t in ran for line in t.unread_metrics)),
         metrics={n: _median([t.metrics[n] for t in ran if n in t.metrics]) for n in sorted(names)},

@@ -15,11 +15,12 @@ from torchmatrix.store import Store
 from torchmatrix.trial.runner import Finding, Pending, Runner
 from torchmatrix.upgrade.document import Entry, document
 from torchmatrix.upgrade.pairs import Pair, Values
-from torchmatrix.upgrade.sides import SECONDS, Limits, Side, looks_slower, shifts
+from torchmatrix.upgrade.sides import SECONDS, Limits, Side, directed, looks_slower, shifts
 from torchmatrix.upgrade.sorting import REGRESSED, sort_pair
 
 # Four against four tell a change from chance, and twenty against twenty a rate of a quarter.
 USUAL_RUNS, _WHERE_DIFFERENT, _WHERE_FLAKY, _TIMED_RUNS = 3, 4, 20, 3
+_MOST_RUNS_ALONE = 15
 _OF_A_BISECT = (
     *("verdict", "reason", "culprits", "together", "cleared", "confidence", "pin"),
     "install_limit",
@@ -59,6 +60,10 @@ class _Trials:
         for _ in range(2):
             needed = [(two, runs_needed(two[0][1], two[1][1], limits)) for two in both()]
             self._add([(job, runs - side.result.runs) for two, runs in needed for job, side in two])
+        # In turns, so that a machine that slows down meanwhile slows both sides.
+        for _ in range(_MOST_RUNS_ALONE):
+            lacking = [two for two in both() if needs_run_alone(two[0][1], two[1][1], limits)]
+            self._add([(job, 1) for two in lacking for job, _ in two], alone=True)
         slow = [two for two in both() if looks_slower(two[0][1], two[1][1], limits, True)]
         self._add(
             [(job, _TIMED_RUNS - len(side.readings(SECONDS))) for two in slow for job, side in two],
@@ -144,10 +149,25 @@ def runs_needed(before: Side, after: Side, limits: Limits) -> int:
     if not all(status.ran for status in statuses):
         return 0
     moved = shifts(before, after, dataclasses.replace(limits, slowdown=None))
-    is_noisy = any(shift.doubtful and shift.after is not None for shift in moved)
+    plain = (shift for shift in moved if shift.metric not in directed(before, after))
+    is_noisy = any(shift.doubtful and shift.after is not None for shift in plain)
     if Status.FLAKY in statuses or after.result.failed_before or is_noisy:
         return _WHERE_FLAKY
     return _WHERE_DIFFERENT if len(statuses) > 1 else 0
+
+
+def needs_run_alone(before: Side, after: Side, limits: Limits) -> bool:
+    """Return whether the metrics with a direction need another run of each side by itself.
+
+    A few runs show that none got worse. It takes more to be sure that one did.
+    """
+    if not (names := directed(before, after)):
+        return False
+    runs = min(len(s.result.readings_alone.get(n, ())) for s in (before, after) for n in names)
+    moved = [shift for shift in shifts(before, after, limits) if shift.metric in names]
+    if any(shift.doubtful and shift.after is not None for shift in moved):
+        return runs < _MOST_RUNS_ALONE
+    return runs < (2 * _TIMED_RUNS if any(shift.over for shift in moved) else _TIMED_RUNS)
 
 
 def _bisected(

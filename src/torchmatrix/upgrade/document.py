@@ -38,7 +38,11 @@ def document(
     passed = [e.after.result for e in entries if e.after and e.change.change in (UNCHANGED, FIXED)]
     results = [side.result for e in entries for side in (e.before, e.after) if side]
     not_honoured = list(dict.fromkeys([*not_honoured, *_unchecked_metrics(entries, limits)]))
-    missing = list(claims.doubts_about_safety([(e.before, e.after) for e in entries], limits.drift))
+    missing = list(
+        claims.doubts_about_safety(
+            [(e.before, e.after) for e in entries], limits.drift, limits.slowdown
+        )
+    )
     if device == "gpu" and any(result.missed_gpu for result in passed):
         missing.append("--device gpu was given, and a workload passed without one")
     if any(each.limits_verdict for each in not_honoured):

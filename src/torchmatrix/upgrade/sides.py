@@ -12,6 +12,7 @@ from torchmatrix.search.rate import chance_of_excess
 SECONDS = "seconds"
 BY_CHANCE = 0.05
 _LEAST_DRIFT = 1e-6
+_RUNS_TO_MEASURE_NOISE = 3
 _LEAST_SLOWDOWN, _LEAST_SECONDS = 0.2, 0.25
 
 
@@ -35,7 +36,10 @@ class Side:
 
 @dataclass(frozen=True)
 class Limits:
-    """Beyond these, drift and slowdown are regressions; with none they are only reported."""
+    """Beyond these, drift and slowdown are regressions; with none they are only reported.
+
+    A metric with a direction needs neither: it may get worse by a fifth, or by `slowdown`.
+    """
 
     drift: Tolerance | None = None
     slowdown: float | None = None
@@ -70,10 +74,40 @@ def looks_slower(before: Side, after: Side, limits: Limits, crowded_too: bool) -
 def shifts(before: Side, after: Side, limits: Limits) -> Iterator[Shift]:
     """Yield each metric that has clearly moved or that may break a limit, and a slowdown."""
     for name in {**before.result.metrics, **after.result.metrics}:
-        if shift := _drift(name, before.readings(name), after.readings(name), limits):
-            yield shift
+        old, new = before.readings(name), after.readings(name)
+        has_direction = name in directed(before, after) and math.inf not in (*old, *new)
+        if has_direction and old and new:
+            shift = _worsening(name, before, after, limits)
+        else:
+            shift = _drift(name, old, new, limits)
+        yield from [shift] if shift else []
     if SECONDS not in before.result.metrics and (slowdown := _slowdown(before, after, limits)):
         yield slowdown
+
+
+def directed(before: Side, after: Side) -> dict[str, str]:
+    """Return the metrics of both sides that say which direction is better."""
+    better = {**before.result.better, **after.result.better}
+    return {n: way for n, way in better.items() if before.readings(n) and after.readings(n)}
+
+
+def _worsening(name: str, before: Side, after: Side, limits: Limits) -> Shift | None:
+    """Judge a metric that has a direction, by the runs that had the machine to themselves."""
+    alone = [list(side.result.readings_alone.get(name, ())) for side in (before, after)]
+    old, new = alone if all(alone) else (before.readings(name), after.readings(name))
+    centre, other = statistics.median(old), statistics.median(new)
+    sign = 1 if directed(before, after)[name] == "lower" else -1
+    margin = abs(centre) * (_LEAST_SLOWDOWN if limits.slowdown is None else limits.slowdown)
+    if limits.drift:
+        margin = min(margin, limits.drift.amount * (abs(centre) if limits.drift.relative else 1))
+    is_measured = min(map(len, alone)) >= _RUNS_TO_MEASURE_NOISE
+    if sign * (other - centre) <= margin:
+        are_apart = min(new) > max(old) or max(new) < min(old)
+        has_moved = is_measured and are_apart and abs(other - centre) > _LEAST_DRIFT * abs(centre)
+        return Shift(name, centre, other, over=False) if has_moved else None
+    beyond = [(sum(sign * (v - centre) > margin for v in each), len(each)) for each in (new, old)]
+    over = is_measured and chance_of_excess(*beyond) <= BY_CHANCE
+    return Shift(name, centre, other, over, doubtful=not over)
 
 
 def _drift(name: str, old: list[float], new: list[float], limits: Limits) -> Shift | None:
