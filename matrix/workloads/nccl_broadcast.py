@@ -8,6 +8,7 @@ waiting for it. The hang is a matter of luck, but the stray context is not, so t
     cpu       2 Gloo ranks
 """
 
+import contextlib
 import ctypes
 import os
 import time
@@ -31,6 +32,19 @@ def has_context(index: int) -> bool:
     return bool(active.value)
 
 
+def open_stream_on_peer() -> None:
+    """A GPU in exclusive-process mode refuses a second process, which is no fault of the stack."""
+    try:
+        torch.cuda.Stream(device=1)
+    except RuntimeError as error:
+        if "busy or unavailable" not in str(error):
+            raise
+        print("the peer's GPU is in exclusive-process mode, so no hang can be provoked")
+        # The error stays pending, and would be taken for that of the next kernel.
+        with contextlib.suppress(RuntimeError):
+            torch.zeros(1, device=0).add_(1).item()
+
+
 def broadcast(rank: int, size: int, device: Any, provoke: bool) -> None:
     ranks = torch.ones(1, device=device)
     dist.all_reduce(ranks)
@@ -39,7 +53,7 @@ def broadcast(rank: int, size: int, device: Any, provoke: bool) -> None:
     values = (sent.clone() if rank == 0 else torch.zeros_like(sent)).to(device)
     if provoke and rank == 0:
         time.sleep(2)
-        torch.cuda.Stream(device=1)
+        open_stream_on_peer()
     elif rank == 0:
         # The receiver goes first, so a callback that runs too early finds that nothing has come.
         time.sleep(HEAD_START_SECONDS)

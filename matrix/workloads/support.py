@@ -12,6 +12,8 @@ from typing import Any, Callable, Optional, Tuple
 import torch
 
 CANNOT_TEST = 125
+# The first rounds of anything pay for choosing kernels, filling caches and opening connections.
+WARM_UP_ROUNDS = 3
 
 
 def gpu_count() -> int:
@@ -73,6 +75,21 @@ def check_close(what: str, actual: Any, reference: Any, tolerance: float) -> flo
     return error
 
 
+def seconds_of(step: Callable[[], Any], device: Any) -> float:
+    """Time one call, until the device has finished it too."""
+    wait = torch.cuda.synchronize if device.type == "cuda" else lambda: None
+    wait()
+    start = time.perf_counter()
+    step()
+    wait()
+    return time.perf_counter() - start
+
+
+def best_seconds(step: Callable[[], Any], device: Any, rounds: int) -> float:
+    """Return the shortest time after a warm-up, since other work can only make a round longer."""
+    return min([seconds_of(step, device) for _ in range(WARM_UP_ROUNDS + rounds)][WARM_UP_ROUNDS:])
+
+
 def convolve(x: Any, weight: Any, stride: int = 1, depthwise: bool = False) -> Any:
     """Convolve with half the kernel's size as padding, using only slices and products."""
     height, width = x.shape[2:]
@@ -124,17 +141,23 @@ def _rank_main(body: Callable[..., None], rank: int, size: int, meeting: str, *r
     import torch.distributed as dist
 
     gpus = gpu_count()
+    index = int(os.environ.get("LOCAL_RANK", rank)) if meeting == "env://" else rank
     if gpus:
-        torch.cuda.set_device(rank)
+        torch.cuda.set_device(index)
     else:
         torch.set_num_threads(1)
     exact_float32()
     dist.init_process_group(
-        "nccl" if gpus else "gloo", init_method="file://" + meeting, rank=rank, world_size=size
+        "nccl" if gpus else "gloo", init_method=meeting, rank=rank, world_size=size
     )
-    device = torch.device("cuda", rank) if gpus else torch.device("cpu")
+    device = torch.device("cuda", index) if gpus else torch.device("cpu")
     body(rank, size, device, *rest)
     leave_group(device)
+
+
+def run_as_launched(body: Callable[..., None], *rest: Any) -> None:
+    """Call body(rank, size, device, *rest) as the rank that a launcher has made this process."""
+    _rank_main(body, int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]), "env://", *rest)
 
 
 def run_ranks(body: Callable[..., None], *rest: Any, deadline: Optional[float] = None) -> bool:
@@ -147,7 +170,7 @@ def run_ranks(body: Callable[..., None], *rest: Any, deadline: Optional[float] =
     context: Any = multiprocessing.get_context("spawn" if gpu_count() else "fork")
     end = None if deadline is None else time.monotonic() + deadline
     with tempfile.TemporaryDirectory() as folder:
-        meeting = os.path.join(folder, "meeting")
+        meeting = "file://" + os.path.join(folder, "meeting")
         ranks = [
             context.Process(target=_rank_main, args=(body, rank, size, meeting, *rest))
             for rank in range(size)

@@ -48,8 +48,9 @@ def test_the_faults_are_caught_on_the_other_releases(tm, torch):
     # The stand-ins need float16 on the CPU, which 1.12.1 lacks.
     flags = ["--", "--without=stand_in"] if torch == "1.12.1" else []
     outcomes = plant(tm, f"-atorch={torch}", *flags)
+    lacking = ["torch_compile"] if torch == "1.12.1" else []
     tried = {outcome["name"].partition(".")[0] for outcome in outcomes}
-    assert tried == {path.stem for path in WORKLOADS.glob("*.py")} - {"support"}
+    assert tried == {path.stem for path in WORKLOADS.glob("*.py")} - {"support", *lacking}
 
 
 def test_a_planted_fault_is_the_root_of_the_result(tm):

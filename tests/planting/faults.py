@@ -24,6 +24,8 @@ ARGUMENTS = {
     "rnn_memory": ["--steps=2", "--hold=1"],
     "apex_amp": ["--cpu"],
     "apex_fused": ["--cpu"],
+    "nccl_bandwidth": ["--mebibytes=1", "--rounds=1"],
+    "throughput": ["--rounds=1"],
 }
 NAN = float("nan")
 DDP = nn.parallel.DistributedDataParallel
@@ -541,3 +543,48 @@ def stand_in_norm_gradient(_, of, dtype):
         return functional.layer_norm(normalized_shape=self.normalized_shape, **tensors)
 
     stand_ins.FusedLayerNorm.forward = forward
+
+
+@planted("nccl_bandwidth", "the sum on rank . is not 3")
+def last_value_is_not_reduced(_):
+    replace(dist, "all_reduce")(lambda real, values, **keywords: real(values[:-1], **keywords))
+
+
+@planted("throughput", "the matrix product is off", name="__matmul__")
+@planted("throughput", "the convolution is off", name="conv2d")
+def fast_and_wrong(_, name):
+    def lose_precision(result):
+        return result.bfloat16().float() if result.dtype == torch.float32 else result
+
+    wrap(torch.Tensor if name == "__matmul__" else functional, name, lose_precision)
+
+
+@planted("throughput", "attention is off")
+def attention_without_its_scale(workload):
+    def attend(query, key, value):
+        return workload.attend_by_hand(query * 8, key, value)
+
+    functional.scaled_dot_product_attention = attend
+
+
+@planted("torch_compile", "was not compiled", fault="eager")
+@planted("torch_compile", "the compiled output is off", fault="output")
+@planted("torch_compile", "the compiled gradient of first.weight is off", fault="gradient")
+def stand_in_compiler(_, fault):
+    def compile_model(model, **_):
+        model.is_compiling = lambda: fault != "eager"
+        if fault == "output":
+            model.norm.eps = 0.1
+        model.first.weight.register_hook(lambda gradient: gradient * (fault != "gradient"))
+        return model
+
+    torch.compile = compile_model
+
+
+@planted("nccl_broadcast", "exclusive-process mode", code=0, said_by_cuda="busy or unavailable")
+@planted("nccl_broadcast", "illegal memory access", said_by_cuda="illegal memory access")
+def stand_in_peer_refuses_a_stream(workload, said_by_cuda):
+    def refuse(device):
+        raise RuntimeError("CUDA error: CUDA-capable device(s) is/are " + said_by_cuda)
+
+    torch.cuda.Stream, workload.main = refuse, workload.open_stream_on_peer
