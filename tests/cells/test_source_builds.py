@@ -85,3 +85,21 @@ def test_real_packages_that_the_newest_setuptools_cannot_build(tm, name, version
     arguments = (*BARE, f"--requires={name}=={version}", f"-apython={python}")
     module = "markupsafe._speedups" if name == "markupsafe" else name
     assert tm.result("--run", f"python -c 'import {module}'", *arguments)["status"] == "pass"
+
+
+def test_a_release_with_wheels_only_for_other_pythons_is_built_as_a_last_resort(tm, index, source):
+    index.add("old", "1.0", "2020-07-01", tag="cp310-cp310-manylinux2014_x86_64")
+    index.add_source("old", "1.0", source("1234"), "2020-07-01")
+    index.add("app", "1.0", "2020-01-01")
+    index.add("app", "2.0", "2020-08-01", requires=["old"])
+
+    def chosen(*flags):
+        (cell,) = tm.cells(*BARE, *flags)
+        kinds = {package["name"]: package["kind"] for package in cell["lock"]["packages"]}
+        return cell["stack"]["python"][:4], kinds.get("old")
+
+    assert chosen("--requires=old") == ("3.10", "wheel")
+    assert chosen("--requires=old", "-apython=3.11") == ("3.11", "sdist")
+    # On a date that was asked for, app does not go back to 1.0 to do without it.
+    assert chosen("--requires=app", "--as-of=2021-01-01") == ("3.10", "wheel")
+    assert chosen("--requires=app", "--as-of=2021-01-01", "-apython=3.11") == ("3.11", "sdist")

@@ -16,7 +16,7 @@ from torchmatrix.lock import Lock, Locked
 from torchmatrix.resolve import versions, wheels
 from torchmatrix.resolve.builds import NO_BUILD, NO_NIGHTLY, Build, Builds
 from torchmatrix.resolve.projects import Projects
-from torchmatrix.resolve.solver import BAD_METADATA, Problem, Solver, today
+from torchmatrix.resolve.solver import BAD_METADATA, NEEDS_SOURCE, Problem, Solver, today
 from torchmatrix.resolve.swaps import NOT_SWAPPABLE, swaps
 from torchmatrix.sources import Sources
 from torchmatrix.sources.index import Release
@@ -71,7 +71,7 @@ class Locker:
             for name, version in wanted.packages.items()
             if version != axes.NONE
         }
-        refusals = []
+        refusals: dict[Version, Incompatible] = {}
         for python in self._pythons(wanted, pins):
             try:
                 for name, release in pins.items():
@@ -80,8 +80,11 @@ class Locker:
             except Incompatible as refusal:
                 if refusal.kind in (NOT_SWAPPABLE, NO_BUILD, NO_NIGHTLY, BAD_METADATA):
                     raise
-                refusals.append(refusal)
-        raise refusals[0]
+                refusals[python] = refusal
+        # pip would build what has no wheel, so the lack of one must not make a stack incompatible.
+        if buildable := [python for python in refusals if refusals[python].kind == NEEDS_SOURCE]:
+            return self._lock_on(wanted, pins, build, buildable[0], level, from_source=True)
+        raise next(iter(refusals.values()))
 
     @functools.cached_property
     def _known_pythons(self) -> list[Version]:
@@ -114,6 +117,7 @@ class Locker:
         build: Build | None,
         python: Version,
         level: int,
+        from_source: bool = False,
     ) -> Lock:
         projects = [(self._projects.get(p), p.extras) for p in wanted.requires.projects]
         extra = [Requirement(text) for text in wanted.requires.packages]
@@ -146,6 +150,8 @@ class Locker:
             pinned=tuple(sorted({*pins, *tied})),
             excludes=tuple(sorted(absent)),
             foreign=tuple((p.name, p.version, metadata) for p, metadata in foreign.items()),
+            # A date that was asked for is not given up, nor other packages, for a wheel's sake.
+            unfit_wheels="build" if from_source else "older" if wanted.as_of and until else "avoid",
         )
 
         def solved() -> list[Locked]:
@@ -187,7 +193,8 @@ class Locker:
         try:
             return self._solver.solve(problem)
         except Incompatible as refusal:
-            if not problem.until or refusal.kind != "conflict":
+            later_may_do = refusal.kind == NEEDS_SOURCE and problem.unfit_wheels == "avoid"
+            if not problem.until or not (refusal.kind == "conflict" or later_may_do):
                 raise
         dates = {text: self._first_date(text) for text in problem.requirements + problem.overrides}
         late = {text: date for text, date in dates.items() if date and date > problem.until}

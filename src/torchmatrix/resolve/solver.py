@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -27,7 +27,7 @@ from torchmatrix.sources.offline import NotFetched
 from torchmatrix.text import one_line
 from torchmatrix.workspace import workspace
 
-BAD_METADATA = "bad-metadata"
+BAD_METADATA, NEEDS_SOURCE = "bad-metadata", "needs-source"
 # Lends the interpreter of a Python version, for source packages that the host's cannot read.
 Interpreter = Callable[[str], AbstractContextManager[Path]]
 # Builds the one package of a lock with tools that suit it, and returns its metadata.
@@ -39,6 +39,9 @@ class Problem:
     """Packages in `pinned` take no notice of `until`: a release can gain wheels weeks later.
 
     `foreign` has the name, version and metadata of packages that were chosen from another index.
+
+    `unfit_wheels` says what to do about a release that has wheels, but none for this cell: take any
+    older versions that avoid it, take only an older version of that same package, or build it.
     """
 
     python: str
@@ -50,6 +53,7 @@ class Problem:
     excludes: tuple[str, ...] = ()
     preferences: tuple[str, ...] = ()
     foreign: tuple[tuple[str, str, str], ...] = ()
+    unfit_wheels: Literal["avoid", "older", "build"] = "avoid"
 
 
 class Solver:
@@ -80,6 +84,8 @@ class Solver:
         )
         if isinstance(answer, str):
             raise self._explain(answer, problem)
+        if isinstance(answer, dict):
+            raise Incompatible(NEEDS_SOURCE, self._explain(answer[NEEDS_SOURCE], problem).reason)
         return [Locked(**package) for package in answer]
 
     def known_until(self, problem: Problem) -> datetime.date:
@@ -93,11 +99,12 @@ class Solver:
     def _key(self, problem: Problem) -> tuple[object, ...]:
         return "solution", self._sources.index.key, dataclasses.astuple(problem)
 
-    def _solve(self, problem: Problem) -> list[dict[str, Any]] | str:
-        """Source is built only for releases that have no wheels at all.
+    def _solve(self, problem: Problem) -> list[dict[str, Any]] | dict[str, str] | str:
+        """Return the packages, or the conflict; under NEEDS_SOURCE one that a build would avoid.
 
-        Where a release has wheels but none for this cell, an older one that has is taken instead.
+        Source is built for releases that have no wheels at all, and otherwise as the problem says.
         """
+        first: dict[str, str] = {}
         only_binary = {"numpy"}
         with contextlib.ExitStack() as stack:
             python: Path | None = None
@@ -110,7 +117,12 @@ class Solver:
                         _locked(package, problem, self._sources.index) for package in packages
                     ]
                     sources = [(p.name, p.version) for p in locked if p.kind == "sdist"]
-                    if not (more := self._with_wheels(sources) - only_binary):
+                    first = first or {p.name: p.version for p in locked}
+                    moved = {p.name for p in locked if first.get(p.name, p.version) != p.version}
+                    if problem.unfit_wheels == "older" and moved - only_binary:
+                        return {NEEDS_SOURCE: f"no wheel fits {', '.join(sorted(only_binary))}"}
+                    more = self._with_wheels(sources) - only_binary
+                    if not more or problem.unfit_wheels == "build":
                         return [vars(package) for package in locked]
                 elif unbuilt := _unbuilt(finished.err):
                     if not (more := self._with_wheels([unbuilt]) - only_binary):
@@ -121,7 +133,8 @@ class Solver:
                         else:
                             raise BuildFailed(" ".join(unbuilt), finished.err)
                 elif _is_conflict(finished.err):
-                    return uv.causes(finished.err)[-1]
+                    conflict = uv.last_cause(finished.err)
+                    return {NEEDS_SOURCE: conflict} if first else conflict
                 else:
                     raise uv.fetch_error("resolve the packages", finished.err)
                 only_binary |= more

@@ -106,6 +106,12 @@ def causes(problems: str) -> list[str]:
     return [line.partition(": ")[2] for line in lines if line.startswith(("error: ", "cause: "))]
 
 
+def last_cause(problems: str) -> str:
+    """Return the innermost cause whole, since one that lists versions runs over several lines."""
+    last = re.split(r"(?m)^\s*(?:error|cause): ", problems)[-1]
+    return " ".join(re.split(r"(?m)^\s*hint: ", last)[0].split())
+
+
 def is_build_failure(problems: str) -> bool:
     """Whether a package's own build code failed, rather than a download."""
     return any(
