@@ -35,7 +35,7 @@ class Behaviour:
     loss: float | None = 1.0
     noise: float = 0.0
     nan_rate: float = 0.0
-    suite: bool = False
+    tests_passed: int | None = None
 
     @property
     def is_flaky(self) -> bool:
@@ -51,7 +51,7 @@ class Behaviour:
             metrics["loss"] = None if is_nan else chance.gauss(self.loss, self.noise)
         device = "cpu" if self.tier == "cpu" else "gpu"
         return dataclasses.replace(
-            trial, metrics=metrics, tier=self.tier, device=device, suite=self.suite
+            trial, metrics=metrics, tier=self.tier, device=device, tests_passed=self.tests_passed
         )
 
 
@@ -92,7 +92,8 @@ def _harmful(chance: random.Random) -> Effect:
             Effect(fine, Behaviour(chance.choice((REFUSED, OUTAGE, OBSTACLES[3])), 1), 1),
             Effect(Behaviour(rate=rate), Behaviour(other, rate), rate),
             Effect(Behaviour(rate=0.3), broken, 1),
-            Effect(Behaviour(rate=1, suite=True), Behaviour(rate=1, suite=True), 1),
+            Effect(Behaviour(rate=1, tests_passed=7), Behaviour(rate=1, tests_passed=7), 1),
+            Effect(Behaviour(tests_passed=7), Behaviour(tests_passed=6), 1),
             Effect(chance.choice((fine, broken)), Behaviour(tier=lower), 1),
             Effect(chance.choice((fine, broken)), Behaviour(nan_rate=rate), rate),
             Effect(fine, Behaviour(loss=chance.choice((0.5, 1.06, 9.0))), 1),

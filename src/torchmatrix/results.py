@@ -72,8 +72,9 @@ class Trial:
     `followed` and `next_step` are of the diagnosis, and `stacks` of a hang or a crash. `host` is
     set where it did not run on its run's own, and `job` is then the scheduler's id.
 
-    `exception`, `test`, `place` and `raised_in` are the `Site` of a failure. `suite` says that the
-    log has a test runner's summary. `unread_metrics` are METRIC lines that held no number.
+    `exception`, `test`, `place` and `raised_in` are the `Site` of a failure. `tests_passed` is from
+    a test runner's summary, if the log has one. `ignored_files` are those that the script names and
+    that git's rules kept out of the cell. `unread_metrics` are METRIC lines that held no number.
     `better` says "higher" or "lower" of each metric that gives its direction.
     """
 
@@ -102,7 +103,8 @@ class Trial:
     test: str | None = None
     place: str | None = None
     raised_in: str | None = None
-    suite: bool = False
+    tests_passed: int | None = None
+    ignored_files: Sequence[str] = field(default_factory=list)
     unread_metrics: Sequence[str] = field(default_factory=list)
     better: Mapping[str, str] = field(default_factory=dict)
 
@@ -111,6 +113,12 @@ class Trial:
         """Return what its failure, or its reason for being incompatible, is known by."""
         site = Site(self.exception, self.test, self.place, self.raised_in)
         return Failure(str(self.kind), self.root or self.reason or "", site, self.signal)
+
+    @property
+    def left_out(self) -> list[NotHonoured]:
+        """Return its `ignored_files`. One limits a verdict if the trial failed for lack of it."""
+        why = "git ignores it, so it is not in the cell; add it with --input or --mount"
+        return [NotHonoured(name, why, name in (self.root or "")) for name in self.ignored_files]
 
     @property
     def missed_gpu(self) -> bool:
@@ -124,8 +132,9 @@ class Result(Trial):
 
     `other_failures` are the different failures of its other trials. Results with one `trial_key`
     are of the very same trial. `failed_before` counts the stored failures of that trial which
-    this result's passes are too few to rule out. `readings_alone` has, for each metric with a
-    direction, its values in the passes that had the machine to themselves.
+    this result's passes are too few to rule out. `command_key` tells apart commands that were typed
+    and happen to get one name; it is empty for a workload of a definition. `readings_alone` has,
+    for each metric with a direction, its values in the passes that had the machine to themselves.
     """
 
     id: str = ""
@@ -143,6 +152,7 @@ class Result(Trial):
     other_failures: Sequence[Mapping[str, Any]] = field(default_factory=list)
     trial_key: str | None = None
     failed_before: int = 0
+    command_key: str | None = None
     readings_alone: Mapping[str, Sequence[float]] = field(default_factory=dict)
 
     @property

@@ -1,8 +1,8 @@
 """The one rule for which result stands, when a workload has run on a stack more than once.
 
 `merge`, `newest`, `works` and `upgrade` all go by it. A later result replaces an earlier one from
-the same host, runtime and tier. A failure is replaced by a pass only if the script or the host has
-changed since, or if the passes are too many to be luck. Of what is left, the worst stands.
+the same host, runtime, tier and command. A failure is replaced by a pass only if the script or the
+host has changed since, or if the passes are too many to be luck. Of what is left, the worst stands.
 """
 
 import dataclasses
@@ -46,12 +46,15 @@ def is_lucky(passed: Result, failed: Result) -> bool:
 
 
 def latest_of_each_place(results: Iterable[tuple[Result, Run]]) -> list[Result]:
-    """Return what stands on each host, runtime and tier, from results given oldest first."""
+    """Return what stands for each host, runtime, tier and command, of results oldest first."""
     places: dict[Hashable, list[Result]] = {}
-    for result, run in results:
-        places.setdefault((run.host_of(result)["name"], run.runtime, result.tier), []).append(
-            result
-        )
+    next_command: dict[Hashable, str | None] = {}
+    for result, run in reversed(list(results)):
+        place = (run.host_of(result)["name"], run.runtime, result.tier)
+        # Format 1 did not keep the command, which is then taken to be that of the next result.
+        if result.command_key is not None:
+            next_command[place] = result.command_key
+        places.setdefault((place, next_command.get(place)), []).insert(0, result)
     return list(map(_latest, places.values()))
 
 

@@ -1,5 +1,7 @@
 """The real `upgrade`, `compare` and `newest`, where a verdict of safe would lack its evidence."""
 
+import subprocess
+
 import pytest
 from driver import BARE, locked
 
@@ -33,12 +35,14 @@ def upgrade(tm, *more, code=1):
         (["assert v", "print('METRIC loss=nan')"], "incomplete", "loss is not finite"),
         (["print('2 failed, 7 passed in 0.1s')", "assert False"], "incomplete", "its suite fails"),
         (["print(['1 passed', '1 skipped'][v], 'in 0.1s')"], "incomplete", "no test of its suite"),
+        (["print('%d passed, %d skipped in 0.1s' % (2 - v, v))"], "incomplete", "2 of its tests"),
+        (["print('%s1 passed in 0.1s' % ('1 failed, ' * v))"], "regressed", ""),
     ],
 )
 def test_what_is_never_safe(tm, lines, verdict, words):
     script(tm, *lines)
     answer = upgrade(tm)
-    assert (answer["verdict"], words in answer["changes"][0]["reason"]) == (verdict, True)
+    assert (answer["verdict"], words in (answer["changes"][0]["reason"] or "")) == (verdict, True)
 
 
 def test_a_median_beyond_the_tolerance_counts_though_the_readings_overlap(tm):
@@ -148,3 +152,30 @@ def test_a_comparison_needs_repeats_to_tell_a_slowdown_from_noise(tm):
         arguments = ("run", *BARE, PROCESS, "my.py", "-j1", f"--repeat={repeat}")
         runs = [tm.json(*arguments, f"-aenv.V={v}")["id"] for v in (0, 1)]
         assert tm.json("compare", *runs, code=1)["verdict"] == verdict
+
+
+def test_the_line_whose_marker_holds_is_the_pin(freezes):
+    lines = 'lib==2.0.0 ; python_version >= "3.7"\nlib==1.0.0 ; python_version < "3.7"'
+    answer = freezes(lines, 'winonly==1.0 ; sys_platform == "win32"', code=0)
+    assert [locked(result)["lib"] for result in answer["results"]] == ["1.0.0", "2.0.0"]
+    twice = freezes("lib==3.0.0\nlib==2.0.0", code=1)
+    assert [each["what"] for each in twice["not_honoured"]] == ["lib 3.0.0"]
+
+
+def test_a_requirement_that_pins_the_axis_is_wrong_usage_and_no_culprit(tm, freezes):
+    common = ("--run=true", *BARE, "--requires=lib==1.0.0")
+    for command, old, new in (("bisect", "--good", "--bad"), ("upgrade", "--from", "--to")):
+        said = tm.refusal(command, *common, f"{old}=pkg.lib=1.0.0", f"{new}=pkg.lib=3.0.0")
+        assert "requires lib==1.0.0, so it cannot be tried on 3.0.0" in said
+
+
+def test_data_that_git_ignores_is_named_where_the_script_names_it(tm):
+    subprocess.run(["git", "init", "-q", tm.folder], check=True)
+    for name, text in {".gitignore": "data*\nunused", "data/a": "", "unused": ""}.items():
+        tm.write(name, text)
+    tm.write("my.py", "import glob\nfor name in glob.glob('data/*'): 1 / 0")
+    for arguments in (("upgrade", *ENDS), ("run", *BARE, PROCESS)):
+        assert [each["what"] for each in tm.json(*arguments, "my.py")["not_honoured"]] == ["data"]
+    tm.write("my.py", "open('data/a')")
+    ends = ("--good=env.V=0", "--bad=env.V=1")
+    assert tm.json("bisect", *BARE, PROCESS, *ends, "my.py", code=1)["verdict"] == "inconclusive"

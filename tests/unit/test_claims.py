@@ -121,7 +121,8 @@ def said_to_be(change, before, after, limits=Limits()):  # noqa: B008
     [
         (result({}), failure({}), "not seen before"),
         (failure({}, place="my.py:1"), failure({}, place="my.py:2"), "not seen before"),
-        (failure({}, suite=True), failure({}, suite=True), "suite fails on both sides"),
+        (failure({}, tests_passed=1), failure({}, tests_passed=1), "suite fails on both sides"),
+        (result({}, tests_passed=2), result({}, tests_passed=1), "2 of its tests passed before"),
         (result({}), result({}, status=Status.SKIPPED), "no result on one side"),
         (result({}), result({}, runs=0), "it has 0 runs"),
         (result({}), result({}, failed_before=1), "has failed before"),

@@ -5,7 +5,7 @@ import io
 import pytest
 
 from torchmatrix.incell import cut_log
-from torchmatrix.trial import reported
+from torchmatrix.trial import reported, suites
 
 
 def read(text):
@@ -24,7 +24,7 @@ def read(text):
         "METRIC loss=np.float32(9.0)",
         "METRIC loss=[9.]",
         "METRIC loss=9.0,",
-        "METRIC loss=9.0ms",
+        "METRIC: loss=9.0 and going down",
         "METRIC loss=9 %",
         "\r100%|###| 10/10METRIC loss=9.0",
         "\r 50%|#  | 5/10 [00:01<00:01, 4.9it/s, loss=3]METRIC loss=9.0\r100%|###|",
@@ -71,21 +71,40 @@ def test_a_tier_after_a_progress_bar():
 
 
 @pytest.mark.parametrize(
-    ("text", "passed"),
+    ("value", "name"),
     [
-        ("training took 3 s in all", None),
-        ("==== 1 passed, 2 skipped in 0.01s ====", True),
-        ("1 failed, 3 passed, 1 warning in 61.20s (0:01:01)", True),
-        ("\x1b[33m2 skipped\x1b[0m in 0.01s", False),
-        ("=== 2 skipped in 0.01 seconds ===", False),
-        ("2 skipped in 0.01s\n1 passed in 0.01s", True),
-        ("Ran 2 tests in 0.000s\n\nOK (skipped=1)", True),
-        ("Ran 2 tests in 0.000s\n\nOK (skipped=2)", False),
-        ("Ran 0 tests in 0.000s\n\nOK", False),
+        ("9ms", "t_ms"),
+        ("9 s", "t_s"),
+        ("9 GB/s", "t_GB/s"),
+        ("9 MiB, u=1", "t_MiB"),
+        ("9 s = 1", "t"),
     ],
 )
-def test_whether_any_test_of_a_suite_passed(text, passed):
-    assert read(text).suite_passed is passed
+def test_a_unit_becomes_a_part_of_the_name(value, name):
+    assert read(f"METRIC t={value}").metrics[name] == 9
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("training took 3 s in all", None),
+        ("==== 1 passed, 2 skipped in 0.01s ====", (1, False)),
+        ("1 failed, 3 passed, 1 warning in 61.20s (0:01:01)", (3, True)),
+        ("\x1b[33m2 skipped\x1b[0m, 1 xfailed in 0.01s", (0, False)),
+        ("=== 2 skipped in 0.01 seconds ===", (0, False)),
+        ("=== 3 tests collected in 0.01s ===", (0, False)),
+        ("2 failed in 0.01s\n1 passed in 0.01s", (1, False)),
+        ("ss      [100%]", (0, False)),
+        ("..s.F   [100%]", (3, True)),
+        ("Ran 2 tests in 0.000s\n\nOK (skipped=1)", (1, False)),
+        ("Ran 2 tests in 0.000s\n\nOK (skipped=2)", (0, False)),
+        ("Ran 3 tests in 0.000s\n\nFAILED (failures=1, errors=1)", (1, True)),
+        ("Ran 0 tests in 0.000s\n\nOK", (0, False)),
+    ],
+)
+def test_the_summary_of_a_suite(text, expected):
+    found = suites.read(text.splitlines(keepends=True))
+    assert (found and (found.passed, found.last_failed)) == expected
 
 
 def test_a_metric_in_the_middle_of_a_flood_is_kept(tmp_path, monkeypatch):

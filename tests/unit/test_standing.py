@@ -37,6 +37,8 @@ def passes(runs=1, key="k", **more):
         ([failure(CELL, **ON_GPU), passes(30, "other", **REDUCED)], False),
         ([failure(CELL, **ON_GPU, trial_key="k"), passes(1, "other", **ON_GPU)], True),
         ([passes(), STEADY], False),
+        ([failure(CELL, command_key="all"), passes(key="other", command_key="one file")], False),
+        ([failure(CELL), passes(command_key="any")], True),
     ],
 )
 def test_every_command_takes_the_same_view(history, is_green):

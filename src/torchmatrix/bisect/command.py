@@ -33,7 +33,10 @@ def run_bisect(
             question = setup.question
             question = dataclasses.replace(question, max_runs=question.max_runs - narration.runs)
             with contextlib.closing(StoreLab(setup, record, runner, store, narration)) as lab:
-                answer = claims.checked_answer(search(lab, question), question, lab, left_out)
+                answer = search(lab, question)
+                ignored = (each for result in lab.results.values() for each in result.left_out)
+                left_out = list(dict.fromkeys([*left_out, *ignored]))
+                answer = claims.checked_answer(answer, question, lab, left_out)
             record = lab.record
             if not _may_be_python(answer, setup):
                 break

@@ -11,7 +11,7 @@ from torchmatrix.pipeline import Plan
 from torchmatrix.search import Question, Stack
 from torchmatrix.search.question import Tolerance
 from torchmatrix.spec import axes, spelling
-from torchmatrix.spec.flags import check_params
+from torchmatrix.spec.flags import check_not_pinned, check_params
 from torchmatrix.spec.workload import Workload
 from torchmatrix.units import parse_duration, parse_size
 
@@ -53,6 +53,7 @@ def question_of(plan: Plan, flags: SearchFlags) -> tuple[Question, Mapping[str, 
     )
     plan.files.supersede([*good, *bad])
     check_params([*good, *bad], workload.placeholders)
+    check_not_pinned((good, bad), [workload])
     held, listed = _other_axes(plan, workload, good, bad)
     question = Question(
         Stack(held | good),

@@ -9,6 +9,7 @@ from packaging.version import InvalidVersion, Version
 
 from torchmatrix.capture import listings, stackfile
 from torchmatrix.capture.facts import Captured
+from torchmatrix.lock import Lock
 from torchmatrix.reading.files import read_text
 from torchmatrix.resolve.recipe import Job, Recipe
 from torchmatrix.results import NotHonoured
@@ -17,6 +18,7 @@ from torchmatrix.text import one_line, without_credentials
 
 # `pip freeze` leaves these out, since they are tools and not part of what a program runs on.
 _INSTALLERS = ("pip", "wheel")
+_NOT_PACKAGES = ("python", "apex")
 _OF_TORCH = ("cuda", *axes.LIBRARIES)
 
 
@@ -51,8 +53,9 @@ def not_honoured(
     text = read_text(given.path)
     lines = [] if stackfile.is_stack_file(given.path, text) else text.splitlines()
     is_whole = bool(lines) and not any(re.match(r"[> ]*\[(pip3?|conda|uv)\] ", t) for t in lines)
-    for job, _ in cells:
+    for job, recipe in cells:
         yield from _components(given, job, driver)
+        yield from _unpinned_lines(given, lines if is_whole else [], recipe.lock)
     for name, version in given.packages.items() if cells else ():
         what, had = f"{name} {version}", {recipe.lock.version_of(name) for _, recipe in cells}
         limits = not {f"pkg.{name}", *([] if name == "numpy" else ["torch"])} & given.superseded
@@ -67,9 +70,23 @@ def not_honoured(
     for row in listings.rows(lines):
         if row.build is not None and row.name != "python":
             yield NotHonoured(f"{row.name} {row.version}", "conda's builds are not installed")
-    for line in listings.unread(lines) if is_whole else ():
+    applying = (listings.applying(lines, recipe.lock.python) for _, recipe in cells if is_whole)
+    for line in (line for each in applying for line in listings.unread(each)):
         why = "only NAME==VERSION from the index can be installed"
         yield NotHonoured(one_line(without_credentials(line), 200), why)
+
+
+def _unpinned_lines(given: Given, lines: Sequence[str], lock: Lock) -> Iterator[NotHonoured]:
+    """Yield the lines that hold for a cell, but that neither became a pin nor were installed.
+
+    The pins were chosen before the cell's Python was, and a file can name a package twice.
+    """
+    pins = {**given.captured.stack, **given.packages}
+    for row in listings.rows(listings.applying(lines, lock.python)):
+        versions = (pins.get(row.name), lock.version_of(row.name))
+        is_met = any(each and _is_version(each, row.version, as_prefix=True) for each in versions)
+        if not is_met and row.build is None and row.name not in _NOT_PACKAGES:
+            yield NotHonoured(f"{row.name} {row.version}", f"the cell had {versions[1] or 'none'}")
 
 
 def _components(given: Given, job: Job, driver: str | None) -> Iterator[NotHonoured]:

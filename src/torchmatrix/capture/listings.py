@@ -5,9 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from urllib.parse import unquote
 
+from packaging.markers import UndefinedEnvironmentName
+from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from torchmatrix.capture.facts import Fact, Weight
+from torchmatrix.lock import applies
 from torchmatrix.spec import axes
 
 _NAME = r"(?P<name>[A-Za-z_][\w.-]*)"
@@ -71,6 +74,18 @@ def rows(lines: Sequence[str]) -> Iterator[Row]:
             prose = not conda and found["name"].lower() in _NOT_ON_PIP
             if not prose and not re.fullmatch(r"[A-Z]+(_[A-Z]+)+", found["name"]):
                 yield Row(canonicalize_name(found["name"]), found["version"], by, build)
+
+
+def applying(lines: Sequence[str], python: str) -> list[str]:
+    """Return the lines, with those blanked whose marker does not hold on that Python here."""
+
+    def holds(line: str) -> bool:
+        try:
+            return applies(Requirement(re.sub(r"\s+(#|\\|--hash).*", "", line)), python)
+        except (InvalidRequirement, UndefinedEnvironmentName):
+            return True
+
+    return [line if ";" not in line or holds(line) else "" for line in lines]
 
 
 def unread(lines: Sequence[str]) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from torchmatrix import resources
 from torchmatrix.capture import listings, outputs, prose
 from torchmatrix.capture.facts import Captured, Fact, Weight, weigh
 from torchmatrix.spec import axes
@@ -12,11 +13,16 @@ _NVIDIA = ("cuda", "cudnn", "nccl")
 _ROCM = re.compile(r"torch\S*[ =:]+\S*\+rocm|ROCM used to build PyTorch *: *\d", re.IGNORECASE)
 
 
-def read(text: str) -> Captured:
-    """Only what it establishes."""
+def read(text: str, python: str | None = None) -> Captured:
+    """Only what it establishes. Markers are read for `python`, or else for the usual one."""
     lines = [
         re.sub(r"^(>( |$))+", "", line) for line in printable(text).replace("\xa0", " ").split("\n")
     ]
+    named = (row.version for row in listings.rows(lines) if row.name == "python")
+    python = python or next(named, resources.data("layers")["python"]["preferred"])
+    applying = listings.applying(lines, str(python))
+    notes = [f"Markers were read for Python {python} on Linux."] if applying != lines else []
+    lines = applying
     rows = list(listings.rows(lines))
     listed = {int(row.source.rpartition(" ")[2]) for row in rows}
     words = ["" if number in listed else line for number, line in enumerate(lines, 1)]
@@ -25,7 +31,6 @@ def read(text: str) -> Captured:
     torch = weigh([*facts, *told])[0].get("torch")
     from_source = bool(torch and is_source_build(torch.value))
     facts += outputs.facts(lines, links_system=True) if from_source else told
-    notes = []
     if any(_ROCM.search(line[:300]) for line in lines):
         facts = [fact for fact in facts if fact.component not in (*_NVIDIA, "driver")]
         notes.append("This torch is built for ROCm, a different stack: NVIDIA's parts are unused.")

@@ -48,7 +48,7 @@ def is_stack_file(path: Path, text: str) -> bool:
     return bool(is_toml) or text.lstrip().startswith("{")
 
 
-def load(path: Path) -> Captured:
+def load(path: Path, python: str | None = None) -> Captured:
     """TOML, the JSON of `capture --json`, or text that `capture` can read."""
     text = read_text(path)
     try:
@@ -60,9 +60,10 @@ def load(path: Path) -> Captured:
         raise UsageError(f"{path} is not a stack file: {error}") from None
     except UsageError as error:
         raise UsageError(f"{path}: {error.message}", error.tip) from None
-    if not (captured := pasted.read(text)).stack:
+    if not (captured := pasted.read(text, python)).stack:
         raise UsageError(
-            f"{path} establishes no version", "`torchmatrix capture` writes a stack file"
+            f"{path} establishes no version of torch, NumPy, Python or the like",
+            "`torchmatrix capture` writes a stack file",
         )
     return captured
 

@@ -66,7 +66,9 @@ class StackFiles:
         return dict(self._read(path, overridden).values)
 
     def _read(self, path: Path, overridden: Mapping[str, str]) -> Given:
-        captured = stackfile.load(user_path(str(path)))
+        asked = overridden.get("python") or next(iter(self.matrix.axes.get("python", ())), "")
+        python = asked if re.fullmatch(r"3(\.\d+)+", asked) else None
+        captured = stackfile.load(user_path(str(path)), python)
         dropped = {*overridden, *(["glibc"] if "image" in overridden else [])}
         dropped |= {"cuda", *axes.LIBRARIES} if "torch" in overridden else set()
         dropped |= {*axes.LIBRARIES} if "cuda" in overridden else set()

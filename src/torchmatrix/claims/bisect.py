@@ -63,6 +63,9 @@ class _Check:
             failed = not self.question.metric and any(map(self._matches, trials))
             if failed or not _count(trials, Status.PASS):
                 yield "the bad end did not pass in every run"
+            not_finite = (name for t in trials for name, v in t.metrics.items() if v is None)
+            for name in () if self.question.metric or self.question.match else not_finite:
+                yield f"the bad end's {name} is not finite, which --metric {name} would bisect"
         if answer.verdict is Verdict.ALWAYS_FAILS and not self.question.metric:
             good, bad = self._trials(good_end), self._trials(answer.bad_end or self.question.bad)
             passed = [_count(trials, Status.PASS) / max(len(trials), 1) for trials in (good, bad)]

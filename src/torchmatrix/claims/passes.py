@@ -30,6 +30,7 @@ def doubt_about_recommending(result: Result, history: Sequence[tuple[Result, Run
             for each, run in (history[position + 1 :] if failed.status.failed else ())
             if each.status is Status.PASS
             and each.tier == failed.tier
+            and failed.command_key in (None, each.command_key)
             and run.host_of(each)["name"] == its_run.host_of(failed)["name"]
         ]
         changed = any(not each.trial_key or each.trial_key != failed.trial_key for each in later)

@@ -72,7 +72,7 @@ def _doubts_about_failures(before: Side, after: Side) -> Iterator[str]:
         if not any(map(failure.is_same, known)):
             yield f"this failure was not seen before: {failure.root}"
             return
-    if new.status.failed and (old.suite or new.suite):
+    if new.status.failed and (old.tests_passed, new.tests_passed) != (None, None):
         yield "its suite fails on both sides, so a test that newly fails would not show"
     if old.runs > old.failures and new.runs == new.failures:
         yield "it passed before, and never after"
@@ -83,6 +83,10 @@ def _doubts_about_passes(before: Side, after: Side) -> Iterator[str]:
     old, new = before.result, after.result
     if new.status is Status.PASS and (doubt := doubt_about_pass(new)):
         yield doubt
+    if _passes(before) and _passes(after):
+        most = max(trial.tests_passed or 0 for trial in _passes(before))
+        if (fewest := min(trial.tests_passed or 0 for trial in _passes(after))) < most:
+            yield f"{most} of its tests passed before, and {fewest} after"
     tiers = [t.tier for t in after.trials or [new] if t.status.ran]
     if old.status.ran and any(TIERS.index(tier) < TIERS.index(old.tier) for tier in tiers):
         yield f"it ran on the tier {old.tier} before, and on a lower one after"

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from torchmatrix.digest import digest
 from torchmatrix.errors import UsageError
 from torchmatrix.executors.local import LocalRunner
 from torchmatrix.executors.slurm.runner import Means, slurm_runner
@@ -88,18 +89,23 @@ def execute(plan: Plan, store: Store, progress: Progress) -> Run:
 
         deliver(known, quietly=True)
         runner.run(pending, deliver)
-    return store.run(run.id)
+    finished = store.run(run.id)
+    if left_out := {e.what: e.to_json() for result in finished.results for e in result.left_out}:
+        named = [*run.not_honoured, *left_out.values()]
+        store.add_run(finished := dataclasses.replace(finished, not_honoured=named))
+    return finished
 
 
 def result_of(plan: Plan, run: Run, position: int, job: Job, finding: Finding) -> Result:
     """As it is stored, with its id and the command that repeats it."""
-    command = repeating(plan, job, run.runtime)
+    command, flags = repeating(plan, job, run.runtime), plan.request.flags
     result = summarize(
         job, finding.trials, plan.matrix.expect, reused=finding.reused, history=finding.history
     )
     return dataclasses.replace(
         result,
         trial_key=finding.key,
+        command_key=digest(job.workload.command)[:12] if flags.script or flags.run else "",
         id=f"{run.id}.{position + 1}",
         command=f"cd {shlex.quote(os.fspath(Path.cwd()))} && {command}",
     )

@@ -118,7 +118,7 @@ def _facts(document: Document) -> Iterator[str]:
         yield f"Cleared: {_names(list(map(_name, document['cleared'])))}."
     if document["not_separated"]:
         stuck = _names(list(map(_name, document["not_separated"])))
-        yield f"Moved with it, could not be swapped, and so not cleared: {stuck}."
+        yield f"Moved with it, could not be put back beside it, and so not cleared: {stuck}."
     for suspect in document["suspects"]:
         yield f"Not cleared: {_name(suspect['axis'])}, since {suspect['reason'].rstrip('.')}."
     reasons = document["untested_because"]

@@ -88,7 +88,7 @@ def reuse(run: Run, marked: bool = False) -> Iterator[str]:
         yield f"{which} reused from earlier trials, the oldest of {since}; --fresh reruns."
         if run.runtime == "process":
             yield "A change to a file outside the workload's folder counts only with --input."
-    if any(r.host and "node" not in r.asked for r in run.results):
+    if any(r.job and "node" not in r.asked for r in run.results):
         yield "Other nodes of a partition may differ from those named; the node axis tests them."
     if any(r.lock and r.lock.as_of and r.stack.get("image", "none") != "none" for r in run.results):
         yield "An image served only as the base: its own Python and packages were not tested."

@@ -1,5 +1,6 @@
 """Whether a stack works, answered from stored results alone."""
 
+import dataclasses
 import itertools
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -33,6 +34,7 @@ def works(
     for name in set(names) - {*known, *(r.workload for run in runs for r in run.results)}:
         raise UsageError(f"unknown workload {name!r}", suggest(name, known))
     needed = (w for w in matrix.workloads if all(stack.get(a, "none") != "none" for a in w.needs))
+    runs = [_of_served_workloads(run, matrix) for run in runs]
     results = merged(runs).results if runs else ()
     matching = [result for result in results if _matches(stack, result)]
     names = names or [workload.name for workload in needed]
@@ -46,6 +48,15 @@ def works(
     devices = {part["device"] for part in parts}
     device = None if answer != "yes" else "gpu" if devices == {"gpu"} else "cpu"
     return {"stack": stack, "answer": answer, "device": device, "workloads": parts}
+
+
+def _of_served_workloads(run: Run, matrix: Matrix) -> Run:
+    """Leave out the results whose packages are not those that the workload now requires."""
+    required = {workload.name: workload.requires.packages for workload in matrix.workloads}
+    kept = (
+        r for r in run.results if not r.lock or not any(r.lock.unmet(required.get(r.workload, ())))
+    )
+    return dataclasses.replace(run, results=tuple(kept))
 
 
 def _constraint(pair: tuple[str, str]) -> tuple[str, str]:

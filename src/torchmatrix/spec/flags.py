@@ -2,9 +2,14 @@
 
 import dataclasses
 import os
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from torchmatrix.diagnose.rules import load_rules
 from torchmatrix.errors import UsageError, suggest
@@ -15,6 +20,7 @@ from torchmatrix.spec.matrix import Matrix, parse_as_of
 from torchmatrix.spec.operators import refuse_operators
 from torchmatrix.spec.repository import with_flags
 from torchmatrix.spec.requires import parse_requires
+from torchmatrix.spec.rules import version_matches
 from torchmatrix.spec.runnable import check_runnable
 from torchmatrix.spec.slurm import with_options
 from torchmatrix.spec.target import chosen_targets
@@ -154,6 +160,29 @@ def check_params(names: list[str], used: set[str]) -> None:
                 f"no workload uses {axis}",
                 f"put {{{name}}} in its command, as in: train.py -- --{name} '{{{name}}}'",
             )
+
+
+def check_not_pinned(ends: Iterable[Mapping[str, str]], workloads: Iterable[Workload]) -> None:
+    """Refuse to compare versions of a package that a workload's requirements pin to one.
+
+    The cell would not install, and that conflict would be blamed on the release.
+    """
+    required = [Requirement(text) for each in workloads for text in each.requires.packages]
+    for axis, value in (item for end in ends for item in end.items()):
+        name, version = axis.removeprefix("pkg."), value.removeprefix("==")
+        for requirement in (r for r in required if canonicalize_name(r.name) == name):
+            pin = re.fullmatch(r"==([^,*=]+)", str(requirement.specifier))
+            is_release = axes.is_version_axis(axis) and re.fullmatch(r"\d+(\.\d+)*", version)
+            if (
+                pin
+                and is_release
+                and not requirement.marker
+                and not version_matches(value, Version(pin[1]))
+            ):
+                raise UsageError(
+                    f"the workload requires {requirement}, so it cannot be tried on {version}",
+                    f"leave the version out of that requirement, as in --requires {name}",
+                )
 
 
 def _own_workload(flags: Flags) -> list[Workload]:

@@ -15,7 +15,7 @@ from torchmatrix.layers import paths
 from torchmatrix.results import TIERS, Status, Trial
 from torchmatrix.spec import axes
 from torchmatrix.text import one_line
-from torchmatrix.trial import loaded, ranks, reported
+from torchmatrix.trial import loaded, ranks, reported, suites
 from torchmatrix.trial.bench import Outcome
 from torchmatrix.trial.task import Task
 
@@ -64,7 +64,7 @@ def judge(task: Task, probe: Probe, outcome: Outcome) -> Trial:
     witnesses = list(outcome.witnesses())
     rank, code = _decisive(task, outcome)
     said = reported.read(outcome.lines())
-    claimed = said.tier
+    claimed, suite = said.tier, suites.read(outcome.lines())
     # A crash leaves no witness, and a failure is no claim that the GPU path works.
     used = any(w["used_cuda"] for w in witnesses) or claimed in TIERS[1:] or outcome.code != 0
     on_gpu = bool(task.gpus) and used and claimed != "cpu"
@@ -77,7 +77,8 @@ def judge(task: Task, probe: Probe, outcome: Outcome) -> Trial:
         metrics=said.metrics,
         unread_metrics=said.unread,
         better=said.better,
-        suite=said.suite_passed is not None,
+        tests_passed=suite.passed if suite else None,
+        ignored_files=_ignored_but_named(task),
         seconds=outcome.seconds,
         peak_memory=outcome.peak_memory or None,
     )
@@ -97,7 +98,8 @@ def judge(task: Task, probe: Probe, outcome: Outcome) -> Trial:
         last = reported.last_words(ranks.lines_of(outcome.lines(), rank))
         reason = f"the workload cannot test here: {one_line(last) or 'exit code 125'}"
         return dataclasses.replace(trial, status=Status.SKIPPED, kind="cannot-test", reason=reason)
-    if code:
+    # A script that calls pytest.main() and drops its result exits with 0 whatever failed.
+    if code or (suite and suite.last_failed):
         crash = stacks.crash_stacks(ranks.lines_of(outcome.lines(), rank))
         trial = dataclasses.replace(trial, signal=signal_name(code), stacks=crash)
         diagnosis = _diagnosis(task, outcome, rank)
@@ -117,7 +119,7 @@ def judge(task: Task, probe: Probe, outcome: Outcome) -> Trial:
             reason=broken.reason,
             log=broken.log,
         )
-    if said.suite_passed is False:
+    if suite and not suite.passed:
         reason = "the workload cannot test here: no test of its suite passed"
         return dataclasses.replace(trial, status=Status.SKIPPED, kind="cannot-test", reason=reason)
     return trial
@@ -200,6 +202,18 @@ def _failed(trial: Trial, diagnosis: Diagnosis, task: Task) -> Trial:
         next_step=diagnosis.next_step,
         followed=[each.brief() for each in diagnosis.followed],
     )
+
+
+def _ignored_but_named(task: Task) -> list[str]:
+    """Return what git ignores, and so the cell lacks, though the command or its script names it."""
+    if not task.files or not task.files.ignored:
+        return []
+    scripts = (task.files.copy / word for word in task.job.argv if word.endswith((".py", ".sh")))
+    texts = [path.read_text("utf-8", "replace") for path in scripts if os.path.isfile(path)]  # noqa: PTH113
+    text = "\n".join([*texts, *(f"'{word}'" for word in task.job.argv)])
+    return [
+        n for n in task.files.ignored if re.search(rf"""['"=](\./)?{re.escape(n)}['"/]""", text)
+    ]
 
 
 def _ignored_module(root: str, task: Task) -> str | None:

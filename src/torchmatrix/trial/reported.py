@@ -1,4 +1,4 @@
-"""What a workload reports of itself in its log: metrics, its tier, and a test suite's summary."""
+"""What a workload reports of itself in its log: its metrics and its tier."""
 
 import collections
 import math
@@ -12,23 +12,20 @@ from torchmatrix.trial.ranks import split_line
 
 # A progress bar or a logger may come first on the line. After a quote it is quoted source code.
 _START = r"""(?<![A-Za-z_'"])(?<!['"]\\n)"""
-_METRIC = re.compile(_START + r"METRIC[ \t]+(?=[^=:\n]*[=:])")
+_METRIC = re.compile(_START + r"METRIC:?[ \t]+(?=[^=:\n]*[=:])")
 _TIER = re.compile(_START + rf"TIER ({'|'.join(TIERS)})\s*$")
 _NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)"
+# After a space, a word is a unit only if it is one of time or size, or a rate.
+_UNITS = r"[nuµm]?s|secs?|seconds?|min|minutes?|h|hours?|[kmgt]?i?b|[kmgt]flops?|[a-z]+/[a-z]+"
 _PAIR = re.compile(
     rf"""(?ix) (?P<name>[\w./:@-]+?) \s* (?:=|:\s) \s*
     (?: [\w.]+ \( \[* (?P<wrapped>{_NUMBER}) \]* (?:,\ \w+=(?:[^()]|\([^()]*\))*)? \)  # tensor(9.)
       | \[+ (?P<listed>{_NUMBER}) \]+
-      | (?P<plain>{_NUMBER}) (?:%|[a-z/]+)? (?=[,;|]?(?:\s|$)|[,;|][a-z_])  # with any unit
+      | (?P<plain>{_NUMBER}) (?:%|(?P<unit>[a-zµ][a-z/]*|\ +(?:{_UNITS})))?
+        (?=[,;|]?(?:\s(?!\s*=)|$)|[,;|][a-z_])
       | \S* )"""
 )
 _BETTER = re.compile(r"(?i)[\s,;|]+better[=:] ?(higher|lower)\b")
-_PYTEST_SUMMARY = re.compile(
-    r"=* ?((?:\d+ (?:passed|failed|skipped|deselected|xfailed|xpassed|warnings?|errors?|rerun"
-    r"|subtests \w+)(?:, )?)+|no tests ran) in [\d.]+(?:s| seconds)\b.*"
-)
-_UNITTEST_COUNT = re.compile(r"Ran (\d+) tests? in [\d.]+s")
-_UNITTEST_SKIPS = re.compile(r"OK \(skipped=(\d+).*\)")
 _LONGEST_LINE, _MOST_UNREAD = 4000, 10
 
 
@@ -36,15 +33,12 @@ _LONGEST_LINE, _MOST_UNREAD = 4000, 10
 class Reported:
     """`unread` are METRIC lines, or parts of them, that hold no number.
 
-    `tier` is the lowest that was claimed. `suite_passed` says whether any test passed, and is None
-    if the log has no test runner's summary. `better` has the direction of each metric that
-    gives one.
+    `tier` is the lowest that was claimed. `better` has the direction of each metric that gives one.
     """
 
     metrics: dict[str, float | None]
     unread: list[str]
     tier: str | None
-    suite_passed: bool | None
     better: dict[str, str]
 
 
@@ -58,9 +52,8 @@ def read(log: Iterable[str]) -> Reported:
     unread: dict[str, str] = {}
     better: dict[str, str] = {}
     tiers = set()
-    passed_in_suites: list[int] = []
     for raw in log:
-        if not any(word in raw for word in ("METRIC", "TIER", " in ", "OK")):
+        if "METRIC" not in raw and "TIER" not in raw:
             continue
         rank, line = split_line(printable(raw[-_LONGEST_LINE:]).strip())
         if found := _METRIC.search(line):
@@ -75,12 +68,6 @@ def read(log: Iterable[str]) -> Reported:
                     unread[name] = one_line(line[found.start() :], 120)
         elif found := _TIER.search(line):
             tiers.add(found[1])
-        elif found := _PYTEST_SUMMARY.fullmatch(line):
-            passed_in_suites.append("passed" in found[1])
-        elif found := _UNITTEST_COUNT.fullmatch(line):
-            passed_in_suites.append(int(found[1]))
-        elif passed_in_suites and (found := _UNITTEST_SKIPS.fullmatch(line)):
-            passed_in_suites[-1] -= int(found[1])
     metrics = {
         name: values[min(values)] if all(map(math.isfinite, values.values())) else None
         for name, values in given.items()
@@ -89,7 +76,6 @@ def read(log: Iterable[str]) -> Reported:
         metrics,
         list(dict.fromkeys(unread.values())),
         min(tiers, key=TIERS.index, default=None),
-        any(passed_in_suites) if passed_in_suites else None,
         better,
     )
 
@@ -109,4 +95,6 @@ def _metrics(text: str) -> Iterator[tuple[str, float | None]]:
         number = pair["wrapped"] or pair["listed"] or pair["plain"]
         # The words before the first name are a part of it, as in "val loss=1".
         words = text[: pair.start()].split() if pair is pairs[0] else []
-        yield "_".join([*words, pair["name"]]), float(number) if number else None
+        # So is the unit, or 990ms would count for more than 1.0s.
+        name = "_".join([*words, pair["name"], *(pair["unit"] or "").split()])
+        yield name, float(number) if number else None

@@ -44,9 +44,10 @@ def compare(before: Run, after: Run, limits: Limits) -> dict[str, Any]:
         )
         for run, other, values in ((before, after, seen[0]), (after, before, seen[1]))
     ]
-    left_out = [
-        NotHonoured(e["what"], e["why"]) for run in (before, after) for e in run.not_honoured
-    ]
+    # Ignored files are weighed with the results that name them.
+    ignored = {name for run in (before, after) for r in run.results for name in r.ignored_files}
+    entered = (each for run in (before, after) for each in run.not_honoured)
+    left_out = [NotHonoured(e["what"], e["why"]) for e in entered if e["what"] not in ignored]
     found = document(entries, ends, after.device, limits, left_out)
     unfinished = [run.id for run in (before, after) if len(run.results) < run.planned]
     if unfinished and found["verdict"] != "regressed":

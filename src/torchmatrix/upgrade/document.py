@@ -37,7 +37,10 @@ def document(
     kinds = {entry.change.change for entry in entries}
     passed = [e.after.result for e in entries if e.after and e.change.change in (UNCHANGED, FIXED)]
     results = [side.result for e in entries for side in (e.before, e.after) if side]
-    not_honoured = list(dict.fromkeys([*not_honoured, *_unchecked_metrics(entries, limits)]))
+    ignored = (each for result in results for each in result.left_out)
+    not_honoured = list(
+        dict.fromkeys([*not_honoured, *ignored, *_unchecked_metrics(entries, limits)])
+    )
     missing = list(
         claims.doubts_about_safety(
             [(e.before, e.after) for e in entries], limits.drift, limits.slowdown

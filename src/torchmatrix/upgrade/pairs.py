@@ -10,7 +10,7 @@ from torchmatrix.errors import UsageError
 from torchmatrix.pipeline import Plan
 from torchmatrix.resolve.recipe import Job, Recipe
 from torchmatrix.spec import axes, spelling
-from torchmatrix.spec.flags import check_params
+from torchmatrix.spec.flags import check_not_pinned, check_params
 from torchmatrix.spec.matrix import TODAY, Cell, Matrix
 
 Values = Mapping[str, str]
@@ -55,6 +55,7 @@ def ends_of(plan: Plan, before: Sequence[str], after: Sequence[str]) -> tuple[Va
     new = {**kept, **named}
     if not axes.is_path(new.get("python")):
         new |= _pins_after(plan.files, old, new, named)
+    check_not_pinned((old, new), plan.matrix.workloads)
     plan.files.supersede([*old, *new])
     check_params([*old, *new], {name for w in plan.matrix.workloads for name in w.placeholders})
     for axis in named.keys() - old.keys():

@@ -41,11 +41,16 @@ def sort_pair(before: Side | None, after: Side | None, limits: Limits) -> Change
     }
     if moved & set(axes.PLACES) and old.host and new.host and old.host["name"] == new.host["name"]:
         return Change(NOT_TESTED, f"both sides ran on {old.host['name']}; compare nodes instead")
+    if None not in (old.command_key, new.command_key) and old.command_key != new.command_key:
+        return Change(NOT_TESTED, "the two runs gave it different commands")
     change = _by_status(old, new)
     if change.change == REGRESSED or not new.status.ran:
         return change
     if old.status.ran and standing.is_weaker(new, old):
         return _on_a_lower_tier(old, new)
+    if change.change == UNCHANGED and (new.tests_passed or 0) < (old.tests_passed or 0):
+        counts = f"{old.tests_passed} of its tests passed before, and {new.tests_passed or 0} after"
+        return Change(NOT_TESTED, counts)
     return _with_metrics(change, before, after, limits) if new.runs > new.failures else change
 
 
@@ -91,7 +96,7 @@ def _doubt_about_failures(old: Result, new: Result) -> str | None:
         if not any(map(failure.is_same, known)):
             place = f" at {known[0].site.place}" if known[0].site.place else ""
             return f"it fails differently; before, {known[0].kind}: {known[0].root}{place}"
-    if new.status.failed and (old.suite or new.suite):
+    if new.status.failed and (old.tests_passed, new.tests_passed) != (None, None):
         return "its suite fails on both sides, so a test that newly fails would not show"
     return None
 
