@@ -179,3 +179,10 @@ def test_data_that_git_ignores_is_named_where_the_script_names_it(tm):
     tm.write("my.py", "open('data/a')")
     ends = ("--good=env.V=0", "--bad=env.V=1")
     assert tm.json("bisect", *BARE, PROCESS, *ends, "my.py", code=1)["verdict"] == "inconclusive"
+
+
+@pytest.mark.parametrize(("line", "torch"), [("numpy==1.0.0", "none"), ("torch==2.0.0", "2.0.0")])
+def test_a_torch_that_replaces_none_of_the_files_supersedes_no_pin(tm, freezes, line, torch):
+    tm.write("freeze.txt", f"{line}\nlib==1.0.0")
+    (cell,) = tm.cells("--requires=lib", "-a", "freeze.txt", f"-atorch={torch}")
+    assert locked(cell)["lib"] == "1.0.0"

@@ -70,10 +70,13 @@ class StackFiles:
         python = asked if re.fullmatch(r"3(\.\d+)+", asked) else None
         captured = stackfile.load(user_path(str(path)), python)
         dropped = {*overridden, *(["glibc"] if "image" in overridden else [])}
-        dropped |= {"cuda", *axes.LIBRARIES} if "torch" in overridden else set()
+        own_torch = captured.stack.get("torch")
+        other_torch = own_torch is not None and overridden.get("torch", own_torch) != own_torch
+        dropped |= {"cuda", *axes.LIBRARIES} if other_torch else set()
         dropped |= {*axes.LIBRARIES} if "cuda" in overridden else set()
         values = dict(self._axes(path, captured, dropped))
-        if "torch" not in overridden:
+        if not other_torch:
+            dropped.discard("torch")
             values |= self.pins(captured.packages, {**values, **overridden})
         return Given(user_path(str(path)), captured, values, frozenset(dropped))
 
