@@ -195,7 +195,7 @@ def _false_claim(world: World, answer: Answer) -> str | None:
                 return f"installing does not stop at {culprit.axis} {culprit.bad}"
             if world.first_bad and not world.is_flaky:
                 return "the limit of installing is blamed, and the bug is missed"
-        elif not _is_last_break(world, culprit) and not _is_admitted(world, culprit):
+        elif not _is_last_break(world, culprit) and not _is_earlier_break(world, culprit):
             return f"{culprit.axis} {culprit.bad} is blamed"
     is_about_bug = any(c.failure.status is Status.FAIL for c in answer.culprits)
     # The first axis is innocent itself where it only brings the guilty passenger along.
@@ -212,10 +212,17 @@ def _is_last_break(world: World, culprit: Culprit) -> bool:
     return _spans(culprit, culprit.axis, world.first_bad.get(culprit.axis))
 
 
-def _is_admitted(world: World, culprit: Culprit) -> bool:
-    """An earlier break is a true one, if the answer admits that later values were not seen."""
+def _is_earlier_break(world: World, culprit: Culprit) -> bool:
+    """An earlier break is no false claim if the answer admits that later values were not seen.
+
+    Nor is it if no later value passes, as when a guilty passenger arrives before the fix.
+    """
     earlier = world.earlier.get(culprit.axis)
-    return bool(earlier and culprit.unseen_after and _spans(culprit, culprit.axis, earlier.start))
+    if not earlier or not _spans(culprit, culprit.axis, earlier.start):
+        return False
+    fixed = range(earlier.stop, world.first_bad[culprit.axis])
+    later = (world.installed(culprit.bad_stack | {culprit.axis: str(value)}) for value in fixed)
+    return bool(culprit.unseen_after) or all(map(world.has_bug, later))
 
 
 def _causes_to_name(world: World) -> set[str]:
