@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 
 from torchmatrix import commands
 from torchmatrix.errors import HarnessError, TorchmatrixError
+from torchmatrix.gpus import why_none_is_usable
 from torchmatrix.host import check_platform, detect_host
 from torchmatrix.layers.cache import LayerCache
 from torchmatrix.layers.elf import find_patchelf
@@ -76,10 +77,10 @@ def _host() -> str:
 def _gpus() -> str:
     host = detect_host()
     if not host.gpus:
-        raise HarnessError(
-            f"{host.gpu_problem or 'none found'}, so workloads run only their CPU paths"
-        )
-    unused = "".join(f"; not used: {name}" for name in {gpu.name for gpu in host.unused_gpus})
+        problem = host.gpu_problem or why_none_is_usable() or "none found"
+        raise HarnessError(f"{problem}, so workloads run only their CPU paths")
+    others = sorted({gpu.name for gpu in host.unused_gpus})
+    unused = "".join(f"; not used: {name}" for name in others)
     return f"{len(host.gpus)} x {host.gpus[0].name}, driver {host.driver}{unused}"
 
 

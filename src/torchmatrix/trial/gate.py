@@ -66,7 +66,8 @@ class Gate:
         try:
             with contextlib.ExitStack() as held:
                 for gpu in sorted(slot.gpus) if self._locks else ():
-                    _wait_for(Path(self._locks or "", gpu), held)
+                    # Before driver 470 the id of a MIG instance has slashes in it.
+                    _wait_for(Path(self._locks or "", gpu.replace("/", "-")), held)
                 yield slot
         finally:
             with self._changed:
