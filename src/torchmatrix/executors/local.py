@@ -39,7 +39,7 @@ class LocalRunner(Runner[ReadyCell]):
         self._runtime = runtime
         self._builder = builder
         self._tasks = tasks
-        self._supply = Supply(len(host.gpus), options.device)
+        self._supply = Supply(len(gpus), options.device, any(gpu.is_mig for gpu in host.gpus))
         self.bench = Bench(runtime, builder.cache.folder, host.threads)
         self._tester = Tester(self.bench, builder, gate, store, options.fresh)
         self._extensions = Extensions(self.bench, builder, gate, store, host, options.fresh)

@@ -122,7 +122,8 @@ def opened(request: Request, progress: Progress, purpose: Purpose = Purpose.RUN)
     request = dataclasses.replace(request, options=options)
     settings = Settings.load(request.index, request.refresh, request.torch_index, request.offline)
     host = detect_host()
-    supply, cluster = Supply(len(host.gpus), options.device), None
+    mig = any(gpu.is_mig for gpu in host.gpus)
+    supply, cluster = Supply(len(host.gpus), options.device, mig), None
     if purpose is Purpose.BAKE:
         supply = Boundless()
     elif request.executor != LOCAL:

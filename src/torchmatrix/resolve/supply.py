@@ -13,10 +13,11 @@ from torchmatrix.units import count
 
 @dataclass(frozen=True)
 class Supply:
-    """The GPUs of a host, and the value of --device."""
+    """The GPUs of a host, and the value of --device. With `mig` they are MIG instances."""
 
     gpus: int
     device: str = "auto"
+    mig: bool = False
 
     def check(self, asked: Mapping[str, str]) -> None:
         """Refuse a cell that makes no sense here."""
@@ -50,6 +51,8 @@ class Supply:
 
     def _most(self, workload: Workload, stack: Mapping[str, str]) -> tuple[int, str]:
         """The GPUs that it could have, and that in words."""
+        if self.mig:
+            return 1, "this host has MIG instances, of which a trial can use only one"
         return self.gpus, f"this host has {self.gpus}"
 
     def _misfit(self, workload: Workload, stack: Mapping[str, str]) -> str | None:
