@@ -2,7 +2,7 @@
 
 import math
 import os
-import types
+from types import SimpleNamespace
 
 import pytest
 
@@ -16,6 +16,7 @@ from torchmatrix.executors.slurm.supply import ClusterSupply
 from torchmatrix.progress import Progress
 from torchmatrix.resolve.supply import Supply
 from torchmatrix.results import Status, Trial
+from torchmatrix.runtimes.interface import Conditions
 from torchmatrix.spec.flags import Flags, build_matrix
 from torchmatrix.spec.slurm import with_options
 from torchmatrix.store import Store
@@ -25,6 +26,11 @@ c1|cpu*|c1|64|1|(null)|(null)|1-00:00:00|up|idle~
 t1|gpu|t1|8|64000|gpu:t4:1(S:0)|small|4:00:00|up|idle
 a1|gpu|a1|64|512000|gpu:a100:4(S:0-1),shard:a100:16|big,ib|4:00:00|up|mixed
 a2|gpu|a2|64|512000|gpu:a100:4(S:0,1)|big|4:00:00|up|drained*
+s1|sliced|s1|64|512000|gpu:nvidia_a100_1g.5gb:28(S:0-1)|(null)|4:00:00|up|idle
+s1|any|s1|64|512000|gpu:nvidia_a100_1g.5gb:28(S:0-1)|(null)|4:00:00|up|idle
+h1|any|h1|64|512000|gpu:h100:4(S:0),gpu:h100:4(S:1)|(null)|4:00:00|up|idle
+h2|any|h2|64|512000|gpu:h100:8(S:0-1)|(null)|4:00:00|up|idle
+m1|both|m1|64|512000|gpu:1g.10gb:14(S:0),gpu:a100:2(S:1),gpu:t4:1|(null)|4:00:00|up|idle
 """
 
 
@@ -101,10 +107,38 @@ def test_a_job_keeps_to_its_type_of_gpu(cluster):
     }
 
 
+@pytest.mark.parametrize(
+    ("partition", "flags", "nodes", "gpus", "gres"),
+    [
+        ("any", (), ["h1", "h2"], 8, "gpu:1"),
+        ("sliced", (), ["s1"], 1, "gpu:nvidia_a100_1g.5gb:1"),
+        ("both", (), ["m1"], 2, "gpu:a100:1"),
+        ("both", ("gres=gpu:1g.10gb",), ["m1"], 1, "gpu:1g.10gb:1"),
+    ],
+)
+def test_whole_gpus_come_before_mig_instances(cluster, partition, flags, nodes, gpus, gres):
+    read, cell = cluster(*flags), {"partition": partition}
+    chosen = read.with_gpus(read.place(cell))
+    assert sorted(node.name for node in chosen) == nodes
+    assert ClusterSupply(0, cluster=read).granted(workload(ranks=8), cell) == gpus
+    assert dict(needs.for_survey(read, read.place(cell), chosen, gpu=True).options)["gres"] == gres
+
+
+def test_a_job_of_several_gpus_keeps_off_a_node_of_mig_instances(cluster):
+    read = cluster()
+    place = read.place({"partition": "any"})
+    job = SimpleNamespace(workload=workload())
+    task = SimpleNamespace(job=job, gpus=2, host=SimpleNamespace(cores=4), conditions=Conditions())
+    options = dict(needs.for_trial(read, place, read.with_gpus(place), task, alone=False).options)
+    assert (options["gres"], options["exclude"]) == ("gpu:2", "s1")
+    lack = ClusterSupply(0, cluster=read).shortage(workload(gpus=2), {"partition": "sliced"})
+    assert "MIG instances, of which a trial can use only one" in lack.reason
+
+
 def test_the_default_partition_is_sbatchs_or_one_that_has_the_node(cluster, monkeypatch):
     assert cluster().place({}).partitions == ("cpu",)
     assert cluster().place({"node": "a1"}).partitions == ("gpu",)
-    assert [(n.minutes, n.trouble) for n in cluster().nodes[::3]] == [
+    assert [(n.minutes, n.trouble) for n in cluster().nodes[:4:3]] == [
         (1440, None),
         (240, "a2 is drained"),
     ]
@@ -158,6 +192,6 @@ def test_a_report_that_is_handed_over_twice_counts_once(tmp_path):
 def test_an_invalid_account_is_believed_only_when_it_lasts(monkeypatch, reason, seconds, refused):
     monkeypatch.setattr(Queue, "_serve", lambda _: None)
     monkeypatch.setattr(Queue, "_trouble", lambda *_: None)
-    ticket = Ticket(None, types.SimpleNamespace(place="gpu"), math.inf, "7", made=0, changed=0)
+    ticket = Ticket(None, SimpleNamespace(place="gpu"), math.inf, "7", made=0, changed=0)
     state = tools.State("PENDING", reason)
     assert bool(Queue(None, None, Progress())._verdict(ticket, state, seconds)) is refused

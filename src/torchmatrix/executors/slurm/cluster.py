@@ -15,11 +15,17 @@ from torchmatrix.units import MIB
 _DEFAULTS = ("partition", "account", "qos", "reservation", "constraint", "wckey")
 _OUT_OF_SERVICE = ("down", "drain", "fail", "future", "inval")
 _GPUS = re.compile(r"(?:^|,)gpu(?::([^:,(]+))?(?::no_consume)?:(\d+)")
+# Slurm's own names for MIG instances end in the profile, as nvidia_a100_3g.20gb does.
+_MIG_TYPE = re.compile(r"\dg[._]\d+gb|(^|[_.-])(mig|\dg($|[_.-]))", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Node:
-    """One node in one partition. `minutes` is the longest job, and `trouble` why it takes none."""
+    """One node in one partition. `minutes` is the longest job, and `trouble` why it takes none.
+
+    `gpus` is how many one trial can have, all of the node's best type, which `gpu_types` names.
+    `all_gpus` also counts its other types, and every MIG instance.
+    """
 
     name: str
     partition: str
@@ -31,6 +37,12 @@ class Node:
     features: frozenset[str]
     minutes: int | None
     trouble: str | None
+    all_gpus: int = 0
+
+    @property
+    def is_mig(self) -> bool:
+        """Whether a trial gets a MIG instance here, as far as the name of the type tells."""
+        return any(map(_MIG_TYPE.search, self.gpu_types))
 
 
 @dataclass(frozen=True)
@@ -102,17 +114,19 @@ class Cluster:
         return list({n.name: n for n in sorted(found, key=lambda n: not n.trouble)}.values())
 
     def with_gpus(self, place: Place) -> list[Node]:
-        """Those of one type of GPU: that with the most in a node, and then with the most nodes.
+        """Return the nodes of one type of GPU, so that no result depends on which was free.
 
-        A result must not depend on which of several types happened to be free.
+        Whole GPUs come before MIG instances, then the type with the most in a node, and then the
+        one with the most nodes.
         """
         kinds: dict[tuple[str, ...], list[Node]] = collections.defaultdict(list)
         for node in self.members(place):
             if node.gpus:
                 kinds[node.gpu_types].append(node)
 
-        def merit(nodes: list[Node]) -> tuple[bool, int, int]:
-            return any(not n.trouble for n in nodes), max(n.gpus for n in nodes), len(nodes)
+        def merit(nodes: list[Node]) -> tuple[bool, bool, int, int]:
+            in_service = any(not node.trouble for node in nodes)
+            return in_service, not nodes[0].is_mig, max(n.gpus for n in nodes), len(nodes)
 
         return max(kinds.values(), key=merit, default=[])
 
@@ -138,7 +152,11 @@ def gpu_type(options: SlurmOptions) -> str | None:
 def _node(row: list[str], options: SlurmOptions) -> Node:
     name, partition, address, cpus, memory, gres, features, limit, availability, state = row
     partition = partition.removesuffix("*")
-    gpus = [(kind, n) for kind, n in _GPUS.findall(gres) if gpu_type(options) in (None, kind)]
+    counts: collections.Counter[str] = collections.Counter()
+    for kind, number in _GPUS.findall(gres):
+        if gpu_type(options) in (None, kind) and int(number):
+            counts[kind] += int(number)
+    best = max(sorted(counts), key=lambda k: (not _MIG_TYPE.search(k), counts[k]), default="")
     trouble = None
     if availability != "up":
         trouble = f"partition {partition} is {availability}"
@@ -153,11 +171,12 @@ def _node(row: list[str], options: SlurmOptions) -> Node:
         int(cpus),
         # A node whose memory is not configured is listed with 1.
         int(memory) * MIB if int(memory) > 1 else None,
-        sum(int(number) for _, number in gpus),
-        tuple(sorted({kind for kind, _ in gpus})),
+        1 if _MIG_TYPE.search(best) else counts[best],
+        (best,) if counts else (),
         frozenset(features.split(",")),
         _minutes(limit),
         trouble,
+        counts.total(),
     )
 
 

@@ -84,10 +84,13 @@ def _needs(
         g for g in str(options.pop("gres", "")).split(",") if g.split(":")[0] not in ("", "gpu")
     ]
     if gpus:
-        gres.append(":".join(filter(None, ["gpu", gpu_type(cluster.options), str(gpus)])))
+        # On a node with several types, Slurm would hand out whichever is free.
+        mixed = (node.gpu_types[0] for node in nodes if node.all_gpus > node.gpus)
+        kind = gpu_type(cluster.options) or next(mixed, None)
+        gres.append(":".join(filter(None, ["gpu", kind, str(gpus)])))
     else:
         options.pop("mem-per-gpu", None)
-    others = {n.name for n in cluster.members(place) if n.gpus >= gpus} - among
+    others = {n.name for n in cluster.members(place) if n.all_gpus >= gpus} - among
     lists = {"partition": place.partitions, "gres": gres, "exclude": others | cluster.excluded}
     if len(among) == 1:
         lists |= {"nodelist": among, "exclude": ()}

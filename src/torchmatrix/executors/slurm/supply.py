@@ -34,8 +34,11 @@ class ClusterSupply(Supply):
 
     def _most(self, workload: Workload, stack: Mapping[str, str]) -> tuple[int, str]:
         place = self.cluster.place(stack)
-        counts = sorted((node.gpus for node in self.cluster.with_gpus(place)), reverse=True)
+        nodes = self.cluster.with_gpus(place)
+        counts = sorted((node.gpus for node in nodes), reverse=True)
         most = counts[workload.nodes - 1] if len(counts) >= workload.nodes else 0
+        if most and nodes[0].is_mig:
+            return most, f"{place} has MIG instances, of which a trial can use only one"
         each = f" on each of {workload.nodes} nodes" if workload.nodes > 1 else ""
         return most, f"Slurm lists {most} for {place}{each}"
 

@@ -19,6 +19,7 @@ from torchmatrix.executors.slurm import spool as files
 from torchmatrix.executors.slurm.orders import Again, Order, Report, Work
 from torchmatrix.executors.slurm.spool import Spool
 from torchmatrix.executors.slurm.team import Team, TeamBench, TeamEnded
+from torchmatrix.gpus import why_none_is_usable
 from torchmatrix.host import Host, detect_host
 from torchmatrix.layers.builder import Builder, CellLayers
 from torchmatrix.layers.cache import Layer, LayerCache
@@ -156,9 +157,14 @@ def _check(order: Order, host: Host) -> None:
     if order.harness != harness_key():
         raise HarnessError("torchmatrix is not the same here as where the job was submitted")
     if order.gpu and not host.gpus:
-        problem = host.gpu_problem or "nvidia-smi shows none"
+        problem = host.gpu_problem or why_none_is_usable() or "nvidia-smi shows none"
         raise HarnessError(f"Slurm gave the job a GPU, but {problem}")
     if task := order.work.task if order.work else None:
+        if task.gpus > 1 and host.gpus[0].is_mig:
+            raise HarnessError(
+                f"Slurm gave the job {task.gpus} MIG instances, and a trial can use only one",
+                "choose whole GPUs with --slurm gres=gpu:TYPE, or ask for one with -a gpus=1",
+            )
         if len(host.gpus) < task.gpus:
             raise HarnessError(f"nvidia-smi shows {len(host.gpus)} of the job's {task.gpus} GPUs")
         workload = task.job.workload
