@@ -81,7 +81,8 @@ def driver_problem() -> str:
 
 
 def too_few(seen: int) -> str:
-    given = len(os.environ["CUDA_VISIBLE_DEVICES"].split(","))
+    # CUDA reads no further than -1.
+    given = len(os.environ["CUDA_VISIBLE_DEVICES"].partition(",-1")[0].split(","))
     return "" if seen == given else "it sees %d of %d GPUs" % (seen, given)
 
 

@@ -12,6 +12,7 @@ import json
 import os
 import resource
 import signal
+import subprocess
 import sys
 import time
 from typing import TYPE_CHECKING, Any, Dict, List, Optional
@@ -36,6 +37,7 @@ RELAXED_TICK = 0.25
 LAST_WORDS = 2.0
 # On a busy host a trial may take this many times its timeout, or at least this many seconds more.
 MOST_TIMEOUTS, LEAST_PATIENCE = 4, 60.0
+GPU_SETUP_SECONDS = 300
 
 
 def descendants() -> List[int]:
@@ -177,6 +179,18 @@ def run(order: Dict[str, Any], log: Log, alive: int) -> Dict[str, Any]:
     return outcome
 
 
+def set_up_gpus(folder: str, env: Dict[str, str]) -> Dict[str, str]:
+    """Run gpu_setup.py on the cell's own Python, and return the variables that it changes."""
+    script = os.path.join(os.path.dirname(os.path.abspath(__file__)), "gpu_setup.py")
+    said = subprocess.check_output(
+        [os.path.join(folder, "venv/bin/python"), "-S", script, folder],
+        env={raw(name): raw(value) for name, value in env.items()},
+        stdin=subprocess.DEVNULL,
+        timeout=GPU_SETUP_SECONDS,
+    )
+    return dict(json.loads(said.splitlines()[-1].decode()))
+
+
 def stop(*_: object) -> None:
     sys.exit("the supervisor was told to stop")
 
@@ -192,6 +206,8 @@ def main(folder: str) -> None:
     alive = os.open(os.path.join(folder, "alive"), os.O_RDONLY)
     with open(os.path.join(folder, "out", "log"), "wb") as raw_log:
         log = Log(raw_log)
+        if order["env"].get("CUDA_VISIBLE_DEVICES"):
+            order["env"].update(set_up_gpus(folder, order["env"]))
         outcome = run(order, log, alive)
         log.close()
     with open(os.path.join(folder, "out", "outcome.json"), "w") as stream:

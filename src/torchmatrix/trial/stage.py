@@ -8,12 +8,16 @@ from pathlib import Path
 
 from torchmatrix import resources
 from torchmatrix.layers import compilers, paths
-from torchmatrix.layers.packages import WITNESS
+from torchmatrix.layers.packages import SITE, WITNESS
 from torchmatrix.layers.venv import make_venv, python_variables
 from torchmatrix.runtimes.container import USER
 from torchmatrix.runtimes.interface import ReadyCell, Runtime
 from torchmatrix.trial.network import network_variables, write_bundle
 from torchmatrix.trial.task import Task
+from torchmatrix.trial.triton import write_driver_folder
+
+# These count only the integers in CUDA_VISIBLE_DEVICES. The nightlies after 1.13 were named 1.14.
+_TORCHES_WITHOUT_UUIDS = ("1.13.", "1.14.")
 
 
 class Stage:
@@ -92,6 +96,13 @@ class Stage:
                 link.symlink_to(inside)
         return f"{self.root}/{relative}"
 
+    def _torch_version(self) -> str:
+        """Return the version of the cell's torch, which is empty if it has none."""
+        if self.own:
+            return self.own.packages.get("torch", "")
+        records = (self._cell.layers.packages / SITE).glob("torch-*.dist-info")
+        return next((record.stem.removeprefix("torch-") for record in records), "")
+
     def environment(
         self, gpus: tuple[str, ...], threads: int, tmp: str, network: bool, added: Mapping[str, str]
     ) -> dict[str, str]:
@@ -104,8 +115,15 @@ class Stage:
         if network:
             write_bundle(self._folder / "cacert.pem", self._cell.layers.python / "ssl/cacert.pem")
             added = {**added, **network_variables(f"{self.root}/cacert.pem", env, added)}
+        path = [*self.first_on_path, *self._cell.path, *self._compilers]
+        if gpus and not self.own:
+            write_driver_folder(self._folder / "driver", f"{self.root}/driver")
+            path.insert(len(self.first_on_path), f"{self.root}/driver/bin")
+            env["TRITON_LIBCUDA_PATH"] = f"{self.root}/driver"
+        if gpus and self._torch_version().startswith(_TORCHES_WITHOUT_UUIDS):
+            env["TORCHMATRIX_NUMBER_GPUS"] = "1"
         env |= {
-            "PATH": ":".join([*self.first_on_path, *self._cell.path, *self._compilers]),
+            "PATH": ":".join(path),
             "HOME": f"{self.root}/home",
             "USER": USER,
             "LOGNAME": USER,
