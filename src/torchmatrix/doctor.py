@@ -11,13 +11,14 @@ from tempfile import TemporaryDirectory
 
 from torchmatrix import commands
 from torchmatrix.errors import HarnessError, TorchmatrixError
-from torchmatrix.gpus import why_none_is_usable
+from torchmatrix.gpus import discover, why_none_is_usable
 from torchmatrix.host import check_platform, detect_host
 from torchmatrix.layers.cache import LayerCache
 from torchmatrix.layers.elf import find_patchelf
 from torchmatrix.resolve.versions import python_versions
 from torchmatrix.runtimes import engine
 from torchmatrix.runtimes.apptainer_cli import Apptainer
+from torchmatrix.runtimes.docker_gpus import podman_problem
 from torchmatrix.settings import Settings
 from torchmatrix.sources import Sources
 from torchmatrix.sources.debian import MIRROR_TIP
@@ -88,6 +89,8 @@ def _docker() -> str:
     with contextlib.closing(engine.connect()) as client, engine.engine_errors("describe itself"):
         info = client.info()
     limits = "with" if info.get("MemoryLimit") else "WITHOUT"
+    if (problem := podman_problem(info)) and discover()[0]:
+        raise HarnessError(problem, "for GPUs, use --runtime apptainer or --runtime process")
     return f"engine {info['ServerVersion']}, {limits} memory limits"
 
 

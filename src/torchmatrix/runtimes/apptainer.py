@@ -10,7 +10,7 @@ from torchmatrix import resources
 from torchmatrix.layers import paths
 from torchmatrix.layers.builder import Builder, CellLayers
 from torchmatrix.resolve.existing import Ground
-from torchmatrix.runtimes import container
+from torchmatrix.runtimes import container, infiniband
 from torchmatrix.runtimes.apptainer_cli import Apptainer, failure
 from torchmatrix.runtimes.apptainer_images import Images
 from torchmatrix.runtimes.child import run_supervisor
@@ -59,11 +59,14 @@ class ApptainerRuntime:
             paths.HARNESS: resources.INCELL,
             "/etc/hosts": launch.folder / "hosts",
         }
+        writable = {paths.TRIAL: launch.folder, "/tmp": launch.tmp, "/var/tmp": launch.tmp}
+        if infiniband.devices_for(launch):
+            writable[str(infiniband.FOLDER)] = infiniband.FOLDER
         command = self._apptainer.command(
             launch.cell.root,
             binds,
             [launch.cell.interpreter, *container.SUPERVISOR],
-            writable={paths.TRIAL: launch.folder, "/tmp": launch.tmp, "/var/tmp": launch.tmp},
+            writable=writable,
             network=network,
             host_name=launch.peer is not None,
             gpus=bool(launch.gpus),

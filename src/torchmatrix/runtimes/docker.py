@@ -2,21 +2,21 @@
 
 import contextlib
 import os
-import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from torchmatrix import commands, resources
-from torchmatrix.errors import EngineError, Incompatible
+from torchmatrix.errors import EngineError
 from torchmatrix.layers import paths
 from torchmatrix.layers.builder import Builder, CellLayers
 from torchmatrix.resolve.existing import Ground
-from torchmatrix.runtimes import container, engine, host_network
+from torchmatrix.runtimes import container, engine, host_network, infiniband
+from torchmatrix.runtimes.docker_gpus import device_request as device_request
+from torchmatrix.runtimes.docker_gpus import run_with_gpus
 from torchmatrix.runtimes.interface import Conditions, Ended, Launch, ReadyCell
 from torchmatrix.units import GIB
 from torchmatrix.workspace import abandoned, locked
@@ -36,6 +36,8 @@ class DockerRuntime:
 
     def __init__(self, builder: Builder) -> None:
         self._cache = builder.cache.folder
+        self._progress = builder.progress
+        self._may_lock_memory = True
         self._client = engine.connect()
         with engine.engine_errors("describe itself"):
             self._info = self._client.info()
@@ -62,32 +64,47 @@ class DockerRuntime:
         return container.ready_cell(layers, _FOR_GPUS)
 
     def execute(self, launch: Launch) -> Ended:
-        try:
-            return self._execute(launch)
-        except EngineError as error:
-            if launch.gpus and (
-                unmet := re.search(r"unsatisfied condition: cuda>=[\d.]+", error.message)
-            ):
-                reason = f"the image needs a newer driver: {unmet[0]}"
-                raise Incompatible("driver-too-old", reason) from None
-            if not launch.gpus or "could not select device driver" not in error.message:
-                raise
-        # An engine that has only CDI says so in no other way before version 28.
-        try:
-            return self._execute(launch, cdi=True)
-        except EngineError as error:
-            raise EngineError(
-                f"this engine cannot give a container a GPU: {error.message}",
-                "install the NVIDIA Container Toolkit, or use --runtime process",
-            ) from None
+        if not launch.gpus:
+            return self._execute(launch, {})
 
-    def _execute(self, launch: Launch, cdi: bool = False) -> Ended:
+        def run(request: Any) -> Ended:
+            # If the request is ignored, the image's own "all" must not stand.
+            visible = {"NVIDIA_VISIBLE_DEVICES": ",".join(launch.gpus)}
+            return self._execute(launch, {"device_requests": [request], "environment": visible})
+
+        return run_with_gpus(run, launch.gpus, self._info)
+
+    def _execute(self, launch: Launch, added: dict[str, Any]) -> Ended:
+        """GPUs and InfiniBand get unlimited locked memory, where the engine is able to grant it."""
+        from docker.types import Ulimit
+
+        adapters = infiniband.devices_for(launch)
+        options = self._options(launch) | added
+        options["devices"] = [
+            f"{path.resolve()}:/dev/infiniband/{path.name}:rw" for path in adapters
+        ]
+        if (launch.gpus or adapters) and self._may_lock_memory:
+            unlimited = Ulimit(name="memlock", soft=-1, hard=-1)
+            try:
+                return self._run(launch, options | {"ulimits": [unlimited]})
+            except EngineError as error:
+                if "rlimit" not in error.message.lower():
+                    raise
+            if adapters and self._may_lock_memory:
+                self._progress.note(
+                    "this engine refuses unlimited locked memory, which InfiniBand may need; "
+                    "--env NCCL_IB_DISABLE=1 does without it"
+                )
+            self._may_lock_memory = False
+        return self._run(launch, options)
+
+    def _run(self, launch: Launch, options: dict[str, Any]) -> Ended:
         api = self._client.api
         # Named, so that it can be removed even if the answer to its creation is lost.
         name = f"torchmatrix-{os.getpid()}-{launch.folder.name}"
         try:
             with engine.engine_errors("run a container"):
-                created = self._client.containers.create(name=name, **self._options(launch, cdi))
+                created = self._client.containers.create(name=name, **options)
                 if launch.interactive:
                     _attach(name)
                 else:
@@ -102,8 +119,8 @@ class DockerRuntime:
         finally:
             self._remove(name)
 
-    def _options(self, launch: Launch, cdi: bool) -> dict[str, Any]:
-        from docker.types import Mount, Ulimit
+    def _options(self, launch: Launch) -> dict[str, Any]:
+        from docker.types import Mount
 
         rootless = engine.is_rootless(self._info)
         uid, gid = engine.user(self._info)
@@ -118,11 +135,12 @@ class DockerRuntime:
             "entrypoint": [launch.cell.interpreter],
             "command": list(container.SUPERVISOR),
             "working_dir": "/",
-            "environment": {} if launch.gpus else engine.NO_GPUS,
+            "environment": engine.NO_GPUS,
             "stdin_open": launch.interactive,
             "tty": launch.interactive and sys.stdin.isatty() and sys.stdout.isatty(),
             "mounts": [*mounts, Mount(paths.TRIAL, str(launch.folder), "bind")],
             "user": f"{uid}:{gid}",
+            "userns_mode": engine.user_namespace(self._info),
             "group_add": [] if rootless else [str(group) for group in os.getgroups()],
             "init": True,
             # torchrun hangs unless the host name resolves, and this one does with no network.
@@ -141,11 +159,6 @@ class DockerRuntime:
                 options["network_mode"] = "host"
         if launch.peer:
             options |= {"network_mode": "host", "hostname": None}
-        if launch.gpus:
-            options["device_requests"] = [device_request(launch.gpus, self._info, cdi)]
-            # If the request is ignored, the image's own "all" must not stand.
-            options["environment"] = {"NVIDIA_VISIBLE_DEVICES": ",".join(launch.gpus)}
-            options["ulimits"] = [] if rootless else [Ulimit(name="memlock", soft=-1, hard=-1)]
         return options
 
     def _remove(self, name: str) -> None:
@@ -169,28 +182,17 @@ def image_of(layers: CellLayers) -> str:
     return (layers.ground and layers.ground.image) or engine.image_tag(layers.base.parent.name)
 
 
-def device_request(gpus: Sequence[str], info: Mapping[str, Any], cdi: bool = False) -> Any:
-    """By UUID, since a count would give every trial the same GPUs. Podman knows only CDI."""
-    from docker.types import DeviceRequest
-
-    names = [f"nvidia.com/gpu={uuid}" for uuid in gpus]
-    discovered = {device.get("ID") for device in info.get("DiscoveredDevices") or ()}
-    if cdi or "BuildahVersion" in info or discovered.issuperset(names):
-        return DeviceRequest(driver="cdi", device_ids=names)
-    return DeviceRequest(device_ids=list(gpus), capabilities=[["gpu"]])
-
-
 def _attach(name: str) -> None:
     """The SDK has no way to hand over a terminal."""
     if not shutil.which("docker"):
         raise EngineError(
             "a shell needs the docker command", "install it, or use --runtime process"
         )
-    # The command must reach the engine that the SDK did, which knows nothing of contexts.
-    context = {} if os.getenv("DOCKER_HOST") else {"DOCKER_CONTEXT": "default"}
-    subprocess.call(
-        ["docker", "start", "--attach", "--interactive", name], env=os.environ | context
-    )
+    # The command must reach the engine that the SDK did: DOCKER_HOST, or else the current context.
+    env = dict(os.environ)
+    if env.get("DOCKER_HOST"):
+        env.pop("DOCKER_CONTEXT", None)
+    subprocess.call(["docker", "start", "--attach", "--interactive", name], env=env)
 
 
 def _host_has_swap() -> bool:

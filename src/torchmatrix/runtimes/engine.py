@@ -41,7 +41,7 @@ def engine_errors(doing: str) -> Iterator[None]:
         requests.RequestException,
         urllib3.exceptions.HTTPError,
     ) as error:
-        detail = one_line(str(getattr(error, "explanation", None) or error), 300)
+        detail = one_line(str(getattr(error, "explanation", None) or error), 600)
         if "no space left" in detail.lower():
             raise DiskFullError(f"Docker could not {doing}") from None
         if "Permission denied" in detail and "Connection aborted" in detail:
@@ -74,6 +74,11 @@ def is_rootless(info: Mapping[str, Any]) -> bool:
 def user(info: Mapping[str, Any]) -> tuple[int, int]:
     """The uid and gid to run as. In a rootless engine the user is root, and others own nothing."""
     return (0, 0) if is_rootless(info) else (os.getuid(), os.getgid())
+
+
+def user_namespace(info: Mapping[str, Any]) -> str | None:
+    """Return "host" for an engine with userns-remap, where our uid would be another user's."""
+    return "host" if "name=userns" in (info.get("SecurityOptions") or ()) else None
 
 
 def image_tag(layer_name: str) -> str:
@@ -131,7 +136,9 @@ def remove_images(cache: Path, keep: set[str]) -> int:
     with contextlib.suppress(EngineError), contextlib.closing(connect()) as client:
         with engine_errors("list images"):
             images = client.api.images(filters={"label": f"{CACHE_LABEL}={cache}"})
-        tags = {tag for image in images for tag in image.get("RepoTags") or ()}
+        listed = (tag for image in images for tag in image.get("RepoTags") or ())
+        # Podman lists an image under its full name.
+        tags = {tag.removeprefix("docker.io/library/").removeprefix("localhost/") for tag in listed}
         # Baked images, and the user's own that start from ours, inherit the label.
         for tag in {tag for tag in tags if tag.startswith(f"{_REPOSITORY}:")} - kept:
             with contextlib.suppress(EngineError), engine_errors(f"remove {tag}"):

@@ -150,12 +150,14 @@ class Surveys:
             engine.engine_errors(f"look into {name}"),
         ):
             binds = {paths.HELPER: ours.parents[1], paths.HARNESS: resources.INCELL}
+            info = client.info()
             container = client.containers.create(
                 image,
                 [*_SURVEY, *filter(None, [python])],
                 entrypoint=[f"{paths.HELPER}/bin/python"],
                 mounts=[Mount(at, str(host), "bind", read_only=True) for at, host in binds.items()],
-                user="{}:{}".format(*engine.user(client.info())),
+                user="{}:{}".format(*engine.user(info)),
+                userns_mode=engine.user_namespace(info),
                 environment={"HOME": "/cell", **engine.NO_GPUS},
                 network_mode="none",
                 init=True,
