@@ -60,8 +60,7 @@ class ApptainerRuntime:
             "/etc/hosts": launch.folder / "hosts",
         }
         writable = {paths.TRIAL: launch.folder, "/tmp": launch.tmp, "/var/tmp": launch.tmp}
-        if infiniband.devices_for(launch):
-            writable[str(infiniband.FOLDER)] = infiniband.FOLDER
+        writable |= {str(device): device for device in infiniband.devices_for(launch)}
         command = self._apptainer.command(
             launch.cell.root,
             binds,
