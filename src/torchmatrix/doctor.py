@@ -88,7 +88,7 @@ def _gpus() -> str:
 def _docker() -> str:
     with contextlib.closing(engine.connect()) as client, engine.engine_errors("describe itself"):
         info = client.info()
-    limits = "with" if info.get("MemoryLimit") else "WITHOUT"
+    limits = "with" if engine.limits_memory(info) else "WITHOUT"
     if (problem := podman_problem(info)) and discover()[0]:
         raise HarnessError(problem, "for GPUs, use --runtime apptainer or --runtime process")
     return f"engine {info['ServerVersion']}, {limits} memory limits"

@@ -160,6 +160,18 @@ def test_a_cell_keeps_our_uid_where_the_engine_remaps_users(served, launch):
     assert [config.get("UsernsMode") for config in served.created] == [None, "host"]
 
 
+@pytest.mark.parametrize("info", [{"Rootless": True}, {"SecurityOptions": ["name=rootless"]}])
+def test_in_a_rootless_engine_our_files_are_roots(info, monkeypatch):
+    monkeypatch.setattr("os.getuid", lambda: 1000)
+    assert (engine.user(info), engine.user({})[0]) == ((0, 0), 1000)
+
+
+def test_a_rootless_engine_is_not_trusted_to_limit_memory_without_systemd():
+    info = {"MemoryLimit": True, "CgroupDriver": "cgroupfs"}
+    assert engine.limits_memory(info)
+    assert not engine.limits_memory(info | {"Rootless": True})
+
+
 def test_a_shell_attaches_in_the_context_that_made_its_container(
     served, launch, tmp_path, monkeypatch
 ):

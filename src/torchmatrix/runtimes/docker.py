@@ -48,7 +48,7 @@ class DockerRuntime:
             return container.NOT_FOR_HOST
         if ground and ground.path:
             return "Docker cannot run this image; use --runtime apptainer"
-        if conditions.memory and not self._info.get("MemoryLimit"):
+        if conditions.memory and not engine.limits_memory(self._info):
             return "this Docker engine cannot limit memory"
         if conditions.memory and not self._info.get("SwapLimit") and _host_has_swap():
             return "this Docker engine cannot keep a container from using swap"

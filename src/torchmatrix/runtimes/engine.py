@@ -25,6 +25,7 @@ SECURITY = ["no-new-privileges", "label=disable"]
 # Vendor images ask for all, which an engine whose default runtime is NVIDIA's would grant.
 NO_GPUS = {"NVIDIA_VISIBLE_DEVICES": "void"}
 _OPEN_TO_ALL = ("./tmp", "./var/tmp")
+_CGROUP_V2 = Path("/sys/fs/cgroup/cgroup.controllers")
 
 
 @contextlib.contextmanager
@@ -67,8 +68,18 @@ def connect() -> "docker.DockerClient":
 
 
 def is_rootless(info: Mapping[str, Any]) -> bool:
-    """By the engine's description of itself."""
-    return any("rootless" in option for option in info.get("SecurityOptions") or ())
+    """Tell by the engine's description of itself. An older Podman has only a field of its own."""
+    options = info.get("SecurityOptions") or ()
+    return bool(info.get("Rootless")) or any("rootless" in option for option in options)
+
+
+def limits_memory(info: Mapping[str, Any]) -> bool:
+    """Tell whether the engine enforces a container's limit of memory.
+
+    A rootless one needs cgroup v2 and systemd. Without them Podman claims to, and ignores it.
+    """
+    delegated = info.get("CgroupDriver") == "systemd" and _CGROUP_V2.exists()
+    return bool(info.get("MemoryLimit")) and (delegated or not is_rootless(info))
 
 
 def user(info: Mapping[str, Any]) -> tuple[int, int]:
