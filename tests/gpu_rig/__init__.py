@@ -87,13 +87,10 @@ class Rig:
         """As in NVIDIA's own, libraries keep their host paths and come without their links."""
         libraries = [f"/{self.driver_folder}/lib{n}.so.{VERSION}" for n in ("cuda", "nvidia-ml")]
         hook = [sys.executable, str(HERE / "ldcache_hook.py"), f"/{self.driver_folder}"]
-        devices = [
-            {
-                "name": name,
-                "containerEdits": {"deviceNodes": [{"path": f"/dev/{f}"} for f in files]},
-            }
-            for name, files in self.gpus.items()
-        ]
+        devices = []
+        for name, files in self.gpus.items():
+            nodes = [{"path": f"/dev/{file}", "hostPath": "/dev/zero"} for file in files]
+            devices.append({"name": name, "containerEdits": {"deviceNodes": nodes}})
         edits = {
             "mounts": [
                 {"hostPath": path, "containerPath": path, "options": ["ro", "bind"]}
