@@ -7,6 +7,7 @@ import shutil
 import warnings
 from pathlib import Path
 
+import loopback_podman
 import pytest
 from driver import BARE, Driver, lacking
 from hypothesis import settings
@@ -57,11 +58,24 @@ def apptainer():
     return shutil.which("apptainer") or lacking("Apptainer on the PATH: see .ci/install-apptainer")
 
 
+@pytest.fixture(scope="session")
+def podman_service():
+    with loopback_podman.serving() as address:
+        yield address
+
+
+@pytest.fixture
+def podman(podman_service, monkeypatch):
+    """Put Podman in Docker's place. Without it the test is skipped, but in CI it fails."""
+    monkeypatch.setenv("DOCKER_HOST", podman_service)
+
+
 def pytest_generate_tests(metafunc):
     if "runtime" in metafunc.fixturenames:
         runtimes = ["docker", "process"]
         if metafunc.definition.path.stem in CONTRACT:
             runtimes.append(pytest.param("apptainer", marks=pytest.mark.cluster))
+            runtimes.append(pytest.param("podman", marks=pytest.mark.acceptance))
         metafunc.parametrize("runtime", runtimes, indirect=True)
 
 
@@ -70,7 +84,7 @@ def runtime(request):
     """The flag that chooses each runtime in turn."""
     if request.param != "process":
         request.getfixturevalue(request.param)
-    return f"--runtime={request.param}"
+    return f"--runtime={'docker' if request.param == 'podman' else request.param}"
 
 
 @pytest.fixture(scope="session")
