@@ -3,11 +3,14 @@
 import contextlib
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
 
 from driver import lacking, wait_until
+
+from torchmatrix.runtimes import engine
 
 CONFIG = """
 [containers]
@@ -30,6 +33,14 @@ def version():
     return tuple(map(int, said.stdout.split()[-1].split(".")[:2]))
 
 
+def in_rootless_engine(runtime):
+    """Tell whether this flag runs cells in a rootless engine, which may not limit memory."""
+    if not runtime.endswith("docker"):
+        return False
+    with contextlib.closing(engine.connect()) as client:
+        return engine.is_rootless(client.info())
+
+
 @contextlib.contextmanager
 def serving(prefix=()):
     """Yield the value for DOCKER_HOST. Its images and containers are removed afterwards."""
@@ -43,14 +54,16 @@ def serving(prefix=()):
         podman += [f"--{place}={name}/{place}" for place in ("root", "runroot", "tmpdir")]
         address = f"unix://{name}/api.sock"
         service = [*prefix, *podman, "system", "service", "--time=0", address]
-        with subprocess.Popen(service, env=env, stdin=subprocess.DEVNULL) as process:
+        # A rootless Podman runs itself again as a child, so its whole group has to be ended.
+        with subprocess.Popen(service, env=env, start_new_session=True) as process:
             try:
                 wait_until(lambda: (folder / "api.sock").exists() or process.poll() is not None)
                 assert process.poll() is None, "Podman did not start"
                 yield address
             finally:
-                # A rootless Podman leaves a process that holds its namespace, until it migrates.
                 subprocess.run([*podman, "rmi", "--all", "--force"], env=env, capture_output=True)
-                process.terminate()
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGTERM)
                 process.wait()
+                # This ends the process that holds a rootless Podman's namespace.
                 subprocess.run([*podman, "system", "migrate"], env=env, capture_output=True)

@@ -51,7 +51,7 @@ def host(tm, tmp_path, request, monkeypatch):
             if not engine.endswith("podman"):
                 return f"--runtime={engine}"
             if os.getuid():
-                pytest.skip("needs root, since a rootless Podman cannot start inside the rig")
+                pytest.skip("needs root to run Podman inside the rig")
             if (loopback_podman.version() < (5, 4)) != (engine == "old podman"):
                 pytest.skip(f"is not for Podman {loopback_podman.version()}")
             tm.env["DOCKER_HOST"] = held.enter_context(loopback_podman.serving(rig.prefix))

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from driver import BARE, log_of, processes_with
+from loopback_podman import in_rootless_engine
 
 from torchmatrix import pipeline
 from torchmatrix.errors import UsageError
@@ -112,6 +113,8 @@ def test_a_hang_names_the_ranks_and_the_memory_limit_is_for_them_all(tm, runtime
     """
     define(tm, script, 3)
     hung, killed = tm.results(*BARE, runtime, "-amemory=1G,100M", "--timeout=4s", "-j1", code=1)
+    if in_rootless_engine(runtime) and killed["kind"] == "cannot-enforce":
+        pytest.skip("this engine cannot limit memory")
     assert (hung["kind"], killed["kind"]) == ("hang", "host-oom")
     assert "ranks 1, 2 in stuck (my.py:4)" in hung["reason"]
 

@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 from driver import BARE, log_of, processes_with, statuses
+from loopback_podman import in_rootless_engine
 
 
 def test_each_cell_runs_on_the_glibc_and_python_that_were_asked_for(tm, runtime):
@@ -52,7 +53,8 @@ def test_a_cell_is_an_ordinary_place(tm, runtime):
     tm.write("my.py", ORDINARY)
     tm.env["HOST_SECRET"] = "x"
     results = tm.results(*BARE, runtime, "-apython=3.6,3.11", "-aglibc=2.17,2.41", "my.py", "naïve")
-    assert [log_of(r) for r in results] == [f"naïve → ✓ {os.getuid()}\n3 aéc\n"] * 4
+    uid = 0 if in_rootless_engine(runtime) else os.getuid()
+    assert [log_of(r) for r in results] == [f"naïve → ✓ {uid}\n3 aéc\n"] * 4
 
 
 @pytest.mark.skipif(
@@ -130,6 +132,9 @@ def test_memory_is_limited_for_the_whole_tree_and_forks_count_once(tm, runtime):
     small, large = tm.results(
         *BARE, runtime, "-amemory=256M", "-aparam.n=1,100", "my.py", "{n}", code=1
     )
+    if in_rootless_engine(runtime) and small["status"] == "skipped":
+        assert (small["kind"], large["kind"]) == ("cannot-enforce",) * 2
+        return
     assert small["status"] == "pass"
     assert 100 << 20 < small["peak_memory"] < 200 << 20
     assert (large["kind"], large["root"]) == ("host-oom", "killed at the memory limit of 256M")
