@@ -55,7 +55,7 @@ def serving(prefix=()):
         address = f"unix://{name}/api.sock"
         service = [*prefix, *podman, "system", "service", "--time=0", address]
         # A rootless Podman runs itself again as a child, so its whole group has to be ended.
-        with subprocess.Popen(service, env=env, start_new_session=True) as process:
+        with subprocess.Popen(service, env=env, cwd=folder, start_new_session=True) as process:
             try:
                 wait_until(lambda: (folder / "api.sock").exists() or process.poll() is not None)
                 assert process.poll() is None, "Podman did not start"
