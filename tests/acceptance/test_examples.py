@@ -19,7 +19,7 @@ from repositories import Repository
 
 pytestmark = pytest.mark.acceptance
 # Setting up is what .ci/run does, and Slurm needs another user than root: see tests/cluster.
-ELSEWHERE = r"pip install|export |\.ci/|torchmatrix init|.*--executor slurm"
+ELSEWHERE = r"pip install|pytest |export |\.ci/|torchmatrix init|.*--executor slurm"
 DEFINITION = """
     [axes]
     torch = "2.6.0"
