@@ -2,7 +2,7 @@
 
 import pytest
 from driver import culprits, statuses
-from repositories import little_apex
+from repositories import Repository, little_apex
 
 pytestmark = pytest.mark.acceptance
 
@@ -38,6 +38,24 @@ def test_an_extension_for_cuda_13_with_no_engine(tm):
     tm.write("my.py", "import apex, amp_C\nassert amp_C.scale(2) == 4")
     arguments = ("--git=apex=../apex", "-atorch=2.16.0", "-aapex=25.04", "--runtime=process")
     assert statuses(tm.results("my.py", *arguments)) == ["pass"]
+
+
+def test_an_old_nvcc_gets_a_gcc_with_which_it_can_parse_pybind11(tm):
+    setup = """
+        from setuptools import setup
+        from torch.utils.cpp_extension import BuildExtension, CUDAExtension
+        modules = [CUDAExtension("ext_C", ["ext.cu"])]
+        setup(name="ext", ext_modules=modules, cmdclass={"build_ext": BuildExtension})
+    """
+    source = """
+        #include <pybind11/pybind11.h>
+        PYBIND11_MODULE(ext_C, module) { module.def("gcc", [] { return __GNUC__; }); }
+    """
+    Repository(tm.folder.parent / "ext").commit("One", {"setup.py": setup, "ext.cu": source})
+    tm.write("my.py", "import torch, ext_C\nprint('METRIC gcc=%d' % ext_C.gcc())")
+    arguments = ("my.py", "--git=ext=../ext", "-agit.ext=master", "-atorch=2.2.2")
+    assert tm.result(*arguments)["metrics"] == {"gcc": 11}
+    assert "expected template-name" in tm.result(*arguments, "--git=ext.gcc=12", code=1)["root"]
 
 
 def test_a_baked_image_imports_real_torch_with_no_mounts(tm, docker, tag):

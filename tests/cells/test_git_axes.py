@@ -1,9 +1,11 @@
 """Packages from git: imported from source, or compiled inside the cell."""
 
 import os
+import secrets
+import signal
 
 import pytest
-from driver import BARE, ROOT, culprits, log_of, statuses
+from driver import BARE, ROOT, culprits, log_of, processes_with, statuses, wait_until
 from repositories import Repository, little_apex
 
 SETUP = """
@@ -97,6 +99,36 @@ def test_a_build_that_is_not_whole_is_never_a_pass(tm, ext, runtime):
     assert "compiling" not in tm("run", *arguments, "-aglibc=2.17", code=1).stderr
     other = tm("run", *arguments[:-1], f"-agit.ext={refs[0]}", "-aglibc=2.41")
     assert "compiling" not in other.stderr
+
+
+def test_a_build_shows_its_progress_and_an_interrupt_leaves_nothing(tm, ext, runtime):
+    mark = f"600.{secrets.randbelow(10**9)}"
+    setup = f"""
+        import subprocess
+        print("building 'ext._C' extension")
+        print("[1/3] gcc -c a.c")
+        subprocess.call(["sleep", "{mark}"])
+    """
+    commit = ext.commit("One", {"setup.py": setup})
+    # An interrupted build is not remembered as a failed one, so the second run compiles again.
+    for _ in range(2):
+        with tm.start("run", *EXT, *IMPORT, runtime, "-agit.ext=master") as process:
+            try:
+                assert f"compiling ext {commit}: ext._C, 1 of 3 files\n" in process.stderr
+                wait_until(lambda: processes_with(mark))
+            finally:
+                os.killpg(process.pid, signal.SIGINT)
+            _, said = process.communicate()
+        assert (process.returncode, processes_with(mark)) == (130, [])
+        assert "Traceback" not in said
+
+
+def test_a_gcc_that_cannot_be_had_is_named(tm, ext):
+    ext.commit("One", {"setup.py": "pass"})
+    arguments = (*EXT, *IMPORT, "-agit.ext=master")
+    assert "a version of GCC" in tm.refusal("run", *arguments, "--git=ext.gcc=new")
+    result = tm.result(*arguments, "--git=ext.gcc=99", code=1)
+    assert (result["status"], result["reason"]) == ("skipped", "conda-forge has no GCC 99")
 
 
 def test_a_build_is_made_again_when_what_it_needs_changes(tm, index, ext):

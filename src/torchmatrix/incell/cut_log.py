@@ -28,6 +28,8 @@ class Log:
 
     def write(self, data: bytes) -> None:
         self.stream.write(data[: self.room])
+        # The host reads a build's log while it grows, to show its progress.
+        self.stream.flush()
         self.tail += data[self.room :]
         self.room = max(0, self.room - len(data))
         excess = len(self.tail) - KEPT_AT_EACH_END

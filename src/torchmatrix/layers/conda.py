@@ -36,14 +36,22 @@ def python_layer(files: list[CondaFile], conda: Conda, lend_libstdcxx: bool = Tr
     return _layer(stem, f"Python {version}", files, conda, paths.PYTHON, finish)
 
 
-def toolchain_layer(conda: Conda) -> Layer:
-    """C and C++ compilers whose output loads on every glibc."""
+def toolchain_layer(conda: Conda, gcc: str | None = None) -> Layer:
+    """Describe the C and C++ compilers, whose output loads on every glibc.
+
+    `gcc` is a version of GCC to take in place of the usual one.
+    """
 
     def finish(root: Path) -> None:
         # Python.h includes crypt.h up to Python 3.8, and conda-forge's sysroot has none.
         shutil.copy(root / "include/crypt.h", next(root.glob("*/sysroot/usr/include")))
 
-    files = conda.solve([*resources.data("layers")["toolchain"]["packages"], "libxcrypt"])
+    facts = resources.data("layers")["toolchain"]
+    gcc = gcc or facts["gcc"]
+    try:
+        files = conda.solve([f"gcc={gcc}", f"gxx={gcc}", *facts["packages"], "libxcrypt"])
+    except Incompatible:
+        raise Untestable("no-compiler", f"conda-forge has no GCC {gcc}") from None
     return _layer("toolchain", "compilers", files, conda, paths.TOOLCHAIN, finish)
 
 

@@ -1,5 +1,8 @@
 """The compilers that a package from git is built with."""
 
+from packaging.version import Version
+
+from torchmatrix import resources
 from torchmatrix.layers import paths
 from torchmatrix.layers.cache import Layer
 from torchmatrix.layers.conda import cuda_layer, toolchain_layer
@@ -10,13 +13,27 @@ from torchmatrix.spec import axes
 
 
 def build_tools(sources: Sources, recipe: Recipe, checkout: Checkout) -> dict[str, Layer]:
-    """By their places in a container."""
-    tools = {paths.TOOLCHAIN: toolchain_layer(sources.conda)}
-    lock = recipe.lock
-    if checkout.cuda and (torch := lock.package("torch")):
-        index = sources.index_of(torch.origin)
-        cuda = lock.values(["cuda"]).get("cuda")
-        cuda = cuda or sources.wheel_files.summary(index, torch.file).cuda or axes.CPU
-        if cuda != axes.CPU:
-            tools[paths.CUDA] = cuda_layer(sources.conda, cuda, not lock.nvidia("cublas"))
+    """Return the layers of GCC and, for CUDA source, of nvcc, by their places in a container."""
+    cuda = _cuda_of_torch(sources, recipe) if checkout.cuda else None
+    gcc = checkout.repository.gcc or (cuda and _gcc_for_nvcc(cuda))
+    tools = {paths.TOOLCHAIN: toolchain_layer(sources.conda, gcc)}
+    if cuda:
+        tools[paths.CUDA] = cuda_layer(sources.conda, cuda, not recipe.lock.nvidia("cublas"))
     return tools
+
+
+def _cuda_of_torch(sources: Sources, recipe: Recipe) -> str | None:
+    """Return the CUDA that the stack's torch was built for, or None if it has none."""
+    torch = recipe.lock.package("torch")
+    if not torch:
+        return None
+    index = sources.index_of(torch.origin)
+    cuda = recipe.lock.values(["cuda"]).get("cuda")
+    cuda = cuda or sources.wheel_files.summary(index, torch.file).cuda
+    return None if cuda == axes.CPU else cuda
+
+
+def _gcc_for_nvcc(cuda: str) -> str | None:
+    """Return the GCC that this nvcc needs, or None if the usual one serves."""
+    old = resources.data("layers")["cuda"]["old_nvcc"]
+    return old["gcc"] if Version(cuda) < Version(old["before"]) else None

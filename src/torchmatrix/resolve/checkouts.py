@@ -53,6 +53,7 @@ class Checkout:
         """The same wherever the repository is."""
         repository = self.repository
         how = [repository.subdirectory, repository.submodules, repository.env, repository.archs]
+        how += [repository.gcc] if repository.gcc else []
         return digest(repository.name, self.commit, self.compiled, self.imports, self.options, how)
 
 

@@ -16,7 +16,7 @@ from torchmatrix.spec.requires import Requires, parse_requires
 from torchmatrix.spec.workload import variables
 
 _LISTS = ("modules", "options", "fallback_options", "archs", "requires")
-_KEYS = ("url", "build", "subdirectory", "submodules", "env", *_LISTS)
+_KEYS = ("url", "build", "subdirectory", "submodules", "env", "gcc", *_LISTS)
 _REMOTE = re.compile(r"(https?|ssh|git|file)://.+|[\w.-]+@[\w.-]+:.+")
 
 
@@ -38,6 +38,7 @@ class Repository:
     fallback_options: tuple[str, ...] = ()
     archs: tuple[str, ...] = ()
     requires: Requires = dataclasses.field(default_factory=Requires)
+    gcc: str | None = None
 
     @property
     def name(self) -> str:
@@ -98,6 +99,10 @@ def _value(key: str, value: object, where: str, folder: Path) -> Any:
             if path.is_absolute() or ".." in path.parts:
                 raise UsageError(f"{where} must be a path inside the repository")
             return str(path)
+        case "gcc":
+            if not re.fullmatch(r"[0-9]{1,2}(\.[0-9]{1,2}){0,2}", gcc := tables.text(value, where)):
+                raise UsageError(f"{where} cannot be {gcc!r}", 'write a version of GCC, like "13"')
+            return gcc
         case "env":
             env = variables(tables.assignments(value, where))
             if None in env.values():

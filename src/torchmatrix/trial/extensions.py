@@ -27,6 +27,7 @@ from torchmatrix.resolve.recipe import Recipe
 from torchmatrix.runtimes.interface import ReadyCell
 from torchmatrix.store import Store
 from torchmatrix.trial.bench import Bench
+from torchmatrix.trial.build_progress import following
 from torchmatrix.trial.gate import Gate
 from torchmatrix.trial.task import harness_key
 from torchmatrix.units import GIB, MIB
@@ -159,7 +160,9 @@ class Extensions:
             script = runtime.inside(resources.INCELL, paths.HARNESS) + "/extension.py"
             argv = ["python", script, json.dumps(order)]
             env |= repository.env
-            outcome = self._bench.build(cell, folder, roots, argv, f"{inside}/{source}", env)
+            status = self._builder.progress.status
+            with following(folder / "out/log", lambda step: status(f"compiling {label}: {step}")):
+                outcome = self._bench.build(cell, folder, roots, argv, f"{inside}/{source}", env)
             log = "".join(outcome.lines()).replace(f"{inside}/source/", "")
             if outcome.stopped or _STARVED.search(log):
                 raise HarnessError(f"the build of {label} ran out of memory or time")
