@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from measuring import HERE, Figure, Scratch, scratch, until
 from packaging.version import Version
 
-from torchmatrix.resolve.locker import GRACE
-from torchmatrix.settings import Settings
-from torchmatrix.sources import Sources
+from torchmatrix.environments.resolve.locker import GRACE
+from torchmatrix.environments.settings import Settings
+from torchmatrix.environments.sources import Sources
 
 SCRIPT = HERE.parent / "tests/cases/regressions/load_numpy_checkpoint.py"
 GOOD, BAD, FIRST_BAD = "2.0.0", "2.16.0", "2.6.0"

@@ -12,9 +12,9 @@ from typing import Any
 from measuring import HERE, Figure, Scratch, bundle, scratch, timed, until
 from uv import find_uv_bin
 
-from torchmatrix import resources
-from torchmatrix.settings import Settings
-from torchmatrix.units import rough_size
+from torchmatrix.environments.settings import Settings
+from torchmatrix.util import resources
+from torchmatrix.util.units import rough_size
 
 # These two share none of NVIDIA's wheels, which would favour torchmatrix.
 MATRIX = ("--only", "-wsmoke", "-atorch=2.4.1,2.6.0", "-aglibc=2.28,2.34,2.41")

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 from measuring import HERE, Figure, Scratch, scratch, until
 
-from torchmatrix import resources
-from torchmatrix.spec.definition import load_definition
+from torchmatrix.definition.file import load_definition
+from torchmatrix.util import resources
 
 MATRIX = ("--only", "-atorch=1.12.1,2.6.0,2.16.0")
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from big_report import HOST
 from selenium import webdriver
 
+from torchmatrix.model.results import Result, Run, Status
 from torchmatrix.report import formats
-from torchmatrix.results import Result, Run, Status
 
 TIMES = 5
 # Milliseconds from a start to the frame after the next, by which the table has been painted.

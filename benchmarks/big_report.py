@@ -8,11 +8,11 @@ from pathlib import Path
 
 from measuring import Figure, scratch
 
-from torchmatrix.digest import digest
-from torchmatrix.lock import Lock, Locked
+from torchmatrix.model.lock import Lock, Locked
+from torchmatrix.model.results import LOADED, Result, Run, Status
 from torchmatrix.report.names import Format
-from torchmatrix.results import LOADED, Result, Run, Status
 from torchmatrix.store import Store
+from torchmatrix.util.digest import digest
 
 RESULTS, MOST_SECONDS, MOST_BYTES = 10_000, 3.0, 300e6
 HOST = {"name": "h", "cpu": "cpu", "cores": 2, "kernel": "6", "gpus": [], "driver": None}

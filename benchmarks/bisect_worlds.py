@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 
 from simulated import PASS, Outcome, SimulatedLab
 
-from torchmatrix import claims
-from torchmatrix.results import Status, Trial
-from torchmatrix.search import Answer, Change, Culprit, Question, Stack, Verdict, search
+from torchmatrix.analysis import verdict_checks
+from torchmatrix.analysis.search import Answer, Change, Culprit, Question, Stack, Verdict, search
+from torchmatrix.model.results import Status, Trial
 
 PASSENGER = "pkg.p"
 SITE = {"exception": "ValueError", "place": "my.py:7", "raised_in": "lib.py:scale", "seconds": 2.0}
@@ -166,7 +166,7 @@ def ask(world: World, chance: random.Random) -> Answer:
     """Search the world from end to end, and check the answer as the command does."""
     ends = {axis: str(last) for axis, last in world.last.items() if axis != PASSENGER}
     lab, question = WorldLab(world, chance), Question(Stack(dict.fromkeys(ends, "0")), Stack(ends))
-    return claims.checked_answer(search(lab, question), question, lab)
+    return verdict_checks.checked_answer(search(lab, question), question, lab)
 
 
 def outcome(seed: int) -> Outcome:

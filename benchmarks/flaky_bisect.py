@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from simulated import FAIL, PASS, SimulatedLab
 from tabulate import tabulate
 
-from torchmatrix.search import Question, Stack, Verdict, search
+from torchmatrix.analysis.search import Question, Stack, Verdict, search
 
 VERSIONS = [str(number) for number in range(48)]
 RATES = (1.0, 0.5, 0.2)

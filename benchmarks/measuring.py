@@ -14,9 +14,9 @@ from typing import Any
 
 from uv import find_uv_bin
 
-from torchmatrix.settings import Settings, certificates
-from torchmatrix.sources.uv import uv_environment
-from torchmatrix.workspace import remove_tree
+from torchmatrix.environments.settings import Settings, certificates
+from torchmatrix.environments.sources.uv import uv_environment
+from torchmatrix.util.workspace import remove_tree
 
 HERE = Path(__file__).resolve().parent
 TORCHMATRIX = (sys.executable, "-P", "-m", "torchmatrix")

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from torchmatrix.results import Status, Trial
-from torchmatrix.search import Change, Lab, Stack
+from torchmatrix.analysis.search import Change, Lab, Stack
+from torchmatrix.model.results import Status, Trial
 
 RUN_SECONDS = 2.0
 INSTALL_SECONDS = 25.0

@@ -9,9 +9,9 @@ import sys
 from measuring import Figure
 from tabulate import tabulate
 
-from torchmatrix.host import detect_host
+from torchmatrix.execution.host import detect_host
+from torchmatrix.model.results import now
 from torchmatrix.report.summary import hardware
-from torchmatrix.results import now
 
 PARTS = {
     "overhead": "overhead",

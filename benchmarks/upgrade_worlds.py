@@ -10,16 +10,16 @@ from typing import Any, cast
 from bisect_worlds import BUG, OBSTACLES, OUTAGE, REFUSED, REWORDED
 from simulated import Outcome
 
-from torchmatrix.errors import Incompatible
-from torchmatrix.resolve.recipe import Job
-from torchmatrix.results import Status, Trial
-from torchmatrix.search.question import Tolerance
-from torchmatrix.spec.workload import Workload
-from torchmatrix.trial.summary import summarize
-from torchmatrix.upgrade.command import USUAL_RUNS, runs_needed
-from torchmatrix.upgrade.document import Entry, document
-from torchmatrix.upgrade.sides import Limits, Side
-from torchmatrix.upgrade.sorting import sort_pair
+from torchmatrix.analysis.search.question import Tolerance
+from torchmatrix.analysis.upgrade.command import USUAL_RUNS, runs_needed
+from torchmatrix.analysis.upgrade.document import Entry, document
+from torchmatrix.analysis.upgrade.sides import Limits, Side
+from torchmatrix.analysis.upgrade.sorting import sort_pair
+from torchmatrix.definition.workload import Workload
+from torchmatrix.environments.resolve.recipe import Job
+from torchmatrix.execution.trial.summary import summarize
+from torchmatrix.model.results import Status, Trial
+from torchmatrix.util.errors import Incompatible
 
 TOLERANCE = Tolerance(0.05, relative=True)
 ABORT = Trial(Status.FAIL, "crash", "killed by SIGABRT", signal="SIGABRT")

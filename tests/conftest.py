@@ -13,11 +13,11 @@ from driver import BARE, Driver, lacking
 from hypothesis import settings
 from loopback_index import LoopbackIndex, LoopbackTorchIndex
 
-from torchmatrix.errors import EngineError
-from torchmatrix.pipeline import Request, planned
-from torchmatrix.progress import Progress
-from torchmatrix.runtimes import engine
-from torchmatrix.spec.flags import Flags
+from torchmatrix.analysis.pipeline import Request, planned
+from torchmatrix.definition.flags import Flags
+from torchmatrix.execution.runtimes import engine
+from torchmatrix.util.errors import EngineError
+from torchmatrix.util.progress import Progress
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from driver import lacking, wait_until
 
-from torchmatrix.runtimes import engine
+from torchmatrix.execution.runtimes import engine
 
 CONFIG = """
 [containers]

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 
-from torchmatrix.results import Result, Run, Status
+from torchmatrix.model.results import Result, Run, Status
 from torchmatrix.store import Store
 
 HOST = {"name": "h", "cpu": "cpu", "cores": 2, "kernel": "6.1", "gpus": [], "driver": None}

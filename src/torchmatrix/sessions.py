@@ -7,9 +7,9 @@ from pathlib import Path
 
 import nox
 
-from torchmatrix.errors import UsageError
-from torchmatrix.spec.axes import label
-from torchmatrix.spec.definition import find_definition, load_definition
+from torchmatrix.axes import label
+from torchmatrix.definition.file import find_definition, load_definition
+from torchmatrix.util.errors import UsageError
 
 # After Ctrl-C, nox waits this long for containers to be removed before it uses force.
 _PATIENCE = 60.0

@@ -16,7 +16,7 @@ from repositories import Repository
 from test_git_axes import EXT, SETUP, C
 from test_gpus import SMI, WORKING
 
-from torchmatrix.settings import Settings
+from torchmatrix.environments.settings import Settings
 
 pytestmark = [pytest.mark.cluster, pytest.mark.usefixtures("apptainer")]
 APPTAINER = "--runtime=apptainer"

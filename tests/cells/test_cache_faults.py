@@ -9,8 +9,8 @@ import psutil
 import pytest
 from driver import BARE, alive, statuses, wait_until
 
-from torchmatrix.layers.cache import LayerCache
-from torchmatrix.settings import Settings
+from torchmatrix.environments.layers.cache import LayerCache
+from torchmatrix.environments.settings import Settings
 
 CHECK = "import dep.part; assert dep.part.N == 1"
 # It goes on once the file `go` is there.

@@ -102,7 +102,8 @@ def test_a_real_environment_is_captured_and_comes_back_as_a_cell(tm):
 
 def test_a_vendor_build_maps_to_the_nearest_release_and_says_so(tm):
     text = ROOT / "tests/cases/envs/collect-env-ngc.txt"
-    assert "never rounded" in tm.refusal("plan", "--run=true", "-a", text)
+    (as_it_is,) = tm.cells("-a", text)
+    assert (as_it_is["stack"]["glibc"], as_it_is["status"]) == ("2.35", "skipped")
     finished = tm("plan", "--json", "--run=true", "-a", text, "-aglibc=2.36")
     (cell,) = json.loads(finished.stdout)["cells"]
     assert [cell["stack"][a] for a in ("torch", "cuda", "pkg.numpy")] == ["2.1.0", "12.1", "1.22.2"]

@@ -11,8 +11,8 @@ from debian.arfile import ArFile
 from driver import BARE, log_of
 from loopback_index import LoopbackIndex
 
-from torchmatrix.settings import Settings
-from torchmatrix.sources import Sources
+from torchmatrix.environments.settings import Settings
+from torchmatrix.environments.sources import Sources
 
 if sys.version_info >= (3, 14):
     from compression import zstd

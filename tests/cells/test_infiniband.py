@@ -2,12 +2,12 @@
 
 import contextlib
 
-from torchmatrix import pipeline
-from torchmatrix.progress import Progress
-from torchmatrix.runtimes import infiniband
-from torchmatrix.spec.flags import Flags
+from torchmatrix.analysis import pipeline
+from torchmatrix.definition.flags import Flags
+from torchmatrix.execution.runtimes import infiniband
+from torchmatrix.execution.trial.ranks import Share
 from torchmatrix.store import Store
-from torchmatrix.trial.ranks import Share
+from torchmatrix.util.progress import Progress
 
 
 def test_a_container_can_open_the_adapter_only_if_it_spans_nodes(tm, docker, tmp_path, monkeypatch):

@@ -6,7 +6,7 @@ import pytest
 from driver import BARE, log_of
 from loopback_tls import NAME, LoopbackTls
 
-from torchmatrix.runtimes.host_network import named_hosts
+from torchmatrix.execution.runtimes.host_network import named_hosts
 
 CLIENTS = f"""
     import requests, urllib.request

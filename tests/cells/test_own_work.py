@@ -9,7 +9,7 @@ import textwrap
 import pytest
 from driver import BARE, log_of, statuses
 
-from torchmatrix.snapshot import MAX_BYTES
+from torchmatrix.util.snapshot import MAX_BYTES
 
 EXTENSION = """
     #include <Python.h>

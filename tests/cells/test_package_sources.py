@@ -10,8 +10,8 @@ from driver import BARE, locked, log_of
 from loopback_index import LoopbackIndex, torch_options, wheel_bytes
 from loopback_relay import Relay
 
-from torchmatrix.settings import Settings
-from torchmatrix.sources import Sources
+from torchmatrix.environments.settings import Settings
+from torchmatrix.environments.sources import Sources
 
 SHOW = ("--run=python -c 'import dep; print(dep.WORD)'", *BARE, "--runtime=process")
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import yaml
 from driver import BARE, ROOT, statuses
 
-from torchmatrix.settings import Settings
+from torchmatrix.environments.settings import Settings
 
 LEAKY = """
 import os, sys

@@ -10,13 +10,13 @@ import pytest
 from driver import BARE, log_of, processes_with
 from loopback_podman import in_rootless_engine
 
-from torchmatrix import pipeline
-from torchmatrix.errors import UsageError
+from torchmatrix.analysis import pipeline
+from torchmatrix.definition.flags import Flags
+from torchmatrix.execution.trial.ranks import Share, reserved_port, split_line
 from torchmatrix.incell.members import LONGEST_LINE, Output
-from torchmatrix.progress import Progress
-from torchmatrix.spec.flags import Flags
 from torchmatrix.store import Store
-from torchmatrix.trial.ranks import Share, reserved_port, split_line
+from torchmatrix.util.errors import UsageError
+from torchmatrix.util.progress import Progress
 
 # Rank 0 adds up the numbers of all ranks, over a socket that does not ask to reuse its address.
 MEETING = """

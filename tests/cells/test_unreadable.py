@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from driver import BARE
 
-from torchmatrix.snapshot import MAX_BYTES
+from torchmatrix.util.snapshot import MAX_BYTES
 
 RUN = ("run", "all.py", *BARE, "--runtime=process")
 

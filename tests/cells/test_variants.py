@@ -4,8 +4,8 @@ import pytest
 from driver import culprits, locked, statuses
 from repositories import Repository
 
-from torchmatrix.settings import Settings
-from torchmatrix.sources import Sources
+from torchmatrix.environments.settings import Settings
+from torchmatrix.environments.sources import Sources
 
 IMPORT = ("--run", "python -c 'import torch'", "--runtime=process")
 BUG = "raise RuntimeError('the kernel is wrong')"

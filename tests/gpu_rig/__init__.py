@@ -12,9 +12,9 @@ from pathlib import Path
 
 from driver import lacking
 
-from torchmatrix.pipeline import Request, planned
-from torchmatrix.progress import Progress
-from torchmatrix.spec.flags import Flags
+from torchmatrix.analysis.pipeline import Request, planned
+from torchmatrix.definition.flags import Flags
+from torchmatrix.util.progress import Progress
 
 HERE = Path(__file__).parent
 VERSION = "595.45.04"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from torchmatrix.trial.build_progress import latest_step
+from torchmatrix.execution.trial.build_progress import latest_step
 
 FIRST = "running build_ext\nbuilding 'apex_C' extension\n[1/1] g++ -c flat.cpp\n"
 

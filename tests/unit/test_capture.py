@@ -3,8 +3,8 @@ import json
 import pytest
 from driver import ROOT
 
-from torchmatrix.capture import pasted, stackfile
-from torchmatrix.errors import UsageError
+from torchmatrix.analysis.capture import pasted, stackfile
+from torchmatrix.util.errors import UsageError
 
 ENVS = ROOT / "tests/cases/envs"
 LABELS = json.loads((ENVS / "labels.json").read_text())

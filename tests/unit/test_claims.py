@@ -6,14 +6,14 @@ import pytest
 from samples import A100, ON_GPU, failure, result, run
 from simulated import FAIL, PASS, SimulatedLab
 
-from torchmatrix import claims
+from torchmatrix.analysis import verdict_checks
+from torchmatrix.analysis.search import Question, Stack, Verdict, search
+from torchmatrix.analysis.search.question import Pin, Tolerance
+from torchmatrix.analysis.upgrade.document import Entry, document
+from torchmatrix.analysis.upgrade.sides import Limits, Side
+from torchmatrix.analysis.upgrade.sorting import FIXED, UNCHANGED, Change
+from torchmatrix.model.results import NotHonoured, Status
 from torchmatrix.report.verdict import verdict
-from torchmatrix.results import NotHonoured, Status
-from torchmatrix.search import Question, Stack, Verdict, search
-from torchmatrix.search.question import Pin, Tolerance
-from torchmatrix.upgrade.document import Entry, document
-from torchmatrix.upgrade.sides import Limits, Side
-from torchmatrix.upgrade.sorting import FIXED, UNCHANGED, Change
 
 QUESTION = Question(Stack({"a": "0", "b": "0"}), Stack({"a": "4", "b": "1"}))
 ELSEWHERE = dataclasses.replace(FAIL, root="AssertionError: another thing entirely")
@@ -37,7 +37,7 @@ def with_culprit(answer, **changes):
 
 def test_a_true_answer_stands(searched):
     answer, lab = searched
-    assert claims.checked_answer(answer, QUESTION, lab) == answer
+    assert verdict_checks.checked_answer(answer, QUESTION, lab) == answer
     assert (answer.verdict, answer.cleared) == ("found", ("b",))
 
 
@@ -54,26 +54,30 @@ def test_a_true_answer_stands(searched):
 def test_a_culprit_needs_a_pass_and_the_failure_of_the_bad_end(searched, a, trials, missing):
     answer, lab = searched
     lab.ran[stack(a)] = trials
-    checked = claims.checked_answer(answer, QUESTION, lab)
+    checked = verdict_checks.checked_answer(answer, QUESTION, lab)
     assert (checked.verdict, checked.culprits, checked.confidence) == ("inconclusive", (), 0)
     assert missing in checked.reason
 
 
 def test_a_culprit_is_the_value_that_its_stack_had(searched):
     answer, lab = searched
-    assert claims.checked_answer(with_culprit(answer, bad="4"), QUESTION, lab).culprits == ()
+    assert (
+        verdict_checks.checked_answer(with_culprit(answer, bad="4"), QUESTION, lab).culprits == ()
+    )
 
 
 def test_values_between_good_and_bad_make_it_a_range(searched):
     answer, lab = searched
     wide = with_culprit(answer, good="0", good_stack=stack(0))
-    checked = claims.checked_answer(wide, QUESTION, lab)
+    checked = verdict_checks.checked_answer(wide, QUESTION, lab)
     assert (checked.verdict, list(checked.untested)) == ("range", ["1", "2"])
 
 
 def test_an_axis_is_cleared_only_where_the_failure_was_seen_at_its_good_value(searched):
     answer, lab = searched
-    checked = claims.checked_answer(dataclasses.replace(answer, cleared=("a", "b")), QUESTION, lab)
+    checked = verdict_checks.checked_answer(
+        dataclasses.replace(answer, cleared=("a", "b")), QUESTION, lab
+    )
     assert (checked.cleared, list(checked.suspects)) == (("b",), ["a"])
 
 
@@ -83,28 +87,28 @@ def test_what_moved_with_a_culprit_is_named(searched):
     both = dataclasses.replace(
         with_culprit(answer, bad_stack=stack(3, 1)), cleared=(), trials=dict(lab.ran)
     )
-    checked = claims.checked_answer(both, QUESTION, lab)
+    checked = verdict_checks.checked_answer(both, QUESTION, lab)
     assert checked.culprits[0].moved_with == checked.not_separated == ("b",)
 
 
 def test_a_pin_has_to_have_passed(searched):
     answer, lab = searched
     pinned = dataclasses.replace(answer, pin=Pin({"a": "4"}, QUESTION.bad))
-    assert claims.checked_answer(pinned, QUESTION, lab).pin is None
+    assert verdict_checks.checked_answer(pinned, QUESTION, lab).pin is None
 
 
 @pytest.mark.parametrize("claim", [Verdict.NEVER_FAILS, Verdict.ALWAYS_FAILS, Verdict.FOUND])
 def test_a_verdict_on_the_ends_needs_their_trials(searched, claim):
     answer, lab = searched
     false = dataclasses.replace(answer, verdict=claim, culprits=())
-    assert claims.checked_answer(false, QUESTION, lab).verdict == "inconclusive"
+    assert verdict_checks.checked_answer(false, QUESTION, lab).verdict == "inconclusive"
 
 
 def test_an_end_that_was_not_installed_as_described_is_not_said_never_to_fail():
     lab = SimulatedLab({"a": list("01234"), "b": list("01")}, lambda _: PASS)
     answer, left_out = search(lab, QUESTION), [NotHonoured("lib 1.0", "not installed")]
-    assert claims.checked_answer(answer, QUESTION, lab).verdict == "never-fails"
-    assert claims.checked_answer(answer, QUESTION, lab, left_out).verdict == "inconclusive"
+    assert verdict_checks.checked_answer(answer, QUESTION, lab).verdict == "never-fails"
+    assert verdict_checks.checked_answer(answer, QUESTION, lab, left_out).verdict == "inconclusive"
 
 
 def said_to_be(change, before, after, limits=Limits()):  # noqa: B008
@@ -165,8 +169,10 @@ def test_fixed_needs_its_evidence_too(before, after, expected):
 def test_a_failure_stands_against_a_recommendation_until_its_own_tier_passes():
     history = run(failure({}, **ON_GPU), result({}), result({}, **ON_GPU), host=A100)
     pairs = [(each, history) for each in history.results]
-    assert "0000000a.1 stands" in claims.doubt_about_recommending(history.results[1], pairs[:2])
-    assert claims.doubt_about_recommending(history.results[2], pairs) is None
+    assert "0000000a.1 stands" in verdict_checks.doubt_about_recommending(
+        history.results[1], pairs[:2]
+    )
+    assert verdict_checks.doubt_about_recommending(history.results[2], pairs) is None
 
 
 @pytest.mark.parametrize("doubt", [{"failed_before": 2}, {"metrics": {"loss": None}}, {"runs": 0}])

@@ -8,11 +8,11 @@ import tracemalloc
 import pytest
 from driver import ROOT
 
-from torchmatrix import resources
 from torchmatrix.diagnose import classify, examine
 from torchmatrix.diagnose.reading import blocks
 from torchmatrix.diagnose.rules import load_rules
-from torchmatrix.errors import UsageError
+from torchmatrix.util import resources
+from torchmatrix.util.errors import UsageError
 
 LOGS = ROOT / "tests/cases/logs"
 LABELS = json.loads((LOGS / "labels.json").read_text())

@@ -1,8 +1,8 @@
 import pytest
 from driver import ROOT
 
-from torchmatrix.errors import UsageError
-from torchmatrix.spec.definition import find_definition, load_definition
+from torchmatrix.definition.file import find_definition, load_definition
+from torchmatrix.util.errors import UsageError
 
 WHOLE = """
 as_of = 2024-06-30

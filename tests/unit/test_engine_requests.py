@@ -10,11 +10,11 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from torchmatrix.errors import EngineError, Incompatible
-from torchmatrix.layers.builder import CellLayers
-from torchmatrix.runtimes import container, engine, infiniband
-from torchmatrix.runtimes.docker import DockerRuntime
-from torchmatrix.runtimes.interface import Conditions, Launch
+from torchmatrix.environments.layers.builder import CellLayers
+from torchmatrix.execution.runtimes import container, engine, infiniband
+from torchmatrix.execution.runtimes.docker import DockerRuntime
+from torchmatrix.execution.runtimes.interface import Conditions, Launch
+from torchmatrix.util.errors import EngineError, Incompatible
 
 # The start of runc's complaints, as Docker passes them on.
 RUNC = (

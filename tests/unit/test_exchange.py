@@ -6,12 +6,12 @@ import json
 import pytest
 from samples import A100, HOST, ON_GPU, V100, failure, result, run, save
 
-from torchmatrix.lock import Lock, Locked
-from torchmatrix.merge import merged
-from torchmatrix.newest import candidates
+from torchmatrix.analysis.newest import candidates
+from torchmatrix.definition.rules import Rule
+from torchmatrix.model.lock import Lock, Locked
+from torchmatrix.model.results import Status
 from torchmatrix.report.verdict import verdict
-from torchmatrix.results import Status
-from torchmatrix.spec.rules import Rule
+from torchmatrix.store.merge import merged
 
 LOCK = Lock("3.11.1", 17, (Locked("six", "1.0", "six-1.0.whl", "ab"),), "2024-01-01", "today")
 CELL = {"torch": "2.10.0"}

@@ -1,7 +1,7 @@
 import io
 import tarfile
 
-from torchmatrix.layers.base import extract_inside
+from torchmatrix.environments.layers.base import extract_inside
 
 
 def test_nothing_of_an_archive_leads_outside_its_folder(tmp_path):

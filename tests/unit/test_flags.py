@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from torchmatrix.errors import UsageError
-from torchmatrix.spec.flags import Flags, build_matrix
-from torchmatrix.spec.requires import parse_requires
-from torchmatrix.spec.rules import Rule
-from torchmatrix.spec.spelling import assignment, parse_assignment
-from torchmatrix.spec.workload import mount_path, split_command
+from torchmatrix.axes.spelling import assignment, parse_assignment
+from torchmatrix.definition.flags import Flags, build_matrix
+from torchmatrix.definition.requires import parse_requires
+from torchmatrix.definition.rules import Rule
+from torchmatrix.definition.workload import mount_path, split_command
+from torchmatrix.util.errors import UsageError
 
 
 @pytest.fixture(autouse=True)

@@ -8,12 +8,12 @@ from xml.etree import ElementTree
 import pytest
 from samples import ON_GPU, failure, hostile_run, result, run, save
 
+from torchmatrix.model.results import Status
 from torchmatrix.report import formats
 from torchmatrix.report.blocks import Link
 from torchmatrix.report.excerpt import excerpt
 from torchmatrix.report.markdown import render_blocks
 from torchmatrix.report.verdict import verdict
-from torchmatrix.results import Status
 
 START, END = "<!-- torchmatrix:start -->", "<!-- torchmatrix:end -->"
 GPU, CPU = result({}, **ON_GPU), result({"torch": "2.9"})

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from torchmatrix.trial.gate import Gate
+from torchmatrix.execution.trial.scheduler import Gate
 
 
 def company(gate, requests):

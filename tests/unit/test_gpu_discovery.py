@@ -4,9 +4,9 @@ import os
 
 import pytest
 
-from torchmatrix.gpus import discover, why_none_is_usable
-from torchmatrix.host import detect_host
-from torchmatrix.trial.gate import Gate
+from torchmatrix.execution.gpus import discover, why_none_is_usable
+from torchmatrix.execution.host import detect_host
+from torchmatrix.execution.trial.scheduler import Gate
 
 A100, T400, H100 = "NVIDIA A100-SXM4-40GB", "NVIDIA T400", "NVIDIA H100 PCIe"
 LISTING = f"""\

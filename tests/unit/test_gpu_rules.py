@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from packaging.version import Version
 
-from torchmatrix.errors import UsageError
-from torchmatrix.preflight import rules
-from torchmatrix.resolve.cover import pairwise
-from torchmatrix.runtimes.docker import device_request
-from torchmatrix.spec.target import parse_target
+from torchmatrix.analysis.preflight import rules
+from torchmatrix.definition.target import parse_target
+from torchmatrix.environments.resolve.cover import pairwise
+from torchmatrix.execution.runtimes.docker_gpus import device_request
+from torchmatrix.util.errors import UsageError
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
 
-from torchmatrix.host import memory_limits
+from torchmatrix.execution.host import memory_limits
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import bisect_worlds
 import hostile
 import pytest
 
-from torchmatrix import claims
+from torchmatrix.analysis import verdict_checks
 from torchmatrix.diagnose.identity import Failure
 
 
@@ -32,6 +32,6 @@ def test_the_worlds_catch_an_axis_that_is_cleared_unseen(monkeypatch):
     def clear_all(answer, question, _):
         return dataclasses.replace(answer, cleared=(*answer.cleared, *answer.suspects))
 
-    monkeypatch.setattr(claims, "checked_answer", clear_all)
+    monkeypatch.setattr(verdict_checks, "checked_answer", clear_all)
     said = (each.false_claim or "" for each in map(bisect_worlds.outcome, range(2000)))
     assert any("is cleared" in claim for claim in said)

@@ -6,11 +6,11 @@ from contextlib import ExitStack
 
 import pytest
 
-from torchmatrix.errors import DiskFullError
-from torchmatrix.layers.cache import Layer, LayerCache
-from torchmatrix.layers.paths import free_shebangs
-from torchmatrix.units import MIB
-from torchmatrix.workspace import sweep, workspace
+from torchmatrix.environments.layers.cache import Layer, LayerCache
+from torchmatrix.environments.layers.paths import free_shebangs
+from torchmatrix.util.errors import DiskFullError
+from torchmatrix.util.units import MIB
+from torchmatrix.util.workspace import sweep, workspace
 
 
 def layer(name, needs=()):

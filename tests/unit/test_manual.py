@@ -9,10 +9,10 @@ import typer
 from driver import ROOT
 from manual import PAGES, code_blocks
 
-from torchmatrix.capture.use import is_file
+from torchmatrix.analysis.capture.use import is_file
+from torchmatrix.axes import spelling
 from torchmatrix.cli import app
-from torchmatrix.spec import spelling
-from torchmatrix.spec.definition import load_definition
+from torchmatrix.definition.file import load_definition
 
 COMMANDS = typer.main.get_command(app).commands
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

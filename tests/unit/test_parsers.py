@@ -9,20 +9,20 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from torchmatrix.capture import pasted, stackfile
+from torchmatrix.analysis.capture import pasted, stackfile
+from torchmatrix.axes import spelling
+from torchmatrix.definition.file import load_definition
+from torchmatrix.definition.repository import with_flags
+from torchmatrix.definition.requires import parse_requires
+from torchmatrix.definition.slurm import with_options
+from torchmatrix.definition.target import chosen_targets
+from torchmatrix.definition.workload import split_command, variables
 from torchmatrix.diagnose import examine
 from torchmatrix.diagnose.reading import blocks
 from torchmatrix.diagnose.rules import load_rules
-from torchmatrix.errors import UsageError
 from torchmatrix.report.embed import between_markers
-from torchmatrix.spec import spelling
-from torchmatrix.spec.definition import load_definition
-from torchmatrix.spec.repository import with_flags
-from torchmatrix.spec.requires import parse_requires
-from torchmatrix.spec.slurm import with_options
-from torchmatrix.spec.target import chosen_targets
-from torchmatrix.spec.workload import split_command, variables
-from torchmatrix.units import parse_duration, parse_size
+from torchmatrix.util.errors import UsageError
+from torchmatrix.util.units import parse_duration, parse_size
 
 # A file is written anew for each example, so sharing its folder does no harm.
 many = settings(max_examples=300, suppress_health_check=list(HealthCheck))

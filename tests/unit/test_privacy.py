@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from torchmatrix import privacy
-from torchmatrix.digest import digest
+from torchmatrix.store import privacy
+from torchmatrix.util.digest import digest
 
 HOME = "/srv/people/zoë k"
 

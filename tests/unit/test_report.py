@@ -3,9 +3,9 @@ import itertools
 import pytest
 from samples import result, run
 
+from torchmatrix.model.results import Status
 from torchmatrix.report import markdown, terminal
 from torchmatrix.report.grid import arrange
-from torchmatrix.results import Status
 
 WORKLOADS = ["smoke", "fp16-gather", "amp-ddp", "rnn-memory", "uneven-batch", "nccl-broadcast"]
 

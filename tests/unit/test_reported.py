@@ -4,8 +4,8 @@ import io
 
 import pytest
 
+from torchmatrix.execution.trial import reported, suites
 from torchmatrix.incell import cut_log
-from torchmatrix.trial import reported, suites
 
 
 def read(text):

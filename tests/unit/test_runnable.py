@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from driver import ROOT
 
-from torchmatrix.errors import UsageError
-from torchmatrix.spec.flags import Flags, build_matrix
+from torchmatrix.definition.flags import Flags, build_matrix
+from torchmatrix.util.errors import UsageError
 
 TEST = "def test_x():\n    assert False\n"
 CASE = "import unittest\nclass Checks(unittest.TestCase):\n    def test_x(self): self.fail()\n"

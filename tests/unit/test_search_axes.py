@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from simulated import FAIL, PASS, SimulatedLab
 
-from torchmatrix.results import Status, Trial
-from torchmatrix.search import Change, Question, Stack, search
+from torchmatrix.analysis.search import Change, Question, Stack, search
+from torchmatrix.model.results import Status, Trial
 
 VALUES = [str(n) for n in range(8)]
 AXES = "abcde"

@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from simulated import FAIL, PASS, SimulatedLab
 
-from torchmatrix.results import Status, Trial
-from torchmatrix.search import Question, Stack, search
+from torchmatrix.analysis.search import Question, Stack, search
+from torchmatrix.model.results import Status, Trial
 
 OTHER = Trial(Status.FAIL, "exception", "TypeError: something else")
 ERROR = Trial(Status.ERROR, "network", reason="the index is down")

@@ -6,9 +6,9 @@ import random
 import pytest
 from simulated import FAIL, PASS, SimulatedLab
 
-from torchmatrix.errors import UsageError
-from torchmatrix.search import Question, Stack, search
-from torchmatrix.search.question import Tolerance
+from torchmatrix.analysis.search import Question, Stack, search
+from torchmatrix.analysis.search.question import Tolerance
+from torchmatrix.util.errors import UsageError
 
 
 def lab_of(values, name="loss", noise=lambda: 0):

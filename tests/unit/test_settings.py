@@ -2,10 +2,10 @@ import os
 
 import pytest
 
-from torchmatrix.configs.conda import conda_settings
-from torchmatrix.errors import UsageError
-from torchmatrix.settings import Settings
-from torchmatrix.sources.debian import apt_mirrors
+from torchmatrix.environments.configs.conda import conda_settings
+from torchmatrix.environments.settings import Settings
+from torchmatrix.environments.sources.debian import apt_mirrors
+from torchmatrix.util.errors import UsageError
 
 
 def test_the_index_comes_from_the_flag_then_variables_then_files(tmp_path, monkeypatch):

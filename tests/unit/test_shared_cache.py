@@ -12,13 +12,13 @@ from contextlib import ExitStack
 
 import pytest
 
-from torchmatrix import filesystem
-from torchmatrix.errors import HarnessError
-from torchmatrix.layers.cache import Layer, LayerCache
-from torchmatrix.layers.packages import _link_tree
-from torchmatrix.sources.metadata import MINUTES_10, Metadata
+from torchmatrix.environments.layers.cache import Layer, LayerCache
+from torchmatrix.environments.layers.packages import _link_tree
+from torchmatrix.environments.sources.metadata import MINUTES_10, Metadata
 from torchmatrix.store import Store
-from torchmatrix.workspace import locked, sweep, workspace
+from torchmatrix.util import filesystem
+from torchmatrix.util.errors import HarnessError
+from torchmatrix.util.workspace import locked, sweep, workspace
 
 # What an NFS server does for a client that asks for a lock.
 RECORD_LOCK = (

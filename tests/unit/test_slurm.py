@@ -6,20 +6,20 @@ from types import SimpleNamespace
 
 import pytest
 
-from torchmatrix.errors import UsageError
-from torchmatrix.executors.slurm import needs, tools
-from torchmatrix.executors.slurm.cluster import Cluster
-from torchmatrix.executors.slurm.orders import Report
-from torchmatrix.executors.slurm.queue import Queue, Ticket
-from torchmatrix.executors.slurm.spool import Spool
-from torchmatrix.executors.slurm.supply import ClusterSupply
-from torchmatrix.progress import Progress
-from torchmatrix.resolve.supply import Supply
-from torchmatrix.results import Status, Trial
-from torchmatrix.runtimes.interface import Conditions
-from torchmatrix.spec.flags import Flags, build_matrix
-from torchmatrix.spec.slurm import with_options
+from torchmatrix.definition.flags import Flags, build_matrix
+from torchmatrix.definition.slurm import with_options
+from torchmatrix.environments.resolve.supply import Supply
+from torchmatrix.execution.executors.slurm import needs, tools
+from torchmatrix.execution.executors.slurm.cluster import Cluster
+from torchmatrix.execution.executors.slurm.orders import Report
+from torchmatrix.execution.executors.slurm.queue import Queue, Ticket
+from torchmatrix.execution.executors.slurm.spool import Spool
+from torchmatrix.execution.executors.slurm.supply import ClusterSupply
+from torchmatrix.execution.runtimes.interface import Conditions
+from torchmatrix.model.results import Status, Trial
 from torchmatrix.store import Store
+from torchmatrix.util.errors import UsageError
+from torchmatrix.util.progress import Progress
 
 NODES = """\
 c1|cpu*|c1|64|1|(null)|(null)|1-00:00:00|up|idle~

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from torchmatrix import snapshot
-from torchmatrix.errors import UsageError
+from torchmatrix.util import snapshot
+from torchmatrix.util.errors import UsageError
 
 
 @pytest.fixture

@@ -5,15 +5,15 @@ from pathlib import Path
 import pytest
 from samples import A100, ON_GPU, failure, result, run
 
-from torchmatrix.merge import merged
-from torchmatrix.newest import candidates
-from torchmatrix.results import Status
+from torchmatrix.analysis.newest import candidates
+from torchmatrix.analysis.upgrade.compare import compare
+from torchmatrix.analysis.upgrade.sides import Limits
+from torchmatrix.definition.matrix import Matrix
+from torchmatrix.definition.rules import Rule
+from torchmatrix.definition.workload import Workload
+from torchmatrix.model.results import Status
 from torchmatrix.service.works import works
-from torchmatrix.spec.matrix import Matrix
-from torchmatrix.spec.rules import Rule
-from torchmatrix.spec.workload import Workload
-from torchmatrix.upgrade.compare import compare
-from torchmatrix.upgrade.sides import Limits
+from torchmatrix.store.merge import merged
 
 CELL = {"torch": "2.6.0"}
 REDUCED = {"device": "gpu", "tier": "reduced"}

@@ -3,11 +3,11 @@ import sqlite3
 
 import pytest
 
-from torchmatrix.errors import StoreError, UsageError
-from torchmatrix.lock import Lock, Locked
-from torchmatrix.results import Result, Run, Status, Trial
+from torchmatrix.model.lock import Lock, Locked
+from torchmatrix.model.results import Result, Run, Status, Trial
 from torchmatrix.store import Store
 from torchmatrix.store.database import STORE_FORMAT
+from torchmatrix.util.errors import StoreError, UsageError
 
 LOCK = Lock("3.11.1", 17, (Locked("six", "1.0", "six-1.0.whl", "ab"),), "2024-01-01", "today")
 

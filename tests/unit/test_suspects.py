@@ -1,7 +1,7 @@
 import pytest
 from simulated import FAIL, PASS, SimulatedLab
 
-from torchmatrix.search import Question, Stack, search
+from torchmatrix.analysis.search import Question, Stack, search
 
 
 @pytest.mark.parametrize(("axis", "cleared"), [("memory", ("glibc",)), ("torch", ())])

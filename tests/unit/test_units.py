@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from torchmatrix.errors import UsageError
-from torchmatrix.units import exact_size, parse_duration, parse_size
+from torchmatrix.util.errors import UsageError
+from torchmatrix.util.units import exact_size, parse_duration, parse_size
 
 
 @pytest.mark.parametrize("text", ["2G", "2g", "2 GiB", "2GB", "2048M", " 2.0G ", "2147483648"])

@@ -1,8 +1,8 @@
 import pytest
 from packaging.version import Version
 
-from torchmatrix.resolve.versions import nearest, select
-from torchmatrix.resolve.wheels import best_wheel
+from torchmatrix.environments.resolve.versions import nearest, select
+from torchmatrix.environments.resolve.wheels import best_wheel
 
 KNOWN = [
     Version(v) for v in ["1.13.1", "2.0", "2.0.1", "2.1.0", "2.1.2", "2.1.3", "2.10.0", "2.11.0rc1"]

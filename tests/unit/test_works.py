@@ -3,11 +3,11 @@ from pathlib import Path
 import pytest
 from samples import A100, ON_GPU, V100, failure, result, run
 
-from torchmatrix.errors import UsageError
-from torchmatrix.results import Status
+from torchmatrix.definition.matrix import Matrix
+from torchmatrix.definition.workload import Workload
+from torchmatrix.model.results import Status
 from torchmatrix.service.works import works
-from torchmatrix.spec.matrix import Matrix
-from torchmatrix.spec.workload import Workload
+from torchmatrix.util.errors import UsageError
 
 MATRIX = Matrix(
     workloads=(

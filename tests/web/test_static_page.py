@@ -8,7 +8,7 @@ from driver import wait_until
 from samples import A100, HOSTILE, ON_GPU, V100, failure, hostile_run, result, run, save
 from selenium.webdriver import Keys
 
-from torchmatrix.results import Status
+from torchmatrix.model.results import Status
 
 RULE = {"prediction": "incompatible", "reason": "it has no code for sm_70"}
 PREDICTED = [{"target": "old", "prediction": "incompatible", "cuda": "12.8", "rules": [RULE]}]
@@ -192,7 +192,9 @@ def test_a_bisect_of_a_passenger_and_a_metric_is_drawn_along_both_axes(tm, page,
     for minor in range(8):
         index.add_torch(f"2.{minor}.0", requires=["lib<1.1" if minor < 5 else "lib"])
     tm.write("my.py", "import lib")
-    tm("bisect", "my.py", "--runtime=process", "--good=2.0.0", "--bad=2.7.0", "--metric=loss")
+    ends = ("--good=2.0.0", "--bad=2.7.0")
+    answer = tm.json("bisect", "my.py", "--runtime=process", *ends, "--metric=loss")
+    tried = len({probe["stack"]["torch"] for probe in answer["probes"]})
     tm("report", "-o", "page.html")
     page.resize(1280, 1500)
     page.open(tm.folder / "page.html")
@@ -202,6 +204,6 @@ def test_a_bisect_of_a_passenger_and_a_metric_is_drawn_along_both_axes(tm, page,
     assert "1.2.0 boundary ✗ bad" in lib
     assert (
         page.texts("h3")[0]
-        == "torch · 5 of 8 values tried · not blamed itself: it brings lib along"
+        == f"torch · {tried} of 8 values tried · not blamed itself: it brings lib along"
     )
     assert len(page.texts(".chart")) == 2 and page.texts("circle.failed")

@@ -10,22 +10,31 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from torchmatrix import interrupts
 from torchmatrix.cli import (
-    bisecting,
-    cells,
-    exchanging,
-    explaining,
-    fetching,
-    machine,
-    serving,
-    stored,
-    testing,
-    upgrading,
+    bisect,
+    cache,
+    capture,
+    compare,
+    diagnose,
+    doctor,
+    export,
+    fetch,
+    image,
+    import_,
+    init,
+    newest,
+    plan,
+    repair,
+    report,
+    run,
+    serve,
+    shell,
+    show,
+    upgrade,
 )
-from torchmatrix.cli.starter import init
-from torchmatrix.errors import Cancelled, DiskFullError, TorchmatrixError
-from torchmatrix.text import printable
+from torchmatrix.util import interrupts
+from torchmatrix.util.errors import Cancelled, DiskFullError, TorchmatrixError
+from torchmatrix.util.text import printable
 
 app = typer.Typer(
     add_completion=False,
@@ -35,26 +44,26 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for _command in (
-    testing.run,
-    testing.plan,
-    fetching.fetch,
-    bisecting.bisect,
-    upgrading.upgrade,
-    upgrading.compare,
-    upgrading.newest,
-    explaining.diagnose,
-    explaining.capture,
-    stored.report,
-    stored.show,
-    exchanging.export,
-    exchanging.import_,
-    serving.serve,
-    cells.shell,
-    cells.image,
-    machine.cache,
-    machine.repair,
-    machine.doctor,
-    init,
+    run.run,
+    plan.plan,
+    fetch.fetch,
+    bisect.bisect,
+    upgrade.upgrade,
+    compare.compare,
+    newest.newest,
+    diagnose.diagnose,
+    capture.capture,
+    report.report,
+    show.show,
+    export.export,
+    import_.import_,
+    serve.serve,
+    shell.shell,
+    image.image,
+    cache.cache,
+    repair.repair,
+    doctor.doctor,
+    init.init,
 ):
     app.command(_command.__name__.rstrip("_"))(_command)
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from torchmatrix.diagnose.diagnosis import Diagnosis
 from torchmatrix.diagnose.reader import RAISED, Finding, Reader
 from torchmatrix.diagnose.rules import BLOCKED, FOLLOWS, SYMPTOM, VAGUE, Rule
-from torchmatrix.text import one_line
+from torchmatrix.util.text import one_line
 
 NONE = "none"
 _STEPS_TO_SURVIVE = 2

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from torchmatrix import resources
 from torchmatrix.diagnose.rules import Rule
+from torchmatrix.util import resources
 
 
 @dataclass(frozen=True)

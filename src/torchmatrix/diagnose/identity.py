@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from torchmatrix import resources
 from torchmatrix.diagnose.diagnosis import Diagnosis
 from torchmatrix.diagnose.sameness import name_different_things, same_failure, same_words
 from torchmatrix.diagnose.site import COMPILED_CODE, Site
+from torchmatrix.util import resources
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from torchmatrix import resources
 from torchmatrix.diagnose.diagnosis import Diagnosis
 from torchmatrix.diagnose.rules import CAUSE, FOLLOWS, SYMPTOM, Rule, built_in, phrases
 from torchmatrix.diagnose.statements import Statement, Statements, is_warning
-from torchmatrix.text import one_line
+from torchmatrix.util import resources
+from torchmatrix.util.text import one_line
 
 _EXCEPTION = re.compile(
     r"(?:E +)?((?:\w+\.)*(?:[A-Z]\w*)?(?:Error|Exception|Exit|Interrupt|Iteration))(?:: |:?$)"

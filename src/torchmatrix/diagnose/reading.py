@@ -6,7 +6,7 @@ import io
 import zlib
 from collections.abc import Iterator
 
-from torchmatrix.errors import UsageError
+from torchmatrix.util.errors import UsageError
 
 _BLOCK = 1 << 16
 

@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from torchmatrix import resources
-from torchmatrix.errors import UsageError
-from torchmatrix.reading import tables
-from torchmatrix.reading.files import read_text
+from torchmatrix.util import resources, tables
+from torchmatrix.util.errors import UsageError
+from torchmatrix.util.files import read_text
 
 OWN, CAUSE, SYMPTOM, FOLLOWS, BLOCKED, VAGUE = range(6)
 _KEYS = ("kind", "pattern", "level", "means", "next")

@@ -5,8 +5,8 @@ In doubt they are not: a search then steps around a version, where it might have
 
 import re
 
-from torchmatrix import resources
 from torchmatrix.diagnose.diagnosis import Diagnosis
+from torchmatrix.util import resources
 
 _CLASS = re.compile(r"(?:\w+\.)*([A-Z]\w*)(?::\s*|$)")
 _INCIDENTAL = re.compile(

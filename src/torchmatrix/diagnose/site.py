@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from torchmatrix.text import one_line, printable
+from torchmatrix.util.text import one_line, printable
 
 COMPILED_CODE = "(compiled code)"
 _RANK = re.compile(r"(?:\[(?:rank ?|default)(\d{1,9})\]: ?)+")

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from torchmatrix.text import printable
+from torchmatrix.util.text import printable
 
 _KEPT_AT_EACH_END = 1000
 _MOST_SPEAKERS = 4096

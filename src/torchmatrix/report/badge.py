@@ -2,9 +2,9 @@
 
 from html import escape
 
+from torchmatrix.model.results import Run
 from torchmatrix.report.verdict import verdict
-from torchmatrix.results import Run
-from torchmatrix.text import one_line
+from torchmatrix.util.text import one_line
 
 _LABEL = "torchmatrix"
 _COLOURS = {"good": "#1a7f37", "partly": "#0b6bcb", "bad": "#cf222e", "open": "#6e7781"}

@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from torchmatrix import axes
+from torchmatrix.model.results import Run
 from torchmatrix.report import summary
 from torchmatrix.report.blocks import Block, Code, Headline, Link, Table, Text
 from torchmatrix.report.grid import UNKNOWN, title
-from torchmatrix.results import Run
-from torchmatrix.spec import axes
-from torchmatrix.units import count, rough_size
+from torchmatrix.util.units import count, rough_size
 
 Document = Mapping[str, Any]
 _HEADLINES = {

@@ -4,14 +4,14 @@ import dataclasses
 from collections import deque
 from pathlib import Path
 
+from torchmatrix import axes
 from torchmatrix.diagnose import stacks
-from torchmatrix.privacy import private_path
+from torchmatrix.model.results import Result, Run
 from torchmatrix.report import diagnosis, summary
 from torchmatrix.report.terminal import table
-from torchmatrix.results import Result, Run
-from torchmatrix.spec import axes
-from torchmatrix.text import printable
-from torchmatrix.units import rough_size
+from torchmatrix.store.privacy import private_path
+from torchmatrix.util.text import printable
+from torchmatrix.util.units import rough_size
 
 _LOG_LINES = 60
 

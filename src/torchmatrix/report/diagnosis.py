@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from torchmatrix.diagnose import Diagnosis
+from torchmatrix.model.results import FORMAT
 from torchmatrix.report.blocks import Block, Code, Headline, Text
 from torchmatrix.report.terminal import render_blocks
-from torchmatrix.results import FORMAT
 
 
 def document(diagnosis: Diagnosis) -> dict[str, Any]:

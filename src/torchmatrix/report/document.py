@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from torchmatrix.privacy import private_path
-from torchmatrix.results import FORMAT, Result, Run
+from torchmatrix.model.results import FORMAT, Result, Run
+from torchmatrix.store.privacy import private_path
 
 LogPath = Callable[[str], Path]
 

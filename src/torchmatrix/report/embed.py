@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from torchmatrix.errors import UsageError
+from torchmatrix.util.errors import UsageError
 
 _MARKER = re.compile(r"\ufeff? {0,3}<!--\s*torchmatrix(?::([\w.-]+))?:(start|end)\s*-->\s*", re.I)
 _FENCE = re.compile(r" {0,3}(`{3,}(?!.*`)|~{3,})(.*)")

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from torchmatrix.text import printable
+from torchmatrix.util.text import printable
 
 
 def excerpt(path: Path, size: int) -> str:

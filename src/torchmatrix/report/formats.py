@@ -1,12 +1,14 @@
 """A run in each of the report formats."""
 
+import os
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
+from torchmatrix.model.results import Run
 from torchmatrix.report import bisect, document, markdown, summary, terminal, upgrade
 from torchmatrix.report.blocks import Block
 from torchmatrix.report.document import LogPath
 from torchmatrix.report.names import Format
-from torchmatrix.results import Run
 
 __all__ = ["Format", "pieces", "prose", "render"]
 # A page of more results has only their counts for a reader whose scripts are off.
@@ -25,6 +27,12 @@ def pieces(
 def render(run: Run, style: str, log_path: LogPath) -> str:
     """As one text."""
     return "".join(pieces(run, style, log_path))
+
+
+def check_printable(run: Run) -> None:
+    """Render a run in every format, so that one from outside fails now if it ever would."""
+    for style in Format:
+        render(run, style, lambda _: Path(os.devnull))
 
 
 def _whole(run: Run, style: Format, log_path: LogPath, width: int, colour: bool) -> str:

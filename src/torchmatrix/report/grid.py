@@ -6,10 +6,10 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from torchmatrix import resources
-from torchmatrix.results import Result, Status
-from torchmatrix.spec import axes
-from torchmatrix.text import one_line
+from torchmatrix import axes
+from torchmatrix.model.results import Result, Status
+from torchmatrix.util import resources
+from torchmatrix.util.text import one_line
 
 UNKNOWN = "-"
 _ALWAYS = ("torch", "cuda", "cudnn", "apex", "python", "glibc")

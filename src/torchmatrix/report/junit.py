@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
+from torchmatrix import axes
+from torchmatrix.model.results import Result, Run, Status
 from torchmatrix.report.document import LogPath
 from torchmatrix.report.excerpt import excerpt
 from torchmatrix.report.verdict import verdict
-from torchmatrix.results import Result, Run, Status
-from torchmatrix.spec import axes
-from torchmatrix.text import one_line, printable
+from torchmatrix.util.text import one_line, printable
 
 _LOG_BYTES = 16_000
 _COUNTS = {"failure": "failures", "error": "errors", "skipped": "skipped"}

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 
 import tabulate
 
+from torchmatrix.model.results import Result, Run
 from torchmatrix.report import predictions, summary
 from torchmatrix.report.blocks import Block, Code, Headline, Link, Table, Text
 from torchmatrix.report.grid import Footnotes, arrange
-from torchmatrix.results import Result, Run
-from torchmatrix.text import one_line, printable
+from torchmatrix.util.text import one_line, printable
 
 
 def escape(text: str) -> str:

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from torchmatrix.newest import Candidate
+from torchmatrix import axes
+from torchmatrix.analysis.newest import Candidate
+from torchmatrix.environments.settings import Settings
+from torchmatrix.environments.sources import Sources
+from torchmatrix.model.results import FORMAT
 from torchmatrix.report import summary
-from torchmatrix.results import FORMAT
-from torchmatrix.settings import Settings
-from torchmatrix.sources import Sources
-from torchmatrix.spec import axes
-from torchmatrix.text import one_line, without_credentials
+from torchmatrix.util.text import one_line, without_credentials
 
 _MOST_REJECTED = 5
 

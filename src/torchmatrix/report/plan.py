@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 from typing import Any
 
-from torchmatrix.errors import BuildFailed, Incompatible, Untestable
-from torchmatrix.pipeline import Plan
+from torchmatrix import axes
+from torchmatrix.analysis.pipeline import Plan
+from torchmatrix.environments.resolve.recipe import Recipe
+from torchmatrix.model.results import FORMAT
 from torchmatrix.report import predictions, summary
 from torchmatrix.report.grid import UNKNOWN, title
 from torchmatrix.report.terminal import paragraph, render_blocks, table
-from torchmatrix.resolve.recipe import Recipe
-from torchmatrix.results import FORMAT
-from torchmatrix.spec import axes
-from torchmatrix.text import one_line
-from torchmatrix.units import count, rough_size
+from torchmatrix.util.errors import BuildFailed, Incompatible, Untestable
+from torchmatrix.util.text import one_line
+from torchmatrix.util.units import count, rough_size
 
 _STATUSES = {
     Recipe: "planned",

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
+from torchmatrix import axes
 from torchmatrix.report.blocks import Block, Headline, Table, Text
 from torchmatrix.report.grid import UNKNOWN, title
-from torchmatrix.spec import axes
 
 _WORDS = {"compatible": "yes", "caution": "maybe", "incompatible": "no", "unknown": "unknown"}
 _TARGETS_ACROSS = 3

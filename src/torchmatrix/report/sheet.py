@@ -3,10 +3,10 @@
 import csv
 import io
 
-from torchmatrix.merge import HOST_AXES
-from torchmatrix.results import Result, Run
-from torchmatrix.spec import axes
-from torchmatrix.text import one_line
+from torchmatrix import axes
+from torchmatrix.model.results import Result, Run
+from torchmatrix.store.merge import HOST_AXES
+from torchmatrix.util.text import one_line
 
 _FIELDS = (
     *("status", "expected", "device", "tier", "runs", "failures", "reused", "kind", "root"),

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from torchmatrix.lock import Lock
-from torchmatrix.results import Result, Run, Status
-from torchmatrix.units import count
+from torchmatrix.model.lock import Lock
+from torchmatrix.model.results import Result, Run, Status
+from torchmatrix.util.units import count
 
 _WORDS = {Status.INCOMPATIBLE: "n/a", Status.SKIPPED: "skip", Status.ERROR: "ERROR"}
 _MOST_HOSTS, _MOST_THINGS = 4, 12

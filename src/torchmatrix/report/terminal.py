@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 
 import tabulate
 
+from torchmatrix.model.results import Result, Run, Status
 from torchmatrix.report import predictions, summary
 from torchmatrix.report.blocks import Block, Code, Headline, Link, Table, Text
 from torchmatrix.report.grid import Footnotes, Grid, arrange
-from torchmatrix.results import Result, Run, Status
-from torchmatrix.text import one_line, printable
+from torchmatrix.util.text import one_line, printable
 
 WIDTH = 100
 _WIDEST_LABEL = 22

@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from torchmatrix import axes
 from torchmatrix.report import bisect, summary
 from torchmatrix.report.blocks import Block, Headline, Table, Text
 from torchmatrix.report.grid import UNKNOWN, title
-from torchmatrix.spec import axes
-from torchmatrix.units import count
+from torchmatrix.util.units import count
 
 Document = Mapping[str, Any]
 

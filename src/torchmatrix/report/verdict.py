@@ -4,9 +4,9 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
-from torchmatrix import claims
+from torchmatrix.analysis import verdict_checks
+from torchmatrix.model.results import Result, Run, Status
 from torchmatrix.report import bisect
-from torchmatrix.results import Result, Run, Status
 
 # "partly" is good with a reservation, such as that it ran on the CPU; "open" is no answer.
 Tone = Literal["good", "partly", "bad", "open"]
@@ -62,7 +62,7 @@ def _of_matrix(run: Run) -> Verdict:
 
 
 def _word(result: Result) -> str:
-    if result.status is Status.PASS and claims.doubt_about_pass(result):
+    if result.status is Status.PASS and verdict_checks.doubt_about_pass(result):
         return _IN_DOUBT
     if result.status is Status.PASS:
         return _PASSES[result.tier if result.device == "gpu" else "cpu"]

@@ -5,19 +5,19 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.security import HTTPBearer
 
-from torchmatrix.errors import UsageError
-from torchmatrix.merge import ALL, chosen_run
+from torchmatrix.model.results import FORMAT, Result, Run
 from torchmatrix.report import document, formats, page
 from torchmatrix.report.excerpt import excerpt
 from torchmatrix.report.names import Format
 from torchmatrix.report.verdict import verdict
-from torchmatrix.results import FORMAT, Result, Run
 from torchmatrix.service.config import MAX_BODY_BYTES, MAX_REPEAT, Config
 from torchmatrix.service.orders import Menu, Order
 from torchmatrix.service.queue import ACTIVE, Event, Job, Queue
 from torchmatrix.service.works import works
 from torchmatrix.store import Store
-from torchmatrix.units import MIB
+from torchmatrix.store.merge import ALL, chosen_run
+from torchmatrix.util.errors import UsageError
+from torchmatrix.util.units import MIB
 
 _TYPES = {
     Format.TERMINAL: "text/plain",

@@ -9,14 +9,13 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse
 from fastapi_offline import FastAPIOffline
 
-from torchmatrix import privacy
-from torchmatrix.errors import TorchmatrixError, UsageError
 from torchmatrix.report import page
 from torchmatrix.service import api
 from torchmatrix.service.access import Access
 from torchmatrix.service.config import Config
-from torchmatrix.store import Store
-from torchmatrix.text import one_line
+from torchmatrix.store import Store, privacy
+from torchmatrix.util.errors import TorchmatrixError, UsageError
+from torchmatrix.util.text import one_line
 
 _ASSETS = Path(__file__).with_name("assets")
 _PARTS = ("home.html", "service.css", "client.js", "forms.js", "views.js")

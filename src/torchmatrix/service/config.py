@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from torchmatrix.pipeline import Request
+from torchmatrix.analysis.pipeline import Request
 
 MAX_BODY_BYTES = 16 * 1024
 MAX_REPEAT = 30

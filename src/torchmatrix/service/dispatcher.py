@@ -8,13 +8,13 @@ import sys
 import threading
 from collections.abc import Iterator
 
-from torchmatrix import interrupts
-from torchmatrix.errors import TorchmatrixError
 from torchmatrix.service.config import Config
 from torchmatrix.service.queue import ACTIVE, WATCH, Job, Queue, State
 from torchmatrix.service.worker import WORKER_LOCK
 from torchmatrix.store import Store
-from torchmatrix.workspace import locked
+from torchmatrix.util import interrupts
+from torchmatrix.util.errors import TorchmatrixError
+from torchmatrix.util.workspace import locked
 
 _POLL_SECONDS = 0.2
 _RETRY_SECONDS = 10

@@ -10,13 +10,14 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from pydantic import BaseModel, ConfigDict, Field, StrictStr, field_validator
 
-from torchmatrix import privacy
-from torchmatrix.errors import UsageError, suggest
-from torchmatrix.pipeline import Request
+from torchmatrix import axes
+from torchmatrix.analysis.pipeline import Request
+from torchmatrix.axes import spelling
+from torchmatrix.definition.flags import build_matrix
+from torchmatrix.definition.matrix import Matrix
 from torchmatrix.service.config import MAX_REPEAT, Config
-from torchmatrix.spec import axes, spelling
-from torchmatrix.spec.flags import build_matrix
-from torchmatrix.spec.matrix import Matrix
+from torchmatrix.store import privacy
+from torchmatrix.util.errors import UsageError, suggest
 
 _ANY_VERSION = ("torch", "cuda", "cudnn", "nccl", "python", "glibc")
 _VERSION = re.compile(r"(?!.*===)[\w.*+<>=!~, -]{1,80}", re.ASCII)

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from torchmatrix import privacy
-from torchmatrix.results import now
+from torchmatrix.model.results import now
+from torchmatrix.store import privacy
 from torchmatrix.store.database import Database
-from torchmatrix.text import one_line
+from torchmatrix.util.text import one_line
 
 WATCH = "watch"
 _EVENTS_AT_ONCE = 1000

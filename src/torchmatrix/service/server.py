@@ -6,17 +6,17 @@ from collections.abc import Callable
 
 import uvicorn
 
-from torchmatrix.capture.use import is_file
-from torchmatrix.errors import UsageError
-from torchmatrix.executors import check_executor
-from torchmatrix.runtimes import check_runtime_name
+from torchmatrix.analysis.capture.use import is_file
+from torchmatrix.execution.executors import check_executor
+from torchmatrix.execution.runtimes import check_runtime_name
 from torchmatrix.service.access import Access, is_loopback
 from torchmatrix.service.app import create_app
 from torchmatrix.service.config import Config
 from torchmatrix.service.dispatcher import Dispatcher
 from torchmatrix.service.orders import Menu
 from torchmatrix.store import Store
-from torchmatrix.workspace import locked
+from torchmatrix.util.errors import UsageError
+from torchmatrix.util.workspace import locked
 
 _GRACE_SECONDS = 5
 

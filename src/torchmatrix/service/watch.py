@@ -8,18 +8,19 @@ from dataclasses import dataclass
 
 from packaging.version import InvalidVersion, Version
 
-from torchmatrix import pipeline
-from torchmatrix.bisect.between import bisect_between
-from torchmatrix.errors import UsageError
-from torchmatrix.progress import Progress
+from torchmatrix import axes
+from torchmatrix.analysis import pipeline
+from torchmatrix.analysis.bisect.between import bisect_between
+from torchmatrix.axes import spelling
+from torchmatrix.definition.matrix import Cell, Matrix
+from torchmatrix.definition.rules import version_matches
+from torchmatrix.environments.resolve import versions
+from torchmatrix.environments.resolve.recipe import Job
+from torchmatrix.model.results import Run, Status
 from torchmatrix.report.verdict import Verdict, verdict
-from torchmatrix.resolve import versions
-from torchmatrix.resolve.recipe import Job
-from torchmatrix.results import Run, Status
-from torchmatrix.spec import axes, spelling
-from torchmatrix.spec.matrix import Cell, Matrix
-from torchmatrix.spec.rules import version_matches
 from torchmatrix.store import Store
+from torchmatrix.util.errors import UsageError
+from torchmatrix.util.progress import Progress
 
 _MOST_NEW = 10
 # A release's wheels, and what it depends on, can reach the index days apart.

@@ -9,22 +9,23 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 
-from torchmatrix import interrupts, pipeline
-from torchmatrix.bisect import SearchFlags, prepare, run_bisect
-from torchmatrix.errors import Cancelled, TorchmatrixError
-from torchmatrix.progress import Progress
+from torchmatrix import axes
+from torchmatrix.analysis import pipeline
+from torchmatrix.analysis.bisect import SearchFlags, prepare, run_bisect
+from torchmatrix.analysis.upgrade import command, pairs, sorting
+from torchmatrix.environments.resolve import versions
+from torchmatrix.model.results import Run, now
 from torchmatrix.report.verdict import Verdict, verdict
-from torchmatrix.resolve import versions
-from torchmatrix.results import Run, now
 from torchmatrix.service.config import Config
 from torchmatrix.service.orders import Menu, Order
 from torchmatrix.service.queue import ACTIVE, WATCH, Job, Queue, State
 from torchmatrix.service.watch import watch
-from torchmatrix.spec import axes
 from torchmatrix.store import Store
-from torchmatrix.text import one_line
-from torchmatrix.upgrade import command, pairs, sorting
-from torchmatrix.workspace import locked
+from torchmatrix.util import interrupts
+from torchmatrix.util.errors import Cancelled, TorchmatrixError
+from torchmatrix.util.progress import Progress
+from torchmatrix.util.text import one_line
+from torchmatrix.util.workspace import locked
 
 WORKER_LOCK = "worker.lock"
 

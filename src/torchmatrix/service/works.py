@@ -6,14 +6,15 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from torchmatrix import claims
-from torchmatrix.errors import UsageError, suggest
-from torchmatrix.merge import HOST_AXES, merged
-from torchmatrix.privacy import scrub_data
-from torchmatrix.results import Result, Run, Status
-from torchmatrix.spec import axes, spelling
-from torchmatrix.spec.matrix import Matrix
-from torchmatrix.spec.rules import Rule
+from torchmatrix import axes
+from torchmatrix.analysis import verdict_checks
+from torchmatrix.axes import spelling
+from torchmatrix.definition.matrix import Matrix
+from torchmatrix.definition.rules import Rule
+from torchmatrix.model.results import Result, Run, Status
+from torchmatrix.store.merge import HOST_AXES, merged
+from torchmatrix.store.privacy import scrub_data
+from torchmatrix.util.errors import UsageError, suggest
 
 _WORST_FIRST = ("no", "depends", "unknown", "yes")
 _MOST_EVIDENCE = 20
@@ -96,7 +97,7 @@ def _matches(stack: Mapping[str, str], result: Result) -> bool:
 
 
 def _is_good(result: Result, on_gpu: bool) -> bool:
-    is_sound = result.status is Status.PASS and not claims.doubt_about_pass(result)
+    is_sound = result.status is Status.PASS and not verdict_checks.doubt_about_pass(result)
     return is_sound and (result.device == "gpu" or not on_gpu)
 
 
@@ -132,7 +133,7 @@ def _of_workload(
     saying = [r for r in results if r.status.tells]
     bad = [result for result in saying if result.status is not Status.PASS]
     good = [result for result in saying if _is_good(result, on_gpu)]
-    doubted = [r for r in saying if r.status is Status.PASS and claims.doubt_about_pass(r)]
+    doubted = [r for r in saying if r.status is Status.PASS and verdict_checks.doubt_about_pass(r)]
     tested = axes.ordered({axis for r in good for axis in ("glibc", *r.asked)} - stack.keys())
     return {
         "workload": name,

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from torchmatrix.errors import DiskFullError, StoreDamaged, StoreError
-from torchmatrix.text import one_line
+from torchmatrix.util.errors import DiskFullError, StoreDamaged, StoreError
+from torchmatrix.util.text import one_line
 
 # Format 2 added keys to the records of trials, results and runs. Older ones read as they are.
 STORE_FORMAT = 2

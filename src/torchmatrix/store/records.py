@@ -8,14 +8,15 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from torchmatrix import filesystem, privacy
-from torchmatrix.digest import digest
-from torchmatrix.errors import UsageError, suggest
-from torchmatrix.lock import Lock
-from torchmatrix.results import Result, Run, Status, Trial
-from torchmatrix.snapshot import STORE_FILE
+from torchmatrix.model.lock import Lock
+from torchmatrix.model.results import Result, Run, Status, Trial
+from torchmatrix.store import privacy
 from torchmatrix.store.database import LOCKING_TIP, Database
-from torchmatrix.units import MIB
+from torchmatrix.util import filesystem
+from torchmatrix.util.digest import digest
+from torchmatrix.util.errors import UsageError, suggest
+from torchmatrix.util.snapshot import STORE_FILE
+from torchmatrix.util.units import MIB
 
 DEFAULT_RESULTS = Path("results")
 # A probe's paths are compared with real ones, so there the home folder is put back on reading.

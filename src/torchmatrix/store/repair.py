@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from torchmatrix.errors import StoreDamaged, StoreError
 from torchmatrix.store import records
 from torchmatrix.store.database import TABLES, Database
+from torchmatrix.util.errors import StoreDamaged, StoreError
 
 _READERS: dict[str, Callable[[str], object]] = {
     "trials": records.read_trial,

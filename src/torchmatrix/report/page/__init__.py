@@ -1,9 +1,9 @@
 """A run as one web page that asks for nothing else. The service draws the same page, live."""
 
+from torchmatrix.model.results import Run
 from torchmatrix.report.document import LogPath
 from torchmatrix.report.page.data import page_document
 from torchmatrix.report.page.shell import REPORT_PARTS, assemble
-from torchmatrix.results import Run
 
 __all__ = ["REPORT_PARTS", "assemble", "page_document", "render"]
 

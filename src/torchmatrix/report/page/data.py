@@ -4,18 +4,18 @@ import dataclasses
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
+from torchmatrix import axes
 from torchmatrix.diagnose import stacks
-from torchmatrix.merge import on_host_axes
+from torchmatrix.model.results import Result, Run, Status
 from torchmatrix.report import bisect, diagnosis, grid, summary, upgrade
 from torchmatrix.report.blocks import Block, Link
 from torchmatrix.report.document import LogPath
 from torchmatrix.report.excerpt import excerpt
 from torchmatrix.report.page import tables, tracks
 from torchmatrix.report.verdict import verdict
-from torchmatrix.results import Result, Run, Status
-from torchmatrix.spec import axes
-from torchmatrix.text import printable
-from torchmatrix.units import MIB
+from torchmatrix.store.merge import on_host_axes
+from torchmatrix.util.text import printable
+from torchmatrix.util.units import MIB
 
 # Bytes for one log and for all of them, of failures and of the rest.
 _ROOM = {True: (64_000, 6 * MIB), False: (4_000, 2 * MIB)}

@@ -8,7 +8,7 @@ import string
 from collections.abc import Sequence
 from pathlib import Path
 
-from torchmatrix.text import one_line
+from torchmatrix.util.text import one_line
 
 _ASSETS = Path(__file__).with_name("assets")
 REPORT_PARTS = tuple(

@@ -7,12 +7,12 @@ from typing import Any
 
 from packaging.version import Version
 
-from torchmatrix.errors import UsageError
-from torchmatrix.merge import HOST_AXES
+from torchmatrix import axes
+from torchmatrix.model.results import Result
 from torchmatrix.report.grid import UNKNOWN, title, value_of
-from torchmatrix.results import Result
-from torchmatrix.spec import axes
-from torchmatrix.units import parse_size
+from torchmatrix.store.merge import HOST_AXES
+from torchmatrix.util.errors import UsageError
+from torchmatrix.util.units import parse_size
 
 _WORKLOAD, _TARGET = "workload", "target"
 _TELLING = ("torch", "cuda", "cudnn", "python", "glibc", *HOST_AXES)

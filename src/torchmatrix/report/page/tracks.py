@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from torchmatrix import axes
 from torchmatrix.report.grid import title
 from torchmatrix.report.page.tables import in_order
-from torchmatrix.spec import axes
 
 Document = Mapping[str, Any]
 

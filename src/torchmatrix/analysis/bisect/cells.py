@@ -1,0 +1,86 @@
+"""The cells that a search keeps ready, and what another would cost."""
+
+import functools
+from contextlib import ExitStack
+from typing import Generic
+
+from torchmatrix import axes
+from torchmatrix.analysis.search import Stack
+from torchmatrix.environments.layers.builder import Builder
+from torchmatrix.environments.resolve.recipe import Recipe
+from torchmatrix.execution.trial.runner import Cell, Runner
+from torchmatrix.execution.trial.task import Task
+from torchmatrix.model.results import Trial
+from torchmatrix.util.units import MIB
+
+# The nearest good, the nearest bad, and the one between.
+_KEPT = 3
+# These only have to rank one probe against another.
+_TORCH_SECONDS, _PART_SECONDS, _START_SECONDS = 25.0, 5.0, 2.0
+_BYTES_A_SECOND = 100 * MIB
+_UNPACKED_PER_BYTE = 3
+
+
+class Cells(Generic[Cell]):
+    """The last few are safe from eviction, unless the next needs their room."""
+
+    def __init__(self, runner: Runner[Cell], builder: Builder) -> None:
+        self._runner = runner
+        self._builder = builder
+        self._held: dict[tuple[str, str], tuple[Cell, ExitStack]] = {}
+        self._installed: set[tuple[str, str]] = set()
+
+    def ready(self, stack: Stack, task: Task) -> Cell | Trial:
+        """The cell, or why there is none."""
+        key = task.recipe.key, task.layers_key
+        if key not in self._held:
+            with ExitStack() as lease:
+                cell = self._runner.prepare(task.recipe, task.host, lease, self._release_oldest)
+                if isinstance(cell, Trial):
+                    return cell
+                self._held[key] = cell, lease.pop_all()
+        self._held[key] = self._held.pop(key)
+        self._installed.update(stack.items())
+        while len(self._held) > _KEPT:
+            self._release_oldest()
+        return self._held[key][0]
+
+    def seconds(self, stack: Stack, recipe: Recipe | None) -> float:
+        """To get it ready. For a stack that is not resolved yet, a guess from its new values."""
+        if recipe and any(key == recipe.key for key, _ in self._held):
+            return 0.0
+        if recipe:
+            download = sum(layer.download for layer in self._builder.missing([recipe]))
+            return download / _BYTES_A_SECOND
+        new = {a for a, _ in stack.items() - self._installed if axes.is_software(a)}
+        if "torch" in new and f"torch {stack['torch']}" not in self._cached:
+            return _START_SECONDS + _TORCH_SECONDS
+        return _START_SECONDS + _PART_SECONDS if new else 0.0
+
+    def wheel_bytes(self, old: Recipe, new: Recipe) -> int:
+        """Return the size of the wheels that the second has and the first lacks, cached or not.
+
+        Where the index gives no size, it is estimated from the wheel as it was unpacked.
+        """
+        layers = self._builder.packages(new)
+        unpacked = {entry.name: entry.size for entry in self._builder.cache.entries()}
+        return sum(
+            package.size or unpacked.get(layers.files(package).name, 0) // _UNPACKED_PER_BYTE
+            for package in new.lock.packages
+            if package not in old.lock.packages and package.kind != "installed"
+        )
+
+    def close(self) -> None:
+        """Let go of them all."""
+        while self._release_oldest():
+            pass
+
+    @functools.cached_property
+    def _cached(self) -> set[str]:
+        return {entry.label for entry in self._builder.cache.entries()}
+
+    def _release_oldest(self) -> bool:
+        oldest = next(iter(self._held), None)
+        if oldest:
+            self._held.pop(oldest)[1].close()
+        return oldest is not None

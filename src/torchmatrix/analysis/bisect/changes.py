@@ -1,0 +1,67 @@
+"""What differs between two stacks as they are installed, and which of it can be swapped."""
+
+import dataclasses
+import re
+from collections.abc import Iterator, Mapping
+
+from torchmatrix import axes
+from torchmatrix.analysis.bisect.resolver import shortened
+from torchmatrix.analysis.search import Change
+from torchmatrix.model.lock import Lock
+from torchmatrix.model.results import Result
+
+# torch is compiled for exactly these, and pins them. It leaves nvJitLink free.
+_PART_OF_TORCH = re.compile(r"nvidia-(?!nvjitlink|ml-py).*|cuda-.*|(pytorch-)?triton")
+
+
+def installed_changes(good: Result, bad: Result) -> Iterator[Change]:
+    """From their locks, and for libraries that are built into torch from what was loaded."""
+    if not good.lock or not bad.lock:
+        return
+    asked = [side.asked for side in (good, bad)]
+    existing = any(a.get("torch") == axes.OWN or axes.is_path(a.get("python")) for a in asked)
+    on_image = any(a.get("image", axes.NONE) != axes.NONE for a in asked)
+    for change in _changes(good, bad):
+        fixed = existing or (on_image and change.axis == "glibc")
+        yield dataclasses.replace(change, swappable=False) if fixed else change
+    if existing and good.stack["torch"] != bad.stack["torch"]:
+        yield Change("torch", good.stack["torch"], bad.stack["torch"], swappable=False)
+
+
+def installed_value(result: Result, axis: str) -> str | None:
+    """Return what a stack had on an axis, spelled as in `installed_changes`."""
+    if axis.startswith("pkg.") and result.lock:
+        return result.lock.version_of(axis.removeprefix("pkg.")) or axes.NONE
+    value = result.stack.get(axis)
+    return value and shortened(value, 2 if axis == "python" else 3)
+
+
+def _changes(good: Result, bad: Result) -> Iterator[Change]:
+    assert good.lock and bad.lock
+    if good.lock.python_minor != bad.lock.python_minor:
+        yield Change("python", good.lock.python_minor, bad.lock.python_minor)
+    if good.stack["glibc"] != bad.stack["glibc"]:
+        yield Change("glibc", good.stack["glibc"], bad.stack["glibc"])
+    for axis in ("cuda", *axes.LIBRARIES):
+        before, after = (shortened(side.stack.get(axis, ""), 3) for side in (good, bad))
+        if before and after and before != after:
+            names = {w.name if (w := lock.nvidia(axis)) else None for lock in (good.lock, bad.lock)}
+            yield Change(axis, before, after, swappable=len(names) == 1 and None not in names)
+    with_torch = good.lock.version_of("torch") != bad.lock.version_of("torch")
+    old, new = _packages(good.lock), _packages(bad.lock)
+    for name in sorted(old.keys() | new.keys()):
+        if old.get(name) != new.get(name):
+            fixed = with_torch and _PART_OF_TORCH.fullmatch(name)
+            yield Change(
+                f"pkg.{name}", old.get(name, axes.NONE), new.get(name, axes.NONE), not fixed
+            )
+
+
+def _packages(lock: Lock) -> Mapping[str, str]:
+    """Less those that have an axis of their own, and the user's project, which never moves."""
+    libraries = [lock.nvidia(axis) for axis in axes.LIBRARIES]
+    return {
+        package.name: package.version
+        for package in lock.packages
+        if package.name != "torch" and package.kind != "project" and package not in libraries
+    }

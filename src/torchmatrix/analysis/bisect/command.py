@@ -1,0 +1,66 @@
+"""One bisect from start to end, stored as a run."""
+
+import contextlib
+import dataclasses
+from collections.abc import Sequence
+
+from torchmatrix.analysis import pipeline, verdict_checks
+from torchmatrix.analysis.bisect.document import Writer
+from torchmatrix.analysis.bisect.lab import StoreLab
+from torchmatrix.analysis.bisect.progress import Narration
+from torchmatrix.analysis.bisect.setup import Setup
+from torchmatrix.analysis.search import Answer, Verdict, search
+from torchmatrix.model.results import Run
+from torchmatrix.store import Store
+from torchmatrix.util.progress import Progress
+
+_END_AT_FAULT = {Verdict.NEVER_FAILS: "bad", Verdict.ALWAYS_FAILS: "good"}
+
+
+def run_bisect(
+    plan: pipeline.Plan, setups: Sequence[Setup], store: Store, progress: Progress
+) -> Run:
+    """The next setup is used only if holding Python constant may have changed what an end does."""
+    first = setups[0]
+    ends = [first.resolver.job(end) for end in (first.question.good, first.question.bad)]
+    narration = Narration(progress)
+    with pipeline.started(dataclasses.replace(plan, jobs=ends), store, progress) as (run, runner):
+        record = dataclasses.replace(run, planned=0)
+        jobs = {"--good": ends[:1], "--bad": ends[1:]}
+        left_out = plan.files.not_honoured(jobs, run.host["driver"])
+        left_out += plan.files.not_honoured({"-a": ends}, run.host["driver"])
+        for setup in setups:
+            question = setup.question
+            question = dataclasses.replace(question, max_runs=question.max_runs - narration.runs)
+            with contextlib.closing(StoreLab(setup, record, runner, store, narration)) as lab:
+                answer = search(lab, question)
+                ignored = (each for result in lab.results.values() for each in result.left_out)
+                left_out = list(dict.fromkeys([*left_out, *ignored]))
+                answer = verdict_checks.checked_answer(answer, question, lab, left_out)
+            record = lab.record
+            if not _may_be_python(answer, setup):
+                break
+            progress.note(
+                f"{answer.verdict} on Python 3.{setup.resolver.python_near}; "
+                "trying again with the Python that `run` gives each release"
+            )
+    if answer.verdict is Verdict.INCONCLUSIVE and narration.range:
+        answer = dataclasses.replace(answer, reason=f"{answer.reason} So far: {narration.range}.")
+    store.add_run(
+        dataclasses.replace(record, bisect=Writer(setup, lab, answer, left_out).document())
+    )
+    return store.run(record.id)
+
+
+def exit_code(run: Run) -> int:
+    """0 for a culprit found, 3 where our side left the answer incomplete, and else 1."""
+    document = run.bisect or {}
+    if document["verdict"] == Verdict.FOUND:
+        return 0
+    lacking = run.device == "gpu" and any(result.missed_gpu for result in run.results)
+    return 3 if document["incomplete"] or lacking else 1
+
+
+def _may_be_python(answer: Answer, setup: Setup) -> bool:
+    lacks_package = answer.failure and answer.failure.kind in ("missing-module", "missing-command")
+    return _END_AT_FAULT.get(answer.verdict) in setup.displaced and not lacks_package

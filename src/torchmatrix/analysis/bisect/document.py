@@ -1,0 +1,225 @@
+"""The answer of a search as JSON, which is stored and which every report is drawn from."""
+
+import contextlib
+import dataclasses
+import math
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from packaging.version import Version
+
+from torchmatrix import axes
+from torchmatrix.analysis.bisect.lab import StoreLab
+from torchmatrix.analysis.bisect.resolver import UNSET, is_package, shortened
+from torchmatrix.analysis.bisect.setup import Setup
+from torchmatrix.analysis.bisect.upstream import upstream
+from torchmatrix.analysis.pipeline.repeat import repeating
+from torchmatrix.analysis.search import Answer, Culprit, Stack
+from torchmatrix.analysis.search.lab import named_changes
+from torchmatrix.analysis.search.metric import readings
+from torchmatrix.analysis.search.question import Pin
+from torchmatrix.analysis.search.rate import runs_to_rule_out
+from torchmatrix.model.results import NotHonoured, Status, Trial
+from torchmatrix.util.errors import TorchmatrixError, UsageError
+from torchmatrix.util.units import parse_size
+
+_SUREST = 0.9999
+_MOST_DRAWN = 100
+
+
+@dataclass(frozen=True)
+class Writer:
+    """Of one finished search."""
+
+    setup: Setup
+    lab: StoreLab
+    answer: Answer
+    not_honoured: Sequence[NotHonoured] = ()
+
+    def document(self) -> dict[str, Any]:
+        """The keys that a bisect adds to those of a run."""
+        answer, question = self.answer, self.setup.question
+        runs = {stack: _runs(trials) for stack, trials in answer.trials.items()}
+        confidence = answer.confidence
+        if answer.culprits and any(runs.get(c.bad_stack) for c in answer.culprits):
+            confidence = min(confidence, _SUREST)
+        return {
+            "verdict": answer.verdict.value,
+            "reason": answer.reason or None,
+            "culprits": [self._culprit(culprit) for culprit in answer.culprits],
+            "together": any(culprit.partners for culprit in answer.culprits),
+            "cleared": axes.ordered(answer.cleared),
+            "cleared_at": [{"axis": a, "good": answer.cleared_at[a]} for a in answer.cleared],
+            "not_separated": axes.ordered(answer.not_separated),
+            "suspects": [{"axis": a, "reason": why} for a, why in answer.suspects.items()],
+            "untested": list(answer.untested),
+            "untested_because": dict(answer.untested),
+            "confidence": math.floor(confidence * 10_000 + 1e-6) / 10_000,
+            "runs": sum(runs.values()),
+            "reused": sum(map(self.lab.recalled, runs)),
+            "stacks": sum(map(bool, runs.values())),
+            "workload": self.setup.resolver.plan.matrix.workloads[0].name,
+            "good": self._end(question.good),
+            "bad": self._end(question.bad),
+            **_failure(answer.failure),
+            "rate": dict(zip(("failures", "runs"), answer.rate, strict=True)),
+            "background": answer.background
+            and dict(zip(("failures", "runs"), answer.background, strict=True)),
+            "install_limit": answer.install_limit and _limit(answer.install_limit),
+            "not_honoured": [each.to_json() for each in self.not_honoured],
+            "metric": answer.measure,
+            "pin": answer.pin and self._pin(answer.pin),
+            "probes": [self._probe(stack) for stack in self._in_order()],
+            "lines": self._lines(),
+            "incomplete": answer.faulted,
+        }
+
+    def _lines(self) -> dict[str, list[str]]:
+        """The values between the ends on each axis that has a few, for drawing the search."""
+        ends = self.setup.question.good, self.setup.question.bad
+        lines = {}
+        for change in named_changes(*ends):
+            with contextlib.suppress(TorchmatrixError):
+                if len(values := self.lab.values(change, ends[1])) <= _MOST_DRAWN:
+                    lines[change.axis] = list(values)
+        return lines
+
+    def _end(self, stack: Stack) -> dict[str, str]:
+        result = self.lab.results.get(stack)
+        values = {
+            axis: shortened(result.stack[axis], 2)
+            for axis in ("python", "glibc")
+            if result and axis in result.stack
+        }
+        values |= stack
+        return {axis: values[axis] for axis in axes.ordered(values)}
+
+    def _culprit(self, culprit: Culprit) -> dict[str, Any]:
+        good, bad = culprit.good_stack, culprit.bad_stack
+        changed = (change for change in self.lab.changes(good, bad) if change.axis != culprit.axis)
+        history = upstream(self.setup.resolver, culprit)
+        return {
+            "axis": culprit.axis,
+            "good": culprit.good,
+            "bad": culprit.bad,
+            "untested": list(culprit.untested),
+            "direction": history.direction,
+            "subject": history.subject,
+            "good_runs": _runs(self.answer.trials.get(good, ())),
+            "carrier": culprit.carrier,
+            "partners": list(culprit.partners),
+            "moved_with": list(culprit.moved_with),
+            **_failure(culprit.failure),
+            "reworded": culprit.reworded
+            and {
+                "last": culprit.reworded.last,
+                "first": culprit.reworded.first,
+                **_failure(culprit.reworded.failure),
+            },
+            "unseen_after": culprit.unseen_after,
+            "sampled": culprit.sampled,
+            "earlier_breaks": list(culprit.earlier_breaks),
+            "changed": [{"axis": c.axis, "good": c.good, "bad": c.bad} for c in changed],
+            "compare": history.compare,
+            "good_command": self._command(good),
+            "bad_command": self._command(bad),
+        }
+
+    def _command(self, stack: Stack) -> str:
+        """With enough repeats for a flaky failure to show."""
+        resolver = self.setup.resolver
+        plan, (failures, runs) = resolver.plan, self.answer.rate
+        if failures < runs:
+            repeat = runs_to_rule_out(failures / runs, self.setup.question.confidence)
+            flags = dataclasses.replace(plan.request.flags, repeat=repeat)
+            plan = dataclasses.replace(plan, request=dataclasses.replace(plan.request, flags=flags))
+        # A lock that was made for an older glibc is not what the command would resolve by itself.
+        borrowed = resolver.oldest_glibc != stack.get("glibc")
+        job = resolver.job(stack)
+        return repeating(plan, job, self.lab.record.runtime, locked=borrowed)
+
+    def _pin(self, pin: Pin) -> dict[str, Any]:
+        def line(axis: str, value: str) -> str:
+            if is_package(axis) and value != axes.NONE:
+                return f"{axis.removeprefix('pkg.')}=={value}"
+            lock = self.setup.resolver.lock(pin.stack)
+            if axis in axes.LIBRARIES and lock and (wheel := lock.nvidia(axis)):
+                return f"{wheel.name}=={wheel.version}"
+            return f"{axis} {value}" if value == UNSET else f"{axis}={value}"
+
+        return {
+            "values": dict(pin.values),
+            "lines": [line(axis, value) for axis, value in pin.values.items()],
+            "stack": dict(pin.stack),
+            "runs": sum(t.status is Status.PASS for t in self.answer.trials[pin.stack]),
+        }
+
+    def _in_order(self) -> list[Stack]:
+        """Along the axes, with the plain stacks before those that have something swapped in."""
+        ends = self.setup.question.bad
+
+        lines = {
+            change.axis: self.lab.values(change, ends)
+            for change in named_changes(self.setup.question.good, ends)
+            if change.axis == "image" or axes.is_git_axis(change.axis)
+        }
+
+        def rank(axis: str, value: str) -> tuple[float, ...]:
+            return (
+                (lines[axis].index(value),) if value in lines.get(axis, ()) else _rank(axis, value)
+            )
+
+        def key(stack: Stack) -> list[object]:
+            return [len(stack) > len(ends), *((rank(a, stack[a]), stack[a]) for a in ends)]
+
+        # A swap that does not install was never a candidate, and would only fill the table.
+        tried = (
+            stack
+            for stack, result in self.lab.results.items()
+            if result.status is not Status.INCOMPATIBLE
+            or len(stack) == len(ends)
+            or any(stack[c.axis] in c.untested for c in self.answer.culprits if c.axis in stack)
+        )
+        return sorted(tried, key=key)
+
+    def _probe(self, stack: Stack) -> dict[str, Any]:
+        result, trials = self.lab.results[stack], self.answer.trials.get(stack, [])
+        state = self.answer.states.get(stack, "too few runs to tell")
+        values = readings(trials, self.setup.question.metric or "")
+        value = statistics.median(values) if values else math.inf
+        return {
+            "result": result.id,
+            "asked": dict(stack),
+            "stack": {**result.stack, **{a: v for a, v in stack.items() if v != axes.OWN}},
+            "state": state if state in ("good", "bad") else "untested",
+            "reason": None if state in ("good", "bad") else state,
+            "runs": len(values) or _runs(trials),
+            "failures": result.failures,
+            "value": value if math.isfinite(value) else None,
+        }
+
+
+def _runs(trials: Iterable[Trial]) -> int:
+    return sum(trial.status.ran or trial.kind == "cannot-test" for trial in trials)
+
+
+def _failure(trial: Trial | None) -> dict[str, str | None]:
+    if trial is None:
+        return {"kind": None, "root": None}
+    return {"kind": trial.kind, "root": trial.root or trial.reason}
+
+
+def _limit(limit: Culprit) -> dict[str, str | None]:
+    reason = limit.failure.root or limit.failure.reason
+    return {"axis": limit.axis, "good": limit.good, "bad": limit.bad, "reason": reason}
+
+
+def _rank(axis: str, value: str) -> tuple[float, ...]:
+    """Values that are not numbers go last."""
+    with contextlib.suppress(ValueError, UsageError):
+        if axis in axes.SIZES:
+            return (parse_size(value, axis),)
+        return Version(value).release if axes.is_version_axis(axis) else (float(value),)
+    return (math.inf,)

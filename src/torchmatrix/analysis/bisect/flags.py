@@ -1,0 +1,150 @@
+"""The flags that only a bisect has, checked before anything is fetched."""
+
+import contextlib
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from torchmatrix import axes
+from torchmatrix.analysis.pipeline import Plan
+from torchmatrix.analysis.search import Question, Stack
+from torchmatrix.analysis.search.question import Tolerance
+from torchmatrix.axes import spelling
+from torchmatrix.definition.flags import check_not_pinned, check_params
+from torchmatrix.definition.workload import Workload
+from torchmatrix.util.errors import UsageError
+from torchmatrix.util.units import parse_duration, parse_size
+
+_EXAMPLE = "for example: --good torch=2.5.1 --bad torch=2.6.0"
+_SUREST = 0.9999
+
+
+@dataclass(frozen=True)
+class SearchFlags:
+    """As typed."""
+
+    good: Sequence[str]
+    bad: Sequence[str]
+    every_transition: bool = False
+    match: str | None = None
+    metric: str | None = None
+    tolerance: str | None = None
+    confidence: float = 0.95
+    min_rate: float = 0.1
+    max_runs: int = 500
+
+
+def question_of(plan: Plan, flags: SearchFlags) -> tuple[Question, Mapping[str, Sequence[str]]]:
+    """The question with its ends as spelled, and the values that -a lists for an axis to search."""
+    if plan.request.cell or plan.request.lock:
+        raise UsageError("--cell and --lock do not go with bisect", "name the stacks with -a")
+    if plan.request.flags.cover or plan.request.flags.targets:
+        raise UsageError("--cover and --target do not go with bisect")
+    if not 0.5 <= flags.confidence <= _SUREST:
+        raise UsageError(f"--confidence must be from 0.5 to {_SUREST}", "write 95% as 0.95")
+    if not 0.0001 <= flags.min_rate <= 1:
+        raise UsageError("--min-rate must be from 0.0001 to 1", "write 10% as 0.1")
+    if flags.metric is not None and flags.match is not None:
+        raise UsageError("give only one of --metric and --match")
+    workload = _only_workload(plan)
+    good, bad = (
+        parse_end(flag, plan.files.spelled_out(texts, flag))
+        for flag, texts in (("--good", flags.good), ("--bad", flags.bad))
+    )
+    plan.files.supersede([*good, *bad])
+    check_params([*good, *bad], workload.placeholders)
+    check_not_pinned((good, bad), [workload])
+    held, listed = _other_axes(plan, workload, good, bad)
+    question = Question(
+        Stack(held | good),
+        Stack(held | bad),
+        confidence=flags.confidence,
+        min_rate=flags.min_rate,
+        max_runs=flags.max_runs,
+        least_passes=workload.repeat,
+        match=_pattern(flags.match),
+        every_transition=flags.every_transition,
+        metric=flags.metric,
+        tolerance=parse_tolerance(flags.tolerance, flags.metric),
+    )
+    return question, listed
+
+
+def _only_workload(plan: Plan) -> Workload:
+    workloads = plan.matrix.workloads
+    if len(workloads) > 1:
+        names = ", ".join(workload.name for workload in workloads)
+        raise UsageError("bisect takes one workload", f"give a script, or -w with one of: {names}")
+    return workloads[0]
+
+
+def parse_end(flag: str, texts: Sequence[str]) -> dict[str, str]:
+    """One value for each axis. A bare version is torch's."""
+    if not texts:
+        raise UsageError(f"bisect needs {flag}", _EXAMPLE)
+    end: dict[str, str] = {}
+    for text in texts:
+        if re.fullmatch(r"v?\d[\w.+]*|latest|nightly[\d-]*", text):
+            text = f"torch={text}"
+        if re.match(r"(?!env\.)[^=]+=[^,<>]*(?<!\\),[\w.]+=|.*,(env|pkg|param)\.\w+=", text):
+            raise UsageError(f"{flag} {text}: one axis at a time", f"repeat {flag} for each")
+        axis, values = spelling.parse_assignment(text)
+        if len(values) > 1 or end.get(axis, values[0]) != values[0]:
+            raise UsageError(f"{flag} has several values for {axis}", "an end is one stack")
+        end[axis] = values[0]
+    return end
+
+
+def _other_axes(
+    plan: Plan, workload: Workload, good: Mapping[str, str], bad: Mapping[str, str]
+) -> tuple[dict[str, str], dict[str, Sequence[str]]]:
+    """An axis with one value is held. One that the definition varies takes its default."""
+    flagged = {spelling.parse_assignment(text)[0] for text in plan.request.flags.axes}
+    params = {f"param.{name}": values for name, values in workload.params.items()}
+    held: dict[str, str] = {}
+    listed: dict[str, Sequence[str]] = {}
+    for axis, values in {**params, **plan.matrix.axes}.items():
+        searched = axis in good and axis in bad
+        is_param = axis.startswith("param.")
+        if is_param and axis.removeprefix("param.") not in workload.placeholders:
+            continue
+        if searched and (
+            axis in flagged or (axis == "image" and {good[axis], bad[axis]} <= {*values})
+        ):
+            listed[axis] = values
+        elif len(values) == 1 and (axis in flagged or not axes.is_specifier(values[0])):
+            held[axis] = values[0]
+        elif not searched and (axis in flagged or is_param):
+            raise UsageError(
+                f"{axis} has several values, and is not what --good and --bad differ in",
+                f"choose one, as in -a {spelling.assignment(axis, values[0])}",
+            )
+    for axis in {*good, *bad} - held.keys():
+        if axis.startswith("param.") and not (axis in good and axis in bad):
+            raise UsageError(f"{axis} has a value at one end only", "give it to --good and --bad")
+    return held, listed
+
+
+def _pattern(text: str | None) -> re.Pattern[str] | None:
+    try:
+        return None if text is None else re.compile(text)
+    except re.error as error:
+        raise UsageError(f"--match {text!r} is not a regular expression: {error}") from None
+
+
+def parse_tolerance(text: str | None, metric: str | None) -> Tolerance | None:
+    """A share, or an amount in the metric's own unit."""
+    if text is None:
+        return None
+    if metric is None:
+        raise UsageError("--tolerance goes with --metric")
+    relative = text.strip().endswith("%")
+    with contextlib.suppress(ValueError):
+        amount = float(text.strip().removesuffix("%"))
+        if amount >= 0 and math.isfinite(amount):
+            return Tolerance(amount / 100 if relative else amount, relative)
+    if not relative and metric in ("memory", "seconds"):
+        parse = parse_size if metric == "memory" else parse_duration
+        return Tolerance(parse(text, "--tolerance"), relative=False)
+    raise UsageError(f"--tolerance {text!r} is not an amount", "write it like 5% or 0.001")

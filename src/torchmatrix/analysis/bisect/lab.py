@@ -1,0 +1,178 @@
+"""The real lab: each stack is resolved, installed and run, and shares the store with `run`."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from torchmatrix import axes
+from torchmatrix.analysis import pipeline
+from torchmatrix.analysis.bisect.cells import Cells
+from torchmatrix.analysis.bisect.changes import installed_changes, installed_value
+from torchmatrix.analysis.bisect.prefetch import Prefetcher
+from torchmatrix.analysis.bisect.progress import Narration
+from torchmatrix.analysis.bisect.resolver import shortened
+from torchmatrix.analysis.bisect.setup import Setup
+from torchmatrix.analysis.search import Change, Lab, Stack
+from torchmatrix.analysis.search.lab import UNRESOLVED, named_changes
+from torchmatrix.environments.resolve.recipe import Job, Recipe
+from torchmatrix.execution.trial.runner import Finding, Runner
+from torchmatrix.execution.trial.task import Task
+from torchmatrix.execution.trial.tester import error_trial
+from torchmatrix.model.results import Result, Run, Status, Trial
+from torchmatrix.store import Store
+from torchmatrix.util.errors import HarnessError, UsageError
+
+_CHEAP_BYTES = 50_000_000
+
+
+@dataclasses.dataclass
+class _Subject:
+    job: Job
+    task: Task | Trial
+    trials: list[Trial]
+    recalled: int = 0
+
+
+class StoreLab(Lab):
+    """Every stack with a trial is a result of `record`, stored as soon as it is known."""
+
+    def __init__(
+        self, setup: Setup, record: Run, runner: Runner[Any], store: Store, narration: Narration
+    ) -> None:
+        self._setup = setup
+        self._plan = setup.resolver.plan
+        self._runner = runner
+        self._store = store
+        self._narration = narration
+        self._cells = Cells(runner, self._plan.builder)
+        self._prefetcher = Prefetcher(self._fetch)
+        self._expected: Sequence[Stack] = ()
+        self._subjects: dict[Stack, _Subject] = {}
+        self._positions: dict[Stack, int] = {}
+        self.record = record
+        self.results: dict[Stack, Result] = {}
+
+    def close(self) -> None:
+        """Stop fetching, and let go of every layer."""
+        self._prefetcher.close()
+        self._cells.close()
+
+    def values(self, change: Change, stack: Stack) -> Sequence[str]:
+        return self._setup.scales.values(change, stack)
+
+    def recall(self, stack: Stack) -> list[Trial]:
+        subject = self._subject(stack)
+        if isinstance(subject, Trial):
+            return [subject]
+        if subject.trials:
+            self._keep(stack, subject)
+        return subject.trials
+
+    def recalled(self, stack: Stack) -> int:
+        """How many of its trials came from the store."""
+        return self._subjects[stack].recalled if stack in self._subjects else 0
+
+    def remembered(self, axis: str) -> Iterator[str]:
+        for value in (value for name, value in self._asked_before if name == axis):
+            yield from (value, shortened(value, 2 if axis == "python" else 3))
+
+    def run(self, stack: Stack, *, alone: bool) -> Trial:
+        subject = self._subject(stack)
+        trial = subject if isinstance(subject, Trial) else self._trial(stack, subject.task, alone)
+        if not isinstance(subject, Trial):
+            subject.trials.append(trial)
+            self._keep(stack, subject)
+        self._narration.ran(stack, trial)
+        return trial
+
+    def changes(self, good: Stack, bad: Stack) -> list[Change]:
+        sides = [self.results[stack] for stack in (good, bad) if stack in self.results]
+        installed = installed_changes(*sides) if len(sides) == 2 else ()
+        unnamed = [
+            c
+            for c in installed
+            if c.axis not in good or c.axis not in bad or bad[c.axis] == axes.OWN
+        ]
+        return [*named_changes(good, bad), *unnamed]
+
+    def installed_value(self, stack: Stack, axis: str) -> str | None:
+        if axis in stack or stack not in self.results:
+            return stack.get(axis)
+        return installed_value(self.results[stack], axis)
+
+    def is_cheap(self, axis: str, good: Stack, bad: Stack) -> bool:
+        old, new = (self._subjects[stack].job.outcome for stack in (good, bad))
+        if not (isinstance(old, Recipe) and isinstance(new, Recipe)) or axis == "image":
+            return False
+        if any(each.compiled and each not in old.checkouts for each in new.checkouts):
+            return False
+        return self._cells.wheel_bytes(old, new) < _CHEAP_BYTES
+
+    def setup_seconds(self, stack: Stack) -> float:
+        outcome = self._subjects[stack].job.outcome if stack in self._subjects else None
+        return self._cells.seconds(stack, outcome if isinstance(outcome, Recipe) else None)
+
+    def output(self, trial: Trial) -> Iterator[str]:
+        if trial.log and (path := self._store.log_path(trial.log)).exists():
+            with path.open(encoding="utf-8", errors="replace") as stream:
+                yield from stream
+
+    def expect(self, stacks: Sequence[Stack]) -> None:
+        self._expected = stacks
+
+    def narrowed(self, axis: str, values: Sequence[str], good: int, bad: int) -> None:
+        self._narration.narrowed(axis, values, good, bad)
+
+    @functools.cached_property
+    def _asked_before(self) -> set[tuple[str, str]]:
+        fresh = self._plan.request.options.fresh
+        return set() if fresh else self._store.values_asked(self._plan.matrix.workloads[0].name)
+
+    def _subject(self, stack: Stack) -> _Subject | Trial:
+        """A trial for a stack that cannot even be resolved. That is tried anew each time."""
+        if stack not in self._subjects:
+            try:
+                job = self._setup.resolver.job(stack)
+            except UsageError as error:
+                return Trial(Status.SKIPPED, UNRESOLVED, reason=error.message)
+            except HarnessError as error:
+                return error_trial(error)
+            task = self._runner.task(job)
+            if isinstance(task, Trial):
+                self._subjects[stack] = _Subject(job, task, [task])
+            else:
+                stored = self._runner.recall([task])[task.key] if task.reusable else []
+                self._subjects[stack] = _Subject(job, task, stored, len(stored))
+        return self._subjects[stack]
+
+    def _trial(self, stack: Stack, task: Task | Trial, alone: bool) -> Trial:
+        if isinstance(task, Trial):
+            return task
+        self._prefetcher.keep_only([stack, *self._expected])
+        cell = self._cells.ready(stack, task)
+        if isinstance(cell, Trial):
+            return cell
+        self._prefetcher.want(() if alone else self._expected)
+        return self._runner.trial(task, cell, alone=alone)
+
+    def _fetch(self, stack: Stack) -> None:
+        with self._runner.gate.background():
+            outcome = self._setup.resolver.job(stack).outcome
+            if isinstance(outcome, Recipe):
+                self._plan.builder.prefetch(outcome)
+
+    def _keep(self, stack: Stack, subject: _Subject) -> None:
+        if stack not in self._positions:
+            self._positions[stack] = self.record.planned
+            self.record = dataclasses.replace(self.record, planned=self.record.planned + 1)
+            self._store.add_run(self.record)
+        position = self._positions[stack]
+        finding = Finding(
+            subject.trials,
+            reused=subject.recalled == len(subject.trials),
+            key=subject.task.key if isinstance(subject.task, Task) else None,
+        )
+        result = pipeline.result_of(self._plan, self.record, position, subject.job, finding)
+        self.results[stack] = result
+        self._store.add_results(self.record.id, {position: result})

@@ -1,0 +1,48 @@
+"""Fetching the likely next stacks while one runs, and dropping those that turn out not to be."""
+
+import contextlib
+import os
+import threading
+from collections.abc import Callable, Sequence
+
+from torchmatrix.analysis.search import Stack
+from torchmatrix.util import commands
+from torchmatrix.util.errors import BuildFailed, Cancelled, Incompatible, TorchmatrixError
+
+
+class Prefetcher:
+    """One thread for each stack. Layers that are finished stay in the cache."""
+
+    def __init__(self, fetch: Callable[[Stack], None]) -> None:
+        self._fetch = fetch
+        self._wanted: dict[Stack, threading.Event] = {}
+        self._threads: list[threading.Thread] = []
+
+    def keep_only(self, stacks: Sequence[Stack]) -> None:
+        """Abandon all others."""
+        for stack in self._wanted.keys() - set(stacks):
+            self._wanted.pop(stack).set()
+
+    def want(self, stacks: Sequence[Stack]) -> None:
+        """Fetch these, and no others. Unpacking takes a core each, and the trial keeps its own."""
+        stacks = sorted(stacks, key=lambda stack: stack not in self._wanted)
+        stacks = stacks[: max(1, len(os.sched_getaffinity(0)) - 1)]
+        self.keep_only(stacks)
+        for stack in stacks:
+            if stack not in self._wanted:
+                self._wanted[stack] = threading.Event()
+                thread = threading.Thread(target=self._work, args=(stack, self._wanted[stack]))
+                self._threads.append(thread)
+                thread.start()
+
+    def close(self) -> None:
+        """Abandon all, and wait until nothing of them is left running."""
+        self.keep_only([])
+        for thread in self._threads:
+            thread.join()
+
+    def _work(self, stack: Stack, abandoned: threading.Event) -> None:
+        commands.abandon_on(abandoned)
+        # Whatever goes wrong here comes up again, and is reported, if the stack is really needed.
+        with contextlib.suppress(Cancelled, TorchmatrixError, Incompatible, BuildFailed, OSError):
+            self._fetch(stack)

@@ -1,0 +1,45 @@
+"""Showing a search as it goes."""
+
+from collections.abc import Sequence
+
+from torchmatrix import axes
+from torchmatrix.analysis.search import Stack
+from torchmatrix.model.results import Trial
+from torchmatrix.util.progress import Progress
+
+_BAR = 32
+_MOST_NAMED = 4
+_LONG_HANG = 120
+
+
+class Narration:
+    """Each run is a passing status, and each narrowing of the range a line that stays."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self.runs = 0
+        self._advised = False
+        self.range = ""
+
+    def ran(self, stack: Stack, trial: Trial) -> None:
+        """One more run is done."""
+        self.runs += 1
+        named = dict(list(stack.items())[:_MOST_NAMED])
+        more = f" and {len(stack) - len(named)} more" if len(stack) > len(named) else ""
+        kind = f", {trial.kind}" if trial.kind else ""
+        self._progress.status(f"run {self.runs}: {trial.status}{kind} on {axes.label(named)}{more}")
+        if trial.kind == "hang" and (trial.seconds or 0) > _LONG_HANG and not self._advised:
+            self._advised = True
+            self._progress.note("each hang takes the whole timeout; --timeout can shorten that")
+
+    def narrowed(self, axis: str, values: Sequence[str], good: int, bad: int) -> None:
+        """As `Lab.narrowed`."""
+        if good < 0 or len(values) < 3:
+            return
+        words = f"{axis} between {values[good]} (good) and {values[bad]} (bad)"
+        if words != self.range:
+            self.range = words
+            start = good * _BAR // (len(values) - 1)
+            width = max(1, bad * _BAR // (len(values) - 1) - start)
+            bar = ("." * start + "#" * width).ljust(_BAR, ".")
+            self._progress.note(f"[{bar}] {words}, {bad - good - 1} between")

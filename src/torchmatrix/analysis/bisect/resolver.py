@@ -1,0 +1,72 @@
+"""From the search's stacks to jobs, one at a time."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from torchmatrix import axes
+from torchmatrix.analysis.pipeline import Plan
+from torchmatrix.analysis.search import Stack
+from torchmatrix.environments.resolve.recipe import Job, Recipe
+from torchmatrix.model.lock import Lock
+from torchmatrix.util.errors import UsageError
+from torchmatrix.util.memo import Memo
+
+# The value of a variable that only the other end sets.
+UNSET = "(unset)"
+
+
+@dataclass(frozen=True)
+class Resolver:
+    """With `exact`, 2.5 means that very release and not its newest patch.
+
+    Every stack shares its lock with the same stack on `oldest_glibc`, where that installs.
+    """
+
+    plan: Plan
+    exact: bool = True
+    python_near: int | None = None
+    oldest_glibc: str | None = None
+    _jobs: Memo[Job] = field(default_factory=Memo)
+
+    def job(self, stack: Stack) -> Job:
+        """Raises UsageError for a value that does not exist or is not a single one."""
+        return self._jobs.get(stack, lambda: self._job(stack))
+
+    def lock(self, stack: Stack) -> Lock | None:
+        """None if it cannot be installed."""
+        outcome = self.job(stack).outcome
+        return outcome.lock if isinstance(outcome, Recipe) else None
+
+    def _job(self, stack: Stack) -> Job:
+        asked = {a: self._spelled(a, v) for a, v in stack.items() if v != UNSET}
+        values: Mapping[str, tuple[str, ...]] = {axis: (value,) for axis, value in asked.items()}
+        if self.oldest_glibc not in (None, asked.get("glibc")):
+            values = {**values, "glibc": (asked["glibc"], str(self.oldest_glibc))}
+        matrix = dataclasses.replace(
+            self.plan.matrix,
+            axes=values,
+            include=(),
+            exclude=(),
+            python_near=self.python_near,
+            pairwise=False,
+        )
+        jobs = [job for job in self.plan.planner.plan(matrix)[0] if job.asked == asked]
+        if len(jobs) > 1:
+            ranges = {axis: value for axis, value in asked.items() if axes.is_specifier(value)}
+            raise UsageError(f"{axes.label(ranges)} is more than one version", "name one")
+        return jobs[0]
+
+    def _spelled(self, axis: str, value: str) -> str:
+        short = value[:1].isdigit() and value.count(".") < 2
+        return f"=={value}" if self.exact and short and is_package(axis) else value
+
+
+def is_package(axis: str) -> bool:
+    """Whether its values are the releases of one package on the index."""
+    return axis == "torch" or axis.startswith("pkg.")
+
+
+def shortened(version: str, parts: int) -> str:
+    """'9.5.1' of '9.5.1.17'."""
+    return ".".join(version.split(".")[:parts])

@@ -1,0 +1,143 @@
+"""Making the two ends exact, and holding all else as constant as the wheels allow."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from packaging.version import Version
+
+from torchmatrix import axes
+from torchmatrix.analysis.bisect.flags import SearchFlags, question_of
+from torchmatrix.analysis.bisect.resolver import UNSET, Resolver, is_package, shortened
+from torchmatrix.analysis.bisect.scales import Scales
+from torchmatrix.analysis.pipeline import Plan
+from torchmatrix.analysis.search import Question, Stack
+from torchmatrix.analysis.search.lab import named_changes
+from torchmatrix.axes import spelling
+from torchmatrix.environments.resolve import versions, wheels
+from torchmatrix.environments.resolve.recipe import Job, Recipe
+from torchmatrix.util.errors import UsageError
+from torchmatrix.util.progress import Progress
+
+_OMITTED = {"memory": axes.NONE, "shm": "1G"}
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A question whose ends are exact. `run` would give the `displaced` ends another Python."""
+
+    question: Question
+    resolver: Resolver
+    scales: Scales
+    displaced: tuple[str, ...] = ()
+
+
+def prepare(plan: Plan, flags: SearchFlags, progress: Progress) -> list[Setup]:
+    """The search on one Python; then, if that moves an end, the search without holding it."""
+    question, listed = question_of(plan, flags)
+    loose = Resolver(plan, exact=False)
+    with progress.working("resolving"):
+        jobs = [loose.job(question.good), loose.job(question.bad)]
+    good, bad = _exact_ends(question, jobs)
+    changes = named_changes(good, bad)
+    if not changes:
+        raise UsageError(f"--good and --bad are the same stack: {axes.label(good)}")
+    if question.every_transition and len(changes) > 1:
+        differing = ", ".join(change.axis for change in changes)
+        raise UsageError(f"--all takes one axis, and the ends differ in {differing}")
+    question = dataclasses.replace(question, good=good, bad=bad)
+    grounded = any(map(_is_grounded, jobs))
+    ends = [] if grounded else zip(jobs, (good, bad), strict=True)
+    oldest = min(ends, key=lambda e: Version(e[0].stack["glibc"]), default=(None, Stack({})))
+
+    def setup(python: int | None, displaced: tuple[str, ...] = ()) -> Setup:
+        resolver = Resolver(plan, python_near=python, oldest_glibc=oldest[1].get("glibc"))
+        return Setup(question, resolver, Scales(resolver, listed), displaced)
+
+    free = setup(None)
+    lines = {change.axis: free.scales.values(change, bad) for change in changes}
+    if good["torch"] == axes.OWN or "python" in bad:
+        return [free]
+    own = {
+        side: Version(job.stack["python"]).minor
+        for side, job in zip(("good", "bad"), jobs, strict=True)
+        if "python" in job.stack
+    }
+    packages = {axis: lines.get(axis, [bad[axis]]) for axis in bad if is_package(axis)}
+    if not own or not packages.keys() & lines.keys():
+        return [free]
+    held = _steadiest_python(plan, packages, own.get("bad") or own["good"])
+    return [setup(held, tuple(side for side, minor in own.items() if minor != held)), free]
+
+
+def _exact_ends(question: Question, jobs: Sequence[Job]) -> tuple[Stack, Stack]:
+    """An axis that only one end names gets the value that the other end would have had."""
+    spelled = (question.good, question.bad)
+    ends: tuple[dict[str, str], ...] = ({}, {})
+    for axis in axes.ordered({"torch", *question.good, *question.bad, *_implied(jobs)}):
+        values = [_exact(axis, end.get(axis), job) for end, job in zip(spelled, jobs, strict=True)]
+        if axis in axes.LIBRARIES and question.good.get(axis) == question.bad.get(axis):
+            values = [spelling.normal_value(axis, question.bad[axis])] * 2
+        for end, value, other in zip(ends, values, reversed(values), strict=True):
+            end[axis] = str(other if value is None else value)
+    glibcs = {job.stack["glibc"] for job in jobs if not _is_grounded(job)}
+    if "glibc" not in ends[0] and len(glibcs) > 1:
+        ends[0]["glibc"] = ends[1]["glibc"] = max(glibcs, key=Version)
+    return Stack(ends[0]), Stack(ends[1])
+
+
+def _is_grounded(job: Job) -> bool:
+    """Whether an image or an environment decides its glibc."""
+    return job.stack.get("image", axes.NONE) != axes.NONE or axes.is_path(job.asked.get("python"))
+
+
+def _implied(jobs: Sequence[Job]) -> list[str]:
+    """2.5.1+cu124 names a CUDA too."""
+    return ["cuda"] if any("cuda" in job.wanted.values for job in jobs) else []
+
+
+def _exact(axis: str, spelled: str | None, job: Job) -> str | None:
+    """None where it is not named, and a stack that does not install cannot tell."""
+    if (
+        spelled is not None
+        and spelling.normal_value(axis, spelled) == axes.HOST
+        and axis == "glibc"
+    ):
+        return axes.HOST
+    if axis == "python" and axes.is_path(spelled):
+        return spelling.normal_value(axis, str(spelled))
+    value = job.stack.get(axis)
+    recipe = job.outcome if isinstance(job.outcome, Recipe) else None
+    if axis == "torch" and ((recipe and recipe.own and value != axes.NONE) or value == axes.OWN):
+        return axes.OWN
+    if axis == "cuda":
+        return value or axes.DEFAULT
+    if axis == "image" or axes.is_git_axis(axis):
+        return axes.NONE if spelled is None else value
+    lock = recipe.lock if recipe else None
+    if axis == "python" and value:
+        return value if (spelled or "").count(".") > 1 else shortened(value, 2)
+    if axis in axes.LIBRARIES:
+        if not value:
+            return axes.BUNDLED
+        return value if not lock or (spelled or "").count(".") > 2 else shortened(value, 3)
+    if value is None and axis.startswith("pkg."):
+        return (lock.version_of(axis.removeprefix("pkg.")) or axes.NONE) if lock else None
+    return _OMITTED.get(axis, UNSET) if value is None and axis != "python" else value
+
+
+def _steadiest_python(plan: Plan, packages: Mapping[str, Sequence[str]], usual: int) -> int:
+    """The minor that the most releases have wheels for, and support as more than their newest."""
+    pythons = versions.select(">=3", versions.python_versions(plan.sources))
+    fits = dict.fromkeys(pythons, 0)
+    newest = dict.fromkeys(pythons, 0)
+    for axis, values in packages.items():
+        known = plan.sources.index.releases(axis.removeprefix("pkg."))
+        releases = (known.get(Version(value)) for value in values if value[:1].isdigit())
+        for release in filter(None, releases):
+            fitting = [python for python in pythons if wheels.fits(release, python)]
+            for python in fitting:
+                fits[python] += 1
+            if fitting and axis == "torch":
+                newest[fitting[-1]] += 1
+    return min(pythons, key=lambda p: (-fits[p], newest[p], abs(p.minor - usual))).minor

@@ -1,0 +1,93 @@
+"""What is known of an environment, and how sure each piece of it is."""
+
+import enum
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from torchmatrix.model.results import FORMAT
+
+# With how many parts each is given. The others stay as they are spelled.
+PARTS = {"python": 2, "cuda": 2, "cudnn": 3, "nccl": 3, "glibc": 2}
+COMPONENTS = ("torch", "python", "cuda", "cudnn", "nccl", "apex", "numpy", "glibc", "driver")
+_VARIANT = re.compile(r"\+(cu\d+|cpu|rocm|xpu).*")
+
+
+class Weight(enum.IntEnum):
+    """A heavier fact overrules a lighter one. One that is merely `BESIDE` establishes nothing."""
+
+    BESIDE = 0
+    IMPLIED = 1
+    PROSE = 2
+    CONDA = 3
+    LISTED = 4
+    LOADED = 5
+
+
+@dataclass(frozen=True)
+class Fact:
+    """`source` says where it was found, in words."""
+
+    component: str
+    spelled: str
+    source: str
+    weight: Weight
+
+    @property
+    def value(self) -> str:
+        """In the form that a stack has."""
+        if self.component == "torch":
+            return _VARIANT.sub("", self.spelled)
+        return ".".join(self.spelled.split(".")[: PARTS.get(self.component)])
+
+
+@dataclass(frozen=True)
+class Captured:
+    """`bundled` are the components that came with torch's build, and cannot be chosen apart."""
+
+    stack: Mapping[str, str]
+    sources: Mapping[str, str] = field(default_factory=dict)
+    packages: Mapping[str, str] = field(default_factory=dict)
+    bundled: Sequence[str] = ()
+    gpus: Sequence[str] = ()
+    notes: Sequence[str] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        """What `capture --json` prints, which is a stack file too."""
+        return {"format": FORMAT, **vars(self)}
+
+
+def weigh(facts: Iterable[Fact]) -> tuple[dict[str, Fact], list[str]]:
+    """The fact that decides each component, and the contradictions in words."""
+    known = list(facts)
+    decided, notes = {}, []
+    for component in COMPONENTS:
+        mine = [fact for fact in known if fact.component == component]
+        mine.sort(key=lambda fact: (-fact.weight, -len(fact.value)))
+        if not mine or mine[0].weight is Weight.BESIDE:
+            continue
+        best = mine[0]
+        others = {f.value: f for f in reversed(mine) if not _agree(f.value, best.value)}
+        said = "; ".join(f"{f.value} by {f.source}" for f in list(others.values())[:4])
+        if any(fact.weight == best.weight for fact in others.values()):
+            notes.append(
+                f"{component} is left unknown: it is {best.value} by {best.source}; {said}."
+            )
+            continue
+        decided[component] = best
+        if others:
+            notes.append(f"{component} is {best.value} by {best.source}, but {said}.")
+    return decided, notes
+
+
+def _agree(one: str, other: str) -> bool:
+    """8.9 agrees with 8.9.2, and Apex's commit with the 0.1 that every Apex calls itself."""
+    short, long = sorted((one, other), key=len)
+    return f"{long}.".startswith(f"{short}.") or long.startswith(f"{short}+") or short == "0.1"
+
+
+def cudnn_of_number(number: int) -> str:
+    """7602 is 7.6.2, and from version 9 on the major counts 10,000."""
+    major, rest = divmod(number, 10000 if number >= 90000 else 1000)
+    return f"{major}.{rest // 100}.{rest % 100}"

@@ -1,0 +1,39 @@
+"""The jobs of the command that a fetch prepares for."""
+
+import contextlib
+from collections.abc import Sequence
+
+from torchmatrix.analysis.bisect import SearchFlags, prepare
+from torchmatrix.analysis.bisect.between import narrowed
+from torchmatrix.analysis.fetch.ranges import bisect_jobs
+from torchmatrix.analysis.pipeline import Plan, resolved
+from torchmatrix.analysis.upgrade.pairs import ends_of, pairs_of
+from torchmatrix.environments.resolve.recipe import Job
+from torchmatrix.util.errors import UsageError
+from torchmatrix.util.progress import Progress
+
+
+def of_matrix(plan: Plan, progress: Progress) -> list[Job]:
+    """Predictions read parts of wheels, which have to be in the cache too."""
+    return list(resolved(plan, progress).jobs)
+
+
+def of_bisect(plan: Plan, good: Sequence[str], bad: Sequence[str], progress: Progress) -> list[Job]:
+    """Every value between the ends, and what may be swapped in beside each."""
+    return bisect_jobs(prepare(plan, SearchFlags(good, bad), progress), progress)
+
+
+def of_upgrade(
+    plan: Plan, before: Sequence[str], after: Sequence[str], bisect: bool, progress: Progress
+) -> list[Job]:
+    """Both sides; with `bisect` also all between them, since any pair may turn out to regress."""
+    with progress.working("resolving"):
+        pairs, _ = pairs_of(plan, *ends_of(plan, before, after))
+    jobs = [job for pair in pairs for job in (pair.before, pair.after) if job]
+    for pair in pairs if bisect else ():
+        if pair.before and pair.after:
+            # `upgrade` may say of a pair that it cannot be bisected, and goes on.
+            with contextlib.suppress(UsageError):
+                narrow, flags = narrowed(plan, pair.before, pair.after)
+                jobs += of_bisect(narrow, flags.good, flags.bad, progress)
+    return jobs

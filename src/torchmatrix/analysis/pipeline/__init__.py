@@ -1,0 +1,18 @@
+"""The stages put together: Matrix -> jobs -> layers -> trials -> results in the store."""
+
+from torchmatrix.analysis.pipeline.plan import Plan, Purpose, Request, opened, planned, resolved
+from torchmatrix.analysis.pipeline.run import announcement, execute, result_of, start, started
+
+__all__ = [
+    "Plan",
+    "Purpose",
+    "Request",
+    "announcement",
+    "execute",
+    "opened",
+    "planned",
+    "resolved",
+    "result_of",
+    "start",
+    "started",
+]

@@ -1,0 +1,168 @@
+"""From a request to its jobs."""
+
+import contextlib
+import dataclasses
+import enum
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from torchmatrix.analysis.capture.use import StackFiles, is_file
+from torchmatrix.analysis.preflight import Predictor
+from torchmatrix.definition.flags import Flags, build_matrix
+from torchmatrix.definition.matrix import Matrix
+from torchmatrix.environments.layers.builder import Builder
+from torchmatrix.environments.resolve.checkouts import Checkouts
+from torchmatrix.environments.resolve.planner import Planner
+from torchmatrix.environments.resolve.projects import Projects
+from torchmatrix.environments.resolve.recipe import Job, Recipe
+from torchmatrix.environments.resolve.stacks import Stacks
+from torchmatrix.environments.resolve.supply import Boundless, Supply
+from torchmatrix.environments.settings import Settings
+from torchmatrix.environments.sources import Sources
+from torchmatrix.execution.executors import LOCAL, check_executor
+from torchmatrix.execution.executors.slurm.cluster import Cluster
+from torchmatrix.execution.executors.slurm.supply import ClusterSupply
+from torchmatrix.execution.host import Host, check_platform, detect_host
+from torchmatrix.execution.runtimes import AUTO, check_runtime_name
+from torchmatrix.execution.runtimes.engine import read_image_glibc
+from torchmatrix.execution.runtimes.survey import Surveys
+from torchmatrix.execution.trial.runner import Options
+from torchmatrix.model.lock import Lock
+from torchmatrix.store import DEFAULT_RESULTS, Store
+from torchmatrix.util import commands
+from torchmatrix.util.errors import UsageError
+from torchmatrix.util.files import read_text
+from torchmatrix.util.progress import Progress
+from torchmatrix.util.workspace import sweep, workspace
+
+
+@dataclass(frozen=True)
+class Request:
+    """One command's worth of work. `lock` is a stored lock's id, or a lock file."""
+
+    flags: Flags
+    options: Options = Options()  # noqa: RUF009
+    runtime: str = AUTO
+    results: Path = DEFAULT_RESULTS
+    index: str | None = None
+    refresh: bool = False
+    cell: str | None = None
+    lock: str | None = None
+    torch_index: str | None = None
+    offline: bool = False
+    executor: str = LOCAL
+
+
+class Purpose(enum.Enum):
+    """A plan pulls no image, and a cell can be baked on a host that could not run it."""
+
+    RUN = enum.auto()
+    PLAN = enum.auto()
+    BAKE = enum.auto()
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A request and the means to resolve it. `folder` is scratch space that lasts as long."""
+
+    request: Request
+    matrix: Matrix
+    sources: Sources
+    planner: Planner
+    builder: Builder
+    folder: Path
+    leave_out: tuple[Path, ...]
+    host: Host
+    files: StackFiles
+    cluster: Cluster | None = None
+    jobs: Sequence[Job] = ()
+    coverage: str | None = None
+
+    @property
+    def recipes(self) -> list[Recipe]:
+        """Each distinct cell that can be installed."""
+        return list(
+            {j.outcome.key: j.outcome for j in self.jobs if isinstance(j.outcome, Recipe)}.values()
+        )
+
+
+@contextlib.contextmanager
+def planned(request: Request, progress: Progress, purpose: Purpose = Purpose.RUN) -> Iterator[Plan]:
+    """Check a request, and resolve all its jobs."""
+    with opened(request, progress, purpose) as plan:
+        yield resolved(plan, progress, purpose)
+
+
+def resolved(plan: Plan, progress: Progress, purpose: Purpose = Purpose.RUN) -> Plan:
+    """An opened plan, with its jobs."""
+    with progress.working("resolving"):
+        jobs, coverage = plan.planner.plan(plan.matrix, plan.request.cell)
+        if purpose is not Purpose.BAKE:
+            jobs = Predictor(plan.sources, plan.planner.stacks, plan.matrix.targets).predicted(jobs)
+    return dataclasses.replace(plan, jobs=jobs, coverage=coverage)
+
+
+@contextlib.contextmanager
+def opened(request: Request, progress: Progress, purpose: Purpose = Purpose.RUN) -> Iterator[Plan]:
+    """A plan with no jobs yet. Wrong usage is found before the network or engine is needed."""
+    commands.cancelled.clear()
+    check_platform()
+    check_runtime_name(request.runtime)
+    check_executor(request.executor, request.flags.slurm)
+    named = [text for text in request.flags.axes if is_file(text)]
+    flags = dataclasses.replace(
+        request.flags,
+        axes=[a for a in request.flags.axes if a not in named],
+        only=request.flags.only or bool(named),
+    )
+    request, matrix = dataclasses.replace(request, flags=flags), build_matrix(flags)
+    options = dataclasses.replace(request.options, device=request.options.device or matrix.device)
+    request = dataclasses.replace(request, options=options)
+    settings = Settings.load(request.index, request.refresh, request.torch_index, request.offline)
+    host = detect_host()
+    mig = any(gpu.is_mig for gpu in host.gpus)
+    supply, cluster = Supply(len(host.gpus), options.device, mig), None
+    if purpose is Purpose.BAKE:
+        supply = Boundless()
+    elif request.executor != LOCAL:
+        cluster = Cluster.read(matrix.slurm)
+        supply = ClusterSupply(0, options.device, cluster=cluster)
+    replay = _read_lock(request.lock, request.results) if request.lock else None
+    sources = Sources.open(settings)
+    builder = Builder(sources, read_image_glibc, progress)
+    sweep(settings.cache)
+    results = request.results.resolve()
+    # Writing a report there must not void the trials of a workload whose folder holds it.
+    reports = (path for suffix in ("md", "html") for path in results.glob(f"*.{suffix}"))
+    leave_out = (results / "local", *reports, settings.cache)
+    with workspace(settings.cache) as folder:
+        projects = Projects(sources, folder / "projects", leave_out, progress)
+        checkouts = Checkouts(sources, matrix.repositories)
+        surveys = Surveys(builder, pull=purpose is not Purpose.PLAN)
+        stacks = Stacks(
+            sources,
+            projects,
+            builder.interpreter,
+            checkouts,
+            surveys,
+            replay,
+            builder.source_metadata,
+        )
+        planner = Planner(sources, stacks, supply)
+        files = StackFiles(sources, planner, matrix, progress)
+        matrix = files.as_matrix(named) if named else matrix
+        yield Plan(
+            request, matrix, sources, planner, builder, folder, leave_out, host, files, cluster
+        )
+
+
+def _read_lock(name: str, results: Path) -> Lock:
+    if not Path(name).is_file():
+        with contextlib.closing(Store(results, create=False)) as store:
+            return store.lock(name)
+    try:
+        return Lock.from_json(json.loads(read_text(Path(name)))).checked()
+    except (ValueError, KeyError, TypeError):
+        raise UsageError(f"{name} is not a lock", "`torchmatrix show --lock` writes one") from None

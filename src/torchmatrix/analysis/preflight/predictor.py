@@ -1,0 +1,116 @@
+"""Gathering the facts of a stack from its own wheels, and applying the rules."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from packaging.version import Version
+
+from torchmatrix import axes
+from torchmatrix.analysis.preflight import rules
+from torchmatrix.analysis.preflight.rules import CAUTION, COMPATIBLE, INCOMPATIBLE, UNKNOWN, Finding
+from torchmatrix.definition.target import Target
+from torchmatrix.environments.resolve import wheels
+from torchmatrix.environments.resolve.builds import exact_pins
+from torchmatrix.environments.resolve.locker import Wanted
+from torchmatrix.environments.resolve.recipe import Job, Recipe
+from torchmatrix.environments.resolve.stacks import Stacks
+from torchmatrix.environments.sources import Sources
+from torchmatrix.model.lock import Lock
+from torchmatrix.util import resources
+from torchmatrix.util.errors import Incompatible
+from torchmatrix.util.memo import Memo
+
+# As JSON has it: `target`, `prediction`, the build's `cuda`, and the `rules` that applied.
+Prediction = dict[str, Any]
+_THREADS = 8
+
+
+class Predictor:
+    """A stack is resolved for the target's glibc, whichever its cell has."""
+
+    def __init__(self, sources: Sources, stacks: Stacks, targets: Sequence[Target]) -> None:
+        self._sources = sources
+        self._stacks = stacks
+        self._targets = targets
+        self._memo: Memo[list[Prediction]] = Memo()
+
+    def predicted(self, jobs: Sequence[Job]) -> list[Job]:
+        """The jobs, each with a prediction for every target."""
+
+        def one(job: Job) -> Job:
+            wanted = dataclasses.replace(job.wanted, fetch=False)
+            key = (tuple(wanted.values.items()), wanted.requires)
+            found = self._memo.get(key, lambda: [self._predict(wanted, t) for t in self._targets])
+            return dataclasses.replace(job, predictions=found)
+
+        if not self._targets:
+            return list(jobs)
+        with ThreadPoolExecutor(_THREADS) as pool:
+            return list(pool.map(one, jobs))
+
+    def _predict(self, wanted: Wanted, target: Target) -> Prediction:
+        cuda, findings = self._judge(wanted, target)
+        worst = max((f.prediction for f in findings), key=rules.VERDICTS.index)
+        rows = [vars(finding) for finding in findings]
+        return {"target": target.name, "prediction": worst, "cuda": cuda, "rules": rows}
+
+    def _judge(self, wanted: Wanted, target: Target) -> tuple[str | None, list[Finding]]:
+        values, glibc = wanted.values, target.glibc
+        if values.get("image", axes.NONE) != axes.NONE or axes.is_path(values.get("python")):
+            reason = "only wheels are judged, not an image or an existing environment"
+            return None, [Finding("install", UNKNOWN, reason)]
+        oldest = Version(resources.data("layers")["glibc"]["oldest"])
+        if glibc and glibc < oldest:
+            return None, [Finding("glibc", INCOMPATIBLE, f"every stack needs glibc {oldest}")]
+        outcome = self._stacks.on_target(wanted, glibc)
+        if not isinstance(outcome, Recipe):
+            floor = wheels.glibc_needed(str(outcome))
+            # The resolver knows only some glibcs, and takes the one below for any other.
+            sure = isinstance(outcome, Incompatible) and not (floor and glibc and floor <= glibc)
+            rule = "glibc" if floor else "install"
+            return None, [Finding(rule, INCOMPATIBLE if sure else UNKNOWN, str(outcome))]
+        findings = [
+            Finding(
+                "install",
+                COMPATIBLE,
+                "its wheels install" + (f" on glibc {glibc}" if glibc else ""),
+            )
+        ]
+        if any(axes.is_git_axis(axis) and value != axes.NONE for axis, value in values.items()):
+            findings.append(Finding("git", CAUTION, "what comes from git is not judged"))
+        if not (torch := outcome.lock.package("torch")):
+            return None, findings
+        files, index = self._sources.wheel_files, self._sources.index_of(torch.origin)
+        summary = files.summary(index, torch.file)
+        if glibc and glibc >= rules.REFUSES_EXECUTABLE_STACK:
+            findings.append(
+                rules.executable_stack(files.executable_stack(index, torch.file), glibc)
+            )
+        if not summary.cuda:
+            if target.gpu or target.driver:
+                findings.append(Finding("kernels", INCOMPATIBLE, "a CPU build cannot use a GPU"))
+            return axes.CPU, findings
+        if target.capability:
+            archs = files.archs(index, torch.file)
+            findings.append(rules.kernels(archs, target.capability, str(target.gpu)))
+        if target.driver:
+            findings.append(rules.driver(summary.cuda, target.driver))
+        findings += filter(None, _library_findings(outcome.lock, summary.requires, target))
+        return summary.cuda, findings
+
+
+def _library_findings(lock: Lock, requires: list[str], target: Target) -> Iterator[Finding | None]:
+    pins = dict(exact_pins(requires, Version(lock.python)))
+    for axis in axes.LIBRARIES:
+        if (wheel := lock.nvidia(axis)) and wheel.name in pins:
+            yield rules.swapped(axis, Version(wheel.version), pins[wheel.name])
+    for axis in lock.grafts:
+        yield Finding(
+            axis, CAUTION, f"the {axes.LIBRARIES[axis]} that torch was built with is not known"
+        )
+    if target.capability and (cudnn := lock.nvidia("cudnn")):
+        yield rules.cudnn_for_gpu(Version(cudnn.version), target.capability, str(target.gpu))
+    if target.capability and target.driver:
+        yield rules.driver_for_gpu(target.capability, target.driver, str(target.gpu))

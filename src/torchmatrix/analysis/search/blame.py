@@ -1,0 +1,246 @@
+"""From two stacks to their culprits: reduce, bisect, then check what moved with each."""
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from torchmatrix.analysis.search.confirmation import Confirmation
+from torchmatrix.analysis.search.evidence import Evidence
+from torchmatrix.analysis.search.lab import Change, Stack, named_changes
+from torchmatrix.analysis.search.next_version import Line
+from torchmatrix.analysis.search.posterior import BEFORE_START
+from torchmatrix.analysis.search.question import Culprit
+from torchmatrix.analysis.search.reduce import Axes, Reduction
+from torchmatrix.analysis.search.stretch import Stretch
+
+_MOST_ESCORTS = 12
+
+
+class NothingPasses(Exception):
+    """No stack on a line passed, not even the one that was taken for good."""
+
+    def __init__(self, stack: Stack) -> None:
+        super().__init__(stack)
+        self.stack = stack
+
+
+class Blame:
+    """One pass of reasoning. `risk` can be asked later, when there is more evidence.
+
+    `cleared` has the axes at whose good value the failure was seen, each with that value.
+    """
+
+    def __init__(self, evidence: Evidence, patience: int) -> None:
+        self._evidence = evidence
+        self._lab = evidence.lab
+        self._patience = patience
+        self._claims: dict[Stack, Callable[[], float]] = {}
+        self._good_end = self._bad_end = Stack({})
+        self.cleared: dict[str, str] = {}
+        self.suspects: dict[str, str] = {}
+        self.not_separated: list[str] = []
+
+    def risk(self) -> float:
+        """At most the chance that any of its conclusions is wrong."""
+        return sum(claim() for claim in self._claims.values())
+
+    def culprits(self, good: Stack, bad: Stack) -> list[Culprit]:
+        """Of the axes that the two stacks name, or of what those bring along."""
+        self._good_end, self._bad_end = good, bad
+        found = self._between(good, bad)
+        named = [change.axis for change in named_changes(good, bad)]
+        for axis in named:
+            if axis not in (*self.not_separated, *(culprit.axis for culprit in found)):
+                found = self._clear_or_blame(axis, found)
+        for axis in named:
+            if axis in self.cleared and all(axis != culprit.axis for culprit in found):
+                found += self._hidden_behind(axis, found)
+        return found
+
+    def _between(self, good: Stack, bad: Stack) -> list[Culprit]:
+        changes = {change.axis: change for change in named_changes(good, bad)}
+        return self._among(changes, lambda axes: good | {a: bad[a] for a in axes}, frozenset())
+
+    def _hidden_behind(self, axis: str, found: list[Culprit]) -> list[Culprit]:
+        """Look for a second cause on an axis that has not yet passed at its bad value."""
+        evidence, bad = self._evidence, self._bad_end[axis]
+        cures = good_values(found)
+        cured = self._bad_end | cures
+        stacks = (stack for stack in list(evidence.ledger.trials) if stack.get(axis) == bad)
+        witness = next((stack for stack in stacks if evidence.state(stack) == "good"), cured)
+        if evidence.fails(witness) is False:
+            self._rely_on(witness)
+            return []
+        self.suspects[axis] = f"nothing passed with {bad}, so it may be a second cause"
+        if not evidence.fails(cured) or evidence.fails(self._good_end | cures) is not False:
+            return []
+        return self._between(self._good_end | cures, cured)
+
+    def _clear_or_blame(self, axis: str, found: list[Culprit]) -> list[Culprit]:
+        """Look for the failure at an axis's good value, and else for where along it that begins."""
+        evidence, good = self._evidence, self._good_end[axis]
+        self.cleared.pop(axis, None)
+        stacks = (stack for stack in list(evidence.ledger.trials) if stack.get(axis) == good)
+        # A guilty passenger has to be held, or it would move back with the axis that brings it.
+        bad = found[0].bad_stack | {c.axis: c.bad for c in found if c.axis not in self._good_end}
+        without = bad | {axis: good}
+        if any(evidence.state(stack) == "bad" for stack in stacks) or evidence.fails(without):
+            self.cleared[axis] = good
+            return found
+        change = Change(axis, good, bad[axis])
+        if evidence.state(without) == "good" or not evidence.ledger.installable(without):
+            with contextlib.suppress(NothingPasses):
+                self._try_nearest_that_installs(change, bad)
+                culprit = self._bisect([change], without, bad)
+                settled = frozenset([axis, *(each.axis for each in found)])
+                return [*_partnered([found[:1], self._passengers(culprit, settled)]), *found[1:]]
+        reason = f"the failure was never seen without {bad[axis]}"
+        self.suspects[axis] = f"{reason}; at {good}, {evidence.state(without)}"
+        return found
+
+    def _try_nearest_that_installs(self, change: Change, bad: Stack) -> None:
+        """If that fails too, there is nothing to bisect, and no other value has to be installed."""
+        values = self._lab.values(change, bad)
+        stacks = (bad | {change.axis: values[p]} for p in range(min(len(values), _MOST_ESCORTS)))
+        self._evidence.fails(next(filter(self._evidence.ledger.installable, stacks), bad))
+
+    def _among(
+        self,
+        changes: Mapping[str, Change],
+        mix: Callable[[Axes], Stack],
+        settled: Axes,
+        carrier: Culprit | None = None,
+    ) -> list[Culprit]:
+        guesses = functools.partial(self._guesses, list(changes), mix, carrier)
+        reduction = Reduction(self._evidence, list(changes), mix, self._rely_on, guesses)
+        found: list[Culprit] = []
+        causes = reduction.causes()
+        # A named axis is left for `_clear_or_blame`, which knows its value at the good end.
+        for axis in (axis for axis in changes if carrier and axis not in self._good_end):
+            if any(axis not in cause.axes for cause in causes):
+                self.cleared[axis] = changes[axis].good
+            else:
+                self.not_separated.append(axis)
+        for cause in causes:
+            self._confirm(
+                mix(cause.axes), f"The stack with {', '.join(sorted(cause.axes))} changed"
+            )
+            groups = []
+            for unit in cause.units:
+                moving = [change for axis, change in changes.items() if axis in unit]
+                if carrier and carrier.axis in unit:
+                    self.not_separated += [change.axis for change in moving]
+                    groups.append([carrier])
+                    continue
+                culprit = self._bisect(moving, mix(cause.axes - unit), mix(cause.axes))
+                culprit = dataclasses.replace(culprit, carrier=carrier.axis if carrier else None)
+                groups.append(self._passengers(culprit, settled | {culprit.axis}))
+            found += _partnered(groups)
+        return found
+
+    def _guesses(
+        self, axes: list[str], mix: Callable[[Axes], Stack], carrier: Culprit | None
+    ) -> Iterator[Axes]:
+        """Mostly the carrier itself is to blame, with whatever it will not go without."""
+        if not carrier:
+            return
+        everything, alone = frozenset(axes), frozenset([carrier.axis])
+        yield alone
+        installable = self._evidence.ledger.installable
+        tied = alone | {axis for axis in axes if not installable(mix(everything - {axis}))}
+        native = {axis for axis in axes if not axis.startswith("pkg.")}
+        yield from (tied, tied | native, everything - alone - native, everything - alone)
+
+    def _bisect(self, moving: Sequence[Change], good: Stack, bad: Stack) -> Culprit:
+        """Along the first of the changes. The others take values that install with it."""
+        lead, *escorts = moving
+        ends = {lead.good: good, lead.bad: bad}
+
+        @functools.cache
+        def place(value: str) -> Stack:
+            return ends.get(value) or self._escorted(bad | {lead.axis: value}, escorts)
+
+        self._evidence.fails(bad)
+        values = self._lab.values(lead, bad)
+        line = Line(self._evidence, lead.axis, values, place)
+        earlier_breaks = []
+        while True:
+            low, high = line.search()
+            is_cheap = low != BEFORE_START and self._lab.is_cheap(
+                lead.axis, line.stack(low), line.stack(high)
+            )
+            stretch = Stretch(self._evidence, line, high)
+            if low != BEFORE_START:
+                self._confirm(line.stack(high), f"{lead.axis} {values[high]}")
+            if (fixed := stretch.later_pass(sample=is_cheap)) is not None:
+                line.start = fixed
+                earlier_breaks += [values[high]] if low != BEFORE_START else []
+            elif low == BEFORE_START:
+                raise NothingPasses(good)
+            elif line.risk(low, high) <= self._evidence.allowed:
+                break
+        self._claims[line.stack(low)] = lambda: line.risk(low, high)
+        stacks = line.stack(low), line.stack(high)
+        return Culprit(
+            *(lead.axis, values[low], values[high], *stacks),
+            failure=self._evidence.failure(stacks[1]),
+            untested=line.untested(low, high),
+            reworded=stretch.rewording(),
+            unseen_after=stretch.untested(),
+            sampled=is_cheap,
+            earlier_breaks=tuple(v for v in earlier_breaks if values.index(v) < low),
+        )
+
+    def _confirm(self, stack: Stack, name: str) -> None:
+        ends = self._good_end, self._bad_end
+        Confirmation(self._evidence, *ends, self._patience).confirm(stack, name)
+
+    def _escorted(self, stack: Stack, escorts: Sequence[Change]) -> Stack:
+        """As near to the good values as will install."""
+        choices = [{escort.axis: escort.good for escort in escorts}] if escorts else []
+        if len(escorts) == 1:
+            values = self._lab.values(escorts[0], stack)
+            nearest = range(1, min(len(values), _MOST_ESCORTS))
+            choices += [{escorts[0].axis: values[position]} for position in nearest]
+        return next(filter(self._evidence.ledger.installable, (stack | c for c in choices)), stack)
+
+    def _passengers(self, carrier: Culprit, settled: Axes) -> list[Culprit]:
+        good, bad = carrier.good_stack, carrier.bad_stack
+        moved = [c for c in self._lab.changes(good, bad) if c.axis not in settled]
+        changes = {c.axis: c for c in moved if c.swappable}
+        lead = Change(carrier.axis, carrier.good, carrier.bad)
+
+        def mix(axes: Axes) -> Stack:
+            if lead.axis in axes:
+                return bad | {a: change.good for a, change in changes.items() if a not in axes}
+            return good | {a: change.bad for a, change in changes.items() if a in axes}
+
+        found = self._among({lead.axis: lead, **changes}, mix, settled, carrier)
+        blamed = any(culprit.axis == carrier.axis for culprit in found)
+        fixed = [change.axis for change in moved if not change.swappable]
+        self.not_separated += fixed if blamed else []
+        return found
+
+    def _rely_on(self, stack: Stack) -> None:
+        evidence = self._evidence
+        state = evidence.state(stack)
+        self._claims.setdefault(
+            stack, lambda: evidence.risk(stack) if evidence.state(stack) == state else 1.0
+        )
+
+
+def good_values(culprits: Sequence[Culprit]) -> dict[str, str]:
+    """Return the values that undo the culprits. Of those that fail only together, one will do."""
+    values: dict[str, str] = {}
+    for culprit in culprits:
+        if not values.keys() & set(culprit.partners):
+            values[culprit.axis] = culprit.good
+    return values
+
+
+def _partnered(groups: list[list[Culprit]]) -> Iterator[Culprit]:
+    for group in groups:
+        others = [culprit.axis for other in groups if other is not group for culprit in other]
+        for culprit in group:
+            yield dataclasses.replace(culprit, partners=(*culprit.partners, *others))

@@ -1,0 +1,64 @@
+"""Which trials count as the failure that is being looked for."""
+
+import re
+from collections.abc import Callable, Iterable
+
+from torchmatrix.analysis.search.lab import Lab
+from torchmatrix.analysis.search.ledger import is_refusal
+from torchmatrix.model.results import Status, Trial
+
+Test = Callable[[Trial], bool]
+
+
+def is_failure(trial: Trial) -> bool:
+    """Any failure at all."""
+    return trial.status is Status.FAIL
+
+
+def is_failure_of_a_run(trial: Trial) -> bool:
+    """Return whether the workload itself failed, and not the build of a package."""
+    return is_failure(trial) and not is_refusal(trial)
+
+
+def like(example: Trial) -> Test:
+    """Accept the same failure as this one, in its own words or in those of another release."""
+    wanted = example.failure
+    return _remembered(
+        lambda trial: (
+            trial.status is example.status
+            and (wanted.is_same(trial.failure) or wanted.may_be_reworded(trial.failure))
+        )
+    )
+
+
+def matching(pattern: re.Pattern[str], lab: Lab, status: Status = Status.FAIL) -> Test:
+    """With the pattern in its root line, its reason for being incompatible, or its log."""
+
+    def test(trial: Trial) -> bool:
+        return trial.status is status and (
+            bool(pattern.search(trial.root or trial.reason or ""))
+            or any(map(pattern.search, lab.output(trial)))
+        )
+
+    return _remembered(test)
+
+
+def commonest(trials: Iterable[Trial]) -> Trial | None:
+    """An example of the failure that these trials show most often."""
+    failures = list(filter(is_failure, trials))
+    examples = {trial.failure: trial for trial in reversed(failures)}
+    ranked = reversed(examples.values())
+    return max(ranked, key=lambda e: sum(map(like(e), failures)), default=None)
+
+
+def _remembered(test: Test) -> Test:
+    """Reading a log is slow, and a trial is asked about many times."""
+    answers: dict[tuple[object, ...], bool] = {}
+
+    def remembered(trial: Trial) -> bool:
+        key = (trial.status, trial.failure, trial.log)
+        if key not in answers:
+            answers[key] = test(trial)
+        return answers[key]
+
+    return remembered

@@ -1,0 +1,62 @@
+"""Every trial of a search, recalled or new, and the budget for more."""
+
+import statistics
+
+from torchmatrix.analysis.search.lab import UNRESOLVED, Lab, Stack
+from torchmatrix.analysis.search.question import Stopped
+from torchmatrix.model.results import Status, Trial
+
+_ERRORS_IN_A_ROW = 6
+_USUAL_SECONDS = 2.0
+
+
+def is_outage(trial: Trial) -> bool:
+    """Whether our side broke. A mismatch is a lasting fact about a stack."""
+    return trial.status is Status.ERROR and trial.kind != "mismatch"
+
+
+def is_refusal(trial: Trial) -> bool:
+    """Return whether the stack could not be installed: it is incompatible, or a build failed."""
+    never_ran = trial.kind == "extension-build" and trial.seconds is None
+    return trial.status is Status.INCOMPATIBLE or (trial.status is Status.FAIL and never_ran)
+
+
+class Ledger:
+    """It judges nothing, so that the same trials can be asked about several failures."""
+
+    def __init__(self, lab: Lab, max_runs: int) -> None:
+        self.lab = lab
+        self.trials: dict[Stack, list[Trial]] = {}
+        self._max_runs = max_runs
+        self._runs = self._errors = 0
+
+    def of(self, stack: Stack) -> list[Trial]:
+        """Its trials so far."""
+        if stack not in self.trials:
+            self.trials[stack] = list(self.lab.recall(stack))
+        return self.trials[stack]
+
+    def installable(self, stack: Stack) -> bool:
+        """As far as is known without a run."""
+        trials = self.of(stack)
+        return not any(t.status is Status.INCOMPATIBLE or t.kind == UNRESOLVED for t in trials)
+
+    def run(self, stack: Stack, *, alone: bool) -> None:
+        """Add one trial, or stop the search."""
+        if self._runs >= self._max_runs:
+            raise Stopped(
+                "It reached --max-runs; run again, without --fresh, it goes on from here."
+            )
+        known = self.of(stack)
+        known.append(trial := self.lab.run(stack, alone=alone))
+        self._runs += 1
+        outage = is_outage(trial)
+        self._errors = self._errors + 1 if outage else 0
+        if self._errors >= _ERRORS_IN_A_ROW:
+            raise Stopped(f"{self._errors} runs in a row ended in an error: {trial.reason}")
+
+    def run_seconds(self) -> float:
+        """What one more passing run is likely to cost."""
+        passes = (t for ts in self.trials.values() for t in ts if t.status is Status.PASS)
+        seconds = [trial.seconds for trial in passes if trial.seconds]
+        return statistics.median(seconds) if seconds else _USUAL_SECONDS

@@ -1,0 +1,133 @@
+"""Finding the boundary along one ordered axis."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+
+from torchmatrix.analysis.search.evidence import Evidence, Tally
+from torchmatrix.analysis.search.lab import Stack
+from torchmatrix.analysis.search.posterior import BEFORE_START, Posterior
+from torchmatrix.analysis.search.question import Stopped
+from torchmatrix.analysis.search.rate import Rate
+
+# After this many in one gap, the rest of it is reported as untested.
+MOST_OBSTACLES = 24
+_MOST_LISTED = 100
+_NEAR_THE_MIDDLE = 8
+_BATCHES = (1, 2, 4, 8, 16)
+# A search stops soonest when luck has made a flake seem frequent. In simulation, that makes it
+# wrong about twice as often as its own figure says.
+_LUCK = 2
+
+
+class Line:
+    """Positions count from the good end. The last one is known to be bad.
+
+    `seen` are the positions that have been tried. Failures before `start` were fixed again, and so
+    do not count, unless that position fails after all.
+    """
+
+    def __init__(
+        self, evidence: Evidence, axis: str, values: Sequence[str], place: Callable[[str], Stack]
+    ) -> None:
+        self._evidence = evidence
+        self._lab = evidence.lab
+        self._axis = axis
+        self.values = values
+        self._place = place
+        self._expected: list[int] = []
+        self.start = 0
+        known = {stack.get(axis) for stack in evidence.ledger.trials}
+        known.update(self._lab.remembered(axis))
+        self.seen = {0, len(values) - 1, *(values.index(v) for v in known if v and v in values)}
+
+    def stack(self, position: int) -> Stack:
+        """The stack at a position."""
+        return self._place(self.values[position])
+
+    def search(self) -> tuple[int, int]:
+        """The nearest good and bad positions. The good one is BEFORE_START if none passes."""
+        while True:
+            posterior = self._posterior()
+            low, high = posterior.front.low, posterior.front.high
+            self._lab.narrowed(self._axis, self.values, low, high)
+            new = list(self._untried(low, high))
+            if not new and (low == BEFORE_START or self.risk(low, high) <= self._evidence.allowed):
+                self._lab.expect([])
+                return low, high
+            position = self._choose(posterior, new) if new else low
+            self._expected = list(self._likely_next(position, low, high))
+            self._lab.expect(list(map(self.stack, self._expected)))
+            if position in self.seen or self._evidence.state(self.stack(position)) is None:
+                self._evidence.test(self.stack(position))
+            self.seen.add(position)
+
+    def risk(self, low: int, high: int) -> float:
+        """That the boundary is not between these two, on all the evidence there is now."""
+        front = self._posterior().front
+        if (front.low, front.high) != (low, high):
+            return 1.0
+        if self._evidence.certain:
+            return sum(self._evidence.risk(self.stack(position)) for position in (low, high))
+        nearest = self._tally(high)
+        own = Rate(nearest.failures, nearest.passes)
+        # The failure can be rarer where it begins than at the bad end.
+        rarer = nearest.passes and own.mean < front.rate.mean * 2 / 3
+        risk = max(1 - front.chance, own.risk(self._tally(low).passes) if rarer else 0)
+        return min(1.0, risk * _LUCK) if front.rate.passes else risk
+
+    def untested(self, low: int, high: int) -> dict[str, str]:
+        """The values between two positions, each with the reason."""
+        between = range(low + 1, high)
+        listed = between if len(between) <= _MOST_LISTED else sorted(self._blocked(low, high))
+        reasons = {p: self._tally(p).obstacle for p in self.seen}
+        return {self.values[p]: reasons.get(p) or "not tried" for p in listed}
+
+    def _tally(self, position: int) -> Tally:
+        return self._evidence.tally(self.stack(position))
+
+    def _posterior(self) -> Posterior:
+        start = self.start if not self._tally(self.start).failures else 0
+        tallies = {p: tally for p in self.seen if p >= start and (tally := self._tally(p)).usable}
+        first = min((p for p, tally in tallies.items() if tally.failures), default=None)
+        if first is None:
+            raise Stopped("The bad end cannot be told from the good one any more.")
+        lucky = sum(t.passes for p, t in tallies.items() if p > first and not t.failures)
+        passes = {p: tally.passes for p, tally in tallies.items() if p < first}
+        return Posterior(passes, first, self._evidence.rate().after(lucky))
+
+    def _blocked(self, low: int, high: int) -> list[int]:
+        return sorted(p for p in self.seen if low < p < high and self._tally(p).obstacle)
+
+    def _untried(self, low: int, high: int) -> Iterator[int]:
+        """Where a new stack could go. Without obstacles, none costs more steps than the middle."""
+        blocked = self._blocked(low, high)
+        if not blocked and high - low > 1:
+            half = 1 << ((high - low - 1).bit_length() - 1)
+            middle = (low + high) // 2
+            first = max(high - half, middle - _NEAR_THE_MIDDLE)
+            yield from range(first, min(low + half, middle + _NEAR_THE_MIDDLE) + 1)
+        elif len(blocked) < MOST_OBSTACLES:
+            gaps = [(a, b) for a, b in itertools.pairwise([low, *blocked, high]) if b - a > 1]
+            # What lies between two obstacles is most likely a third.
+            outer = [(a, b) for a, b in gaps if a == low or b == high]
+            yield from ((a + b) // 2 for a, b in outer or gaps)
+
+    def _choose(self, posterior: Posterior, new: list[int]) -> int:
+        seconds = self._evidence.ledger.run_seconds()
+
+        def worth(position: int) -> float:
+            # Placing a value can take a resolution, which is too much for an estimate.
+            roughly = self.stack(len(self.values) - 1) | {self._axis: self.values[position]}
+            seen = position in self.seen
+            setup = self._lab.setup_seconds(self.stack(position) if seen else roughly)
+            # Its download has begun, and its neighbour would tell hardly more.
+            setup /= 2 if position in self._expected else 1
+            return max(posterior.worth(position, setup, seconds, runs) for runs in _BATCHES)
+
+        doubted = [s.high for s in posterior.stretches[:-1] if not self._evidence.certain]
+        return max([*new, *doubted[-3:]], key=worth)
+
+    def _likely_next(self, position: int, low: int, high: int) -> Iterator[int]:
+        sides = [(low, high)] if position <= low else [(position, high), (low, position)]
+        middles = ((a + b) // 2 for a, b in sides if b - a > 1)
+        yield from (middle for middle in middles if middle not in self.seen)

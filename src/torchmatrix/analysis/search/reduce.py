@@ -1,0 +1,128 @@
+"""Reducing a difference on several axes to the smallest sets that cause the failure."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from torchmatrix.analysis.search.evidence import ROUGHLY, Evidence
+from torchmatrix.analysis.search.lab import Stack
+from torchmatrix.analysis.search.ledger import is_outage
+from torchmatrix.analysis.search.question import Stopped
+
+Axes = frozenset[str]
+_FEW = 4
+
+
+@dataclass(frozen=True)
+class Cause:
+    """With `axes` at their bad values it fails, and every unit of them is needed for that.
+
+    A unit of several is axes that cannot be moved apart. An axis in no unit only has to be there
+    for the stack to install or run.
+    """
+
+    axes: Axes
+    units: list[Axes]
+
+
+class Reduction:
+    """`mix` gives the stack in which the chosen axes are bad and the others good.
+
+    `rely_on` is told of every mixture whose state a conclusion rests on.
+    """
+
+    def __init__(
+        self,
+        evidence: Evidence,
+        axes: Sequence[str],
+        mix: Callable[[Axes], Stack],
+        rely_on: Callable[[Stack], None],
+        guesses: Callable[[], Iterable[Axes]] = tuple,
+    ) -> None:
+        self._evidence = evidence
+        self._axes = axes
+        self._mix = mix
+        self._rely_on = rely_on
+        self._guesses = guesses
+
+    def causes(self) -> list[Cause]:
+        """More than one where each is enough by itself."""
+        found = []
+        rest = failing = frozenset(self._axes)
+        while failing:
+            found.append(self._cause(failing))
+            rest -= found[-1].axes
+            failing = self._failing_part(rest)
+        return found
+
+    def _failing_part(self, axes: Axes) -> Axes:
+        """Empty once they are cleared: that it fails without them does not show that."""
+        state = self._surely_fails(axes) if axes else False
+        if state is None and len(axes) > 1:
+            parts = map(self._failing_part, self._chunks(axes, (len(axes) + 1) // 2))
+            return next(filter(None, parts), frozenset())
+        return axes if state else frozenset()
+
+    def _cause(self, failing: Axes) -> Cause:
+        while True:
+            while smaller := next(filter(self._fails, self._subsets(failing)), None):
+                failing = smaller
+            if (units := self._units(failing)) is not None:
+                return Cause(failing, units)
+
+    def _subsets(self, failing: Axes) -> Iterator[Axes]:
+        def all_subsets() -> Iterator[Axes]:
+            yield from (guess & failing for guess in self._guesses())
+            size = len(failing) // 2 if len(failing) > _FEW else 1
+            while size:
+                yield from (failing - chunk for chunk in self._chunks(failing, size))
+                size //= 2
+            tied = self._tied(failing)
+            yield failing - tied
+            yield from self._chunks(tied, 1)
+            if len(tied) <= _FEW:
+                yield from (failing - set(pair) for pair in itertools.combinations(sorted(tied), 2))
+
+        return (subset for subset in all_subsets() if subset and subset < failing)
+
+    def _units(self, failing: Axes) -> list[Axes] | None:
+        """None if a smaller set turns out to fail after all."""
+        tied = self._tied(failing)
+        units = self._chunks(failing - tied, 1)
+        if tied and len(failing) > 1:
+            harmless = {a for a in self._ordered(tied) if self._fails(frozenset([a])) is False}
+            candidates = filter(None, (tied - harmless, tied))
+            units += [u for u in candidates if self._fails(failing - u) is not None][:1]
+        units = units or [failing]
+        if any(self._surely_fails(failing - unit) for unit in units if unit != failing):
+            return None
+        self._rely_on(self._mix(failing))
+        return units
+
+    def _tied(self, failing: Axes) -> Axes:
+        """Those that cannot be put back one by one."""
+        return frozenset(a for a in self._ordered(failing) if self._fails(failing - {a}) is None)
+
+    def _ordered(self, axes: Axes) -> list[str]:
+        return [axis for axis in self._axes if axis in axes]
+
+    def _chunks(self, axes: Axes, size: int) -> list[Axes]:
+        names = self._ordered(axes)
+        return [frozenset(names[start : start + size]) for start in range(0, len(names), size)]
+
+    def _fails(self, axes: Axes) -> bool | None:
+        return self._state(axes, ROUGHLY) if axes else False
+
+    def _state(self, axes: Axes, risk: float | None) -> bool | None:
+        """A mixture lost to an outage would pass for one that cannot be had, and shift blame."""
+        stack = self._mix(axes)
+        state = self._evidence.fails(stack, risk)
+        if state is None and is_outage(last := self._evidence.ledger.of(stack)[-1]):
+            raise Stopped(f"It cannot tell the components apart: {last.reason}.")
+        return state
+
+    def _surely_fails(self, axes: Axes) -> bool | None:
+        state = self._state(axes, None)
+        if state is not None:
+            self._rely_on(self._mix(axes))
+        return state

@@ -1,0 +1,182 @@
+"""One upgrade from start to end, stored as a run."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from torchmatrix import axes
+from torchmatrix.analysis import pipeline
+from torchmatrix.analysis.bisect.between import bisect_between
+from torchmatrix.analysis.upgrade.document import Entry, document
+from torchmatrix.analysis.upgrade.pairs import Pair, Values
+from torchmatrix.analysis.upgrade.sides import SECONDS, Limits, Side, directed, looks_slower, shifts
+from torchmatrix.analysis.upgrade.sorting import REGRESSED, sort_pair
+from torchmatrix.environments.resolve.recipe import Job
+from torchmatrix.execution.trial.runner import Finding, Pending, Runner
+from torchmatrix.model.results import Run, Status, Trial
+from torchmatrix.store import Store
+from torchmatrix.util.errors import UsageError
+from torchmatrix.util.progress import Progress
+
+# Four against four tell a change from chance, and twenty against twenty a rate of a quarter.
+USUAL_RUNS, _WHERE_DIFFERENT, _WHERE_FLAKY, _TIMED_RUNS = 3, 4, 20, 3
+_MOST_RUNS_ALONE = 15
+_OF_A_BISECT = (
+    *("verdict", "reason", "culprits", "together", "cleared", "confidence", "pin"),
+    "install_limit",
+)
+
+
+class _Trials:
+    """Of every job, topped up in rounds."""
+
+    def __init__(
+        self, plan: pipeline.Plan, run: Run, runner: Runner[Any], progress: Progress
+    ) -> None:
+        self._plan = plan
+        self._run = run
+        self._runner = runner
+        self._progress = progress
+        self._positions = {id(job): position for position, job in enumerate(plan.jobs)}
+        self._findings, pending = runner.triage(plan.jobs)
+        self._execute(pending)
+
+    def side(self, job: Job | None) -> Side | None:
+        if job is None:
+            return None
+        position = self._positions[id(job)]
+        finding = self._findings[position]
+        return Side(
+            pipeline.result_of(self._plan, self._run, position, job, finding), finding.trials
+        )
+
+    def settle(self, pairs: Sequence[Pair], limits: Limits) -> None:
+        """Rerun what differs, and time alone what looks slower."""
+
+        def both() -> list[list[tuple[Job, Side]]]:
+            jobs = ((pair.before, pair.after) for pair in pairs if pair.before and pair.after)
+            return [[(job, side) for job in two if (side := self.side(job))] for two in jobs]
+
+        for _ in range(2):
+            needed = [(two, runs_needed(two[0][1], two[1][1], limits)) for two in both()]
+            self._add([(job, runs - side.result.runs) for two, runs in needed for job, side in two])
+        # In turns, so that a machine that slows down meanwhile slows both sides.
+        for _ in range(_MOST_RUNS_ALONE):
+            lacking = [two for two in both() if needs_run_alone(two[0][1], two[1][1], limits)]
+            self._add([(job, 1) for two in lacking for job, _ in two], alone=True)
+        slow = [two for two in both() if looks_slower(two[0][1], two[1][1], limits, True)]
+        self._add(
+            [(job, _TIMED_RUNS - len(side.readings(SECONDS))) for two in slow for job, side in two],
+            alone=True,
+        )
+
+    def _add(self, more: Sequence[tuple[Job, int]], alone: bool = False) -> None:
+        """That many more trials of each job that can run."""
+        pending = []
+        for job, number in more:
+            position = self._positions[id(job)]
+            trials, task = list(self._findings[position].trials), self._runner.task(job)
+            if number > 0 and not isinstance(task, Trial) and all(t.status.ran for t in trials):
+                pending.append(Pending(task, trials, len(trials) + number, [position], alone))
+        self._execute(pending)
+
+    def _execute(self, pending: Sequence[Pending]) -> None:
+        def deliver(findings: Mapping[int, Finding]) -> None:
+            for position, finding in findings.items():
+                self._findings[position] = finding
+                result = pipeline.result_of(
+                    self._plan, self._run, position, self._plan.jobs[position], finding
+                )
+                self._progress.finished(pipeline.announcement(result))
+
+        self._progress.expect(sum(len(entry.positions) for entry in pending))
+        self._runner.run(pending, deliver)
+
+
+def run_upgrade(
+    plan: pipeline.Plan,
+    pairs: Sequence[Pair],
+    ends: tuple[Values, Values],
+    limits: Limits,
+    bisect: bool,
+    store: Store,
+    progress: Progress,
+) -> Run:
+    """Run both sides until it is clear what became of each workload."""
+    pairs = [Pair(p.cell, _repeated(plan, p.before), _repeated(plan, p.after)) for p in pairs]
+    plan = dataclasses.replace(plan, jobs=[j for p in pairs for j in (p.before, p.after) if j])
+    if any(axis in end for end in ends for axis in axes.PLACES):
+        # Firmware, a power cap or a new container runtime leaves a node looking as it did.
+        options = dataclasses.replace(plan.request.options, fresh=True)
+        plan = dataclasses.replace(plan, request=dataclasses.replace(plan.request, options=options))
+    with pipeline.started(plan, store, progress) as (record, runner):
+        trials = _Trials(plan, record, runner, progress)
+        trials.settle(pairs, limits)
+    entries = []
+    for pair in pairs:
+        before, after = trials.side(pair.before), trials.side(pair.after)
+        job = pair.after or pair.before
+        assert job
+        entry = Entry(job.workload.name, pair.cell, before, after, sort_pair(before, after, limits))
+        # A search needs a side that never fails.
+        if bisect and entry.change.change == REGRESSED and before and not before.result.failures:
+            entry.bisect = _bisected(plan, pair, entry, record.runtime, store, progress)
+        entries.append(entry)
+    sides = {"--from": [p.before for p in pairs], "--to": [p.after for p in pairs]}
+    left_out = plan.files.not_honoured(
+        {flag: list(filter(None, jobs)) for flag, jobs in sides.items()}, record.host["driver"]
+    )
+    left_out += plan.files.not_honoured({"-a": plan.jobs}, record.host["driver"])
+    found = document(entries, [axes.label(end) for end in ends], record.device, limits, left_out)
+    # Last, so that it and not one of its bisects is the latest run.
+    store.add_run(dataclasses.replace(record, upgrade=found))
+    store.add_results(
+        record.id, {n: side.result for n, job in enumerate(plan.jobs) if (side := trials.side(job))}
+    )
+    return store.run(record.id)
+
+
+def _repeated(plan: pipeline.Plan, job: Job | None) -> Job | None:
+    if job is None or plan.request.flags.repeat:
+        return job
+    workload = dataclasses.replace(job.workload, repeat=max(job.workload.repeat, USUAL_RUNS))
+    return dataclasses.replace(job, workload=workload)
+
+
+def runs_needed(before: Side, after: Side, limits: Limits) -> int:
+    """Return how many runs each side should have, in view of those so far."""
+    statuses = {before.result.status, after.result.status}
+    if not all(status.ran for status in statuses):
+        return 0
+    moved = shifts(before, after, dataclasses.replace(limits, slowdown=None))
+    plain = (shift for shift in moved if shift.metric not in directed(before, after))
+    is_noisy = any(shift.doubtful and shift.after is not None for shift in plain)
+    if Status.FLAKY in statuses or after.result.failed_before or is_noisy:
+        return _WHERE_FLAKY
+    return _WHERE_DIFFERENT if len(statuses) > 1 else 0
+
+
+def needs_run_alone(before: Side, after: Side, limits: Limits) -> bool:
+    """Return whether the metrics with a direction need another run of each side by itself.
+
+    A few runs show that none got worse. It takes more to be sure that one did.
+    """
+    if not (names := directed(before, after)):
+        return False
+    runs = min(len(s.result.readings_alone.get(n, ())) for s in (before, after) for n in names)
+    moved = [shift for shift in shifts(before, after, limits) if shift.metric in names]
+    if any(shift.doubtful and shift.after is not None for shift in moved):
+        return runs < _MOST_RUNS_ALONE
+    return runs < (2 * _TIMED_RUNS if any(shift.over for shift in moved) else _TIMED_RUNS)
+
+
+def _bisected(
+    plan: pipeline.Plan, pair: Pair, entry: Entry, runtime: str, store: Store, progress: Progress
+) -> dict[str, Any]:
+    assert pair.before and pair.after
+    over = next((shift.metric for shift in entry.change.shifts if shift.over), None)
+    try:
+        run = bisect_between(plan, pair.before, pair.after, runtime, store, progress, over)
+    except UsageError as error:
+        return {"id": None, "verdict": "inconclusive", "reason": error.message, "culprits": []}
+    return {"id": run.id, **{key: (run.bisect or {})[key] for key in _OF_A_BISECT}}

@@ -1,0 +1,123 @@
+"""The verdict on a list of changes, as JSON, which every report is drawn from."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from torchmatrix.analysis import verdict_checks
+from torchmatrix.analysis.upgrade.sides import Limits, Side
+from torchmatrix.analysis.upgrade.sorting import (
+    FIXED,
+    NOT_TESTED,
+    ORDER,
+    REGRESSED,
+    UNCHANGED,
+    Change,
+)
+from torchmatrix.model.results import NotHonoured, Status
+
+_CONFIDENCE = 0.95
+
+
+@dataclass
+class Entry:
+    """One workload in one `cell`: the axes that both sides share and that vary in the matrix."""
+
+    workload: str
+    cell: Mapping[str, str]
+    before: Side | None
+    after: Side | None
+    change: Change
+    bisect: Mapping[str, Any] | None = field(default=None)
+
+
+def document(
+    entries: Sequence[Entry],
+    ends: Sequence[str],
+    device: str,
+    limits: Limits = Limits(),  # noqa: B008
+    not_honoured: Sequence[NotHonoured] = (),
+) -> dict[str, Any]:
+    """The verdict is `safe` only if the sorting has no doubt and `claims` finds its evidence."""
+    entries = list(map(_with_fix_checked, entries))
+    kinds = {entry.change.change for entry in entries}
+    passed = [e.after.result for e in entries if e.after and e.change.change in (UNCHANGED, FIXED)]
+    results = [side.result for e in entries for side in (e.before, e.after) if side]
+    ignored = (each for result in results for each in result.left_out)
+    not_honoured = list(
+        dict.fromkeys([*not_honoured, *ignored, *_unchecked_metrics(entries, limits)])
+    )
+    missing = list(
+        verdict_checks.doubts_about_safety(
+            [(e.before, e.after) for e in entries], limits.drift, limits.slowdown
+        )
+    )
+    if device == "gpu" and any(result.missed_gpu for result in passed):
+        missing.append("--device gpu was given, and a workload passed without one")
+    if any(each.limits_verdict for each in not_honoured):
+        missing.append("not all that was described could be honoured")
+    open_ended = missing or NOT_TESTED in kinds or any(e.change.doubtful for e in entries)
+    fewest = min((result.runs for result in passed), default=0)
+    ordered = sorted(entries, key=lambda entry: ORDER.index(entry.change.change))
+    return {
+        "verdict": "regressed" if REGRESSED in kinds else "incomplete" if open_ended else "safe",
+        "missing_evidence": [] if REGRESSED in kinds else list(dict.fromkeys(missing)),
+        "not_honoured": [each.to_json() for each in not_honoured],
+        "from": ends[0],
+        "to": ends[1],
+        "changes": list(map(_change, ordered)),
+        "least_runs": fewest,
+        "could_miss": round(1 - (1 - _CONFIDENCE) ** (1 / fewest), 3) if fewest else None,
+        "cpu_only": sum(result.device != "gpu" for result in passed),
+        "incomplete": any(
+            r.status is Status.ERROR or (device == "gpu" and r.missed_gpu) for r in results
+        ),
+    }
+
+
+def exit_code(found: Mapping[str, Any]) -> int:
+    """0 only for safe; 3 where our side left the answer incomplete."""
+    return 3 if found["incomplete"] else int(found["verdict"] != "safe")
+
+
+def _with_fix_checked(entry: Entry) -> Entry:
+    if entry.change.change != FIXED or not (entry.before and entry.after):
+        return entry
+    doubt = verdict_checks.doubt_about_fix(entry.before, entry.after)
+    return dataclasses.replace(entry, change=Change(NOT_TESTED, doubt)) if doubt else entry
+
+
+def _unchecked_metrics(entries: Sequence[Entry], limits: Limits) -> Iterator[NotHonoured]:
+    """A METRIC line that holds no number limits the verdict where there is a tolerance."""
+    results = [side.result for e in entries for side in (e.before, e.after) if side]
+    for result in results:
+        for line in result.unread_metrics:
+            why = f"{result.workload} prints it, and it cannot be read as a number"
+            yield NotHonoured(line, why, limits_verdict=limits.drift is not None)
+    if limits.drift and not any(result.metrics for result in results):
+        yield NotHonoured("--tolerance", "no workload prints a line such as METRIC loss=0.25")
+
+
+def _change(entry: Entry) -> dict[str, Any]:
+    old, new = (side.result if side else None for side in (entry.before, entry.after))
+    bad = next(
+        (r for r in (new, old) if r and (r.status.failed or r.status is Status.INCOMPATIBLE)), None
+    )
+    return {
+        "workload": entry.workload,
+        "cell": dict(entry.cell),
+        "change": entry.change.change,
+        "from": old and old.status.value,
+        "to": new and new.status.value,
+        "from_result": old and old.id,
+        "to_result": new and new.id,
+        "kind": bad and bad.kind,
+        "root": bad and (bad.root or bad.reason),
+        "reason": entry.change.reason or (new.reason if new and new.stacks else None),
+        "drift": [
+            {"metric": s.metric, "from": s.before, "to": s.after, "over": s.over}
+            for s in entry.change.shifts
+        ],
+        "bisect": entry.bisect,
+    }

@@ -1,0 +1,195 @@
+"""The jobs before and after an upgrade, in pairs."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from torchmatrix import axes
+from torchmatrix.analysis.bisect.flags import parse_end
+from torchmatrix.analysis.capture.use import StackFiles, is_file
+from torchmatrix.analysis.pipeline import Plan
+from torchmatrix.axes import spelling
+from torchmatrix.definition.flags import check_not_pinned, check_params
+from torchmatrix.definition.matrix import TODAY, Cell, Matrix
+from torchmatrix.environments.resolve.recipe import Job, Recipe
+from torchmatrix.util.errors import UsageError
+
+Values = Mapping[str, str]
+Key = tuple[str | None, ...]
+
+
+@dataclass(frozen=True)
+class Pair:
+    """`cell` has the axes that both share and that vary from pair to pair."""
+
+    cell: Values
+    before: Job | None
+    after: Job | None
+
+
+def ends_of(plan: Plan, before: Sequence[str], after: Sequence[str]) -> tuple[Values, Values]:
+    """What only --from names stays, but for a stack file's pins of a torch that changes."""
+    if plan.request.cell or plan.request.lock:
+        raise UsageError("--cell and --lock do not go with upgrade", "name the stacks with -a")
+    example = "for example: --from torch=2.5.1 --to torch=2.6.0"
+    if not before or not after:
+        raise UsageError(f"upgrade needs {'--to' if before else '--from'}", example)
+    old, named = (
+        parse_end(flag, plan.files.spelled_out(texts, flag))
+        for flag, texts in (("--from", before), ("--to", after))
+    )
+    kept = dict(old)
+    if any(map(is_file, after)) or axes.is_path(named.get("python")):
+        kept = {axis: value for axis, value in old.items() if not axes.is_software(axis)}
+    elif axes.is_path(old.get("python")) and any(map(axes.is_software, named)):
+        tip = "give the file of `torchmatrix capture` as --from"
+        raise UsageError("an existing environment cannot be changed in part", tip)
+    typed = parse_end("--from", flags) if (flags := [t for t in before if not is_file(t)]) else {}
+    for axis in kept.keys() - typed.keys():
+        with_torch = axis in ("cuda", *axes.LIBRARIES) or (
+            axis[:4] == "pkg." and axis != "pkg.numpy"
+        )
+        if with_torch and any(a in named and named[a] != old.get(a) for a in ("torch", "cuda")):
+            del kept[axis]
+    if "image" in named:
+        kept.pop("glibc", None)
+    new = {**kept, **named}
+    if not axes.is_path(new.get("python")):
+        new |= _pins_after(plan.files, old, new, named)
+    check_not_pinned((old, new), plan.matrix.workloads)
+    plan.files.supersede([*old, *new])
+    check_params([*old, *new], {name for w in plan.matrix.workloads for name in w.placeholders})
+    for axis in named.keys() - old.keys():
+        if len(plan.matrix.axes.get(axis, ())) > 1:
+            raise UsageError(
+                f"{axis} has several values before the upgrade", f"add --from {axis}=..."
+            )
+    return old, new
+
+
+def _pins_after(files: StackFiles, old: Values, new: Values, named: Values) -> dict[str, str]:
+    """Return the pins that hold a file's packages on the new side, which is resolved as of today.
+
+    Without a file of its own that side keeps the old one's, less what the flags of --to rule out.
+    """
+    inherited = not files.given["--to"]
+    if not (given := next(iter(files.given["--from" if inherited else "--to"]), None)):
+        return {}
+    superseded = set(given.superseded)
+    superseded |= {axis for axis in named if inherited and named[axis] != old.get(axis)}
+    superseded |= {"torch"} if inherited and "cuda" in superseded - given.superseded else set()
+    pins: dict[str, str] = {}
+    if "torch" not in superseded and _packages(old) != _packages(new):
+        for axis, value in files.pins_for_today(given, new).items():
+            if not inherited or files.installs_today({**new, **pins, axis: value}):
+                pins[axis] = value
+            else:
+                superseded.add(axis)
+    files.given["--to"] = [dataclasses.replace(given, superseded=frozenset(superseded))]
+    return pins
+
+
+def pairs_of(plan: Plan, old: Values, new: Values) -> tuple[list[Pair], str | None]:
+    """For each cell of the matrix's other axes; and how far those cover it."""
+    moved = {*old, *new}
+    whole = any("image" in end or axes.is_path(end.get("python")) for end in (old, new))
+    rest = {
+        a: v for a, v in plan.matrix.axes.items() if a not in moved and not (whole and a == "glibc")
+    }
+    extra, others = _extra_cells(plan.matrix.include, old, moved)
+
+    def matrix(end: Values) -> Matrix:
+        held = {
+            a: v for a, v in plan.matrix.axes.items() if a in moved and len(v) == 1 and a not in old
+        }
+        include = tuple(Cell({**c.asked, **end}, True, c.workloads) for c in extra)
+        single = {axis: (value,) for axis, value in end.items()}
+        return dataclasses.replace(
+            plan.matrix,
+            axes={**rest, **held, **single},
+            include=include,
+            exclude=(),
+            pairwise=False,
+        )
+
+    first, coverage = plan.planner.plan(
+        dataclasses.replace(matrix(old), exclude=plan.matrix.exclude, pairwise=plan.matrix.pairwise)
+    )
+    second = matrix(new)
+    if _packages(old) != _packages(new):
+        # What an install would give today, not what it gave when that torch came out.
+        second = dataclasses.replace(second, as_of=second.as_of or TODAY)
+    shared = axes.ordered({a for job in first for a in job.asked} - moved)
+    ranged = {a for job in first for a in shared if axes.is_specifier(job.asked.get(a, ""))}
+
+    def key(job: Job) -> Key:
+        return job.workload.name, *(
+            (job.stack if a in ranged else job.asked).get(a) for a in shared
+        )
+
+    befores, afters = _by_key(first, key), _by_key(plan.planner.plan(second)[0], key)
+    if _packages(old) == _packages(new):
+        afters = {k: _with_same_lock(befores.get(k), job) for k, job in afters.items()}
+    had = {job.workload.name for job in first}
+    keys = [*befores, *(k for k in afters if k[0] not in had)]
+    varying = [n for n in range(len(shared)) if len({k[n + 1] for k in keys}) > 1]
+    pairs = [
+        Pair({shared[n]: str(k[n + 1]) for n in varying if k[n + 1]}, befores.get(k), afters.get(k))
+        for k in keys
+    ]
+    if all(
+        p.before and p.after and p.before.stack == p.after.stack and p.before.asked == p.after.asked
+        for p in pairs
+    ):
+        tip = "a stack file pins only the packages that a workload requires"
+        raise UsageError(f"--from and --to are the same stack: {axes.label(new)}", tip)
+    if others:
+        left = "; ".join(dict.fromkeys(axes.label(cell.asked) for cell in others))
+        coverage = f"{coverage or ''} Left out, as they are not what --from names: {left}.".strip()
+    return pairs, coverage
+
+
+def _extra_cells(
+    cells: Sequence[Cell], old: Values, moved: set[str]
+) -> tuple[list[Cell], list[Cell]]:
+    """The included cells that the upgrade applies to, less what it moves; and the others."""
+
+    def applies(cell: Cell) -> bool:
+        return all(
+            axis in old
+            and len({spelling.normal_value(axis, end[axis]) for end in (cell.asked, old)}) == 1
+            for axis in moved & cell.asked.keys()
+        )
+
+    extra = [
+        dataclasses.replace(cell, asked={a: v for a, v in cell.asked.items() if a not in moved})
+        for cell in filter(applies, cells)
+    ]
+    return extra, [cell for cell in cells if not applies(cell)]
+
+
+def _packages(end: Values) -> dict[str, str]:
+    host_side = ("glibc", "image")
+    return {
+        a: spelling.normal_value(a, v)
+        for a, v in end.items()
+        if axes.is_software(a) and a not in host_side
+    }
+
+
+def _by_key(jobs: Sequence[Job], key: Callable[[Job], Key]) -> dict[Key, Job]:
+    found = {key(job): job for job in jobs}
+    if len({(key(job), tuple(job.stack.items())) for job in jobs}) > len(found):
+        raise UsageError("--from and --to take one version of each axis, and not a range")
+    return found
+
+
+def _with_same_lock(before: Job | None, after: Job) -> Job:
+    """An upgrade of the host leaves the packages as they are, wherever they still install."""
+    old, new = before and before.outcome, after.outcome
+    if not isinstance(old, Recipe) or not isinstance(new, Recipe) or old.own or new.own:
+        return after
+    if old.lock.platform > new.lock.platform:
+        return after
+    recipe = dataclasses.replace(new, lock=old.lock, interpreter=old.interpreter)
+    return dataclasses.replace(after, outcome=recipe, stack={**after.stack, **recipe.values()})

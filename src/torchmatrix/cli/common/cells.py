@@ -1,0 +1,30 @@
+"""What `image` and `shell` share. Both hand over a cell itself, and run no trial."""
+
+import dataclasses
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from torchmatrix.analysis.pipeline import Request
+    from torchmatrix.environments.resolve.recipe import Job
+    from torchmatrix.model.results import Trial
+
+
+def with_default_workload(request: "Request") -> "Request":
+    """Where axes are given and no workload is, the flags are the whole matrix."""
+    flags = request.flags
+    named = flags.script or flags.run is not None or flags.workloads or flags.config or request.cell
+    if named or not (flags.axes or request.lock):
+        return request
+    return dataclasses.replace(request, flags=dataclasses.replace(flags, run="bash"))
+
+
+def cell_label(job: "Job") -> str:
+    from torchmatrix import axes
+
+    return axes.label({a: job.stack[a] for a in ("torch", *job.asked) if a in job.stack})
+
+
+def why_not(job: "Job", trial: "Trial") -> str:
+    return f"{cell_label(job)}: {trial.status}: " + " ".join(
+        filter(None, [trial.reason, trial.root])
+    )

@@ -1,0 +1,106 @@
+"""`torchmatrix image` bakes cells into self-contained images."""
+
+import contextlib
+import dataclasses
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Option
+
+from torchmatrix.cli.common import options as o
+from torchmatrix.cli.common import output
+from torchmatrix.cli.common.cells import cell_label, why_not, with_default_workload
+from torchmatrix.cli.common.request import takes_request
+from torchmatrix.util.errors import EngineError, UsageError
+
+if TYPE_CHECKING:
+    from torchmatrix.analysis.pipeline import Request
+
+
+_TAG = re.compile(
+    r"[a-z\d][a-z\d._-]*(:\d+(?=/))?(/[a-z\d][a-z\d._-]*)*(:\w[\w.-]{0,127})?", re.ASCII
+)
+
+
+@takes_request
+def image(
+    request: "Request",
+    tag: Annotated[
+        str | None, Option("--tag", "-t", metavar="NAME[:TAG]", help="torchmatrix-cell unless set.")
+    ] = None,
+    context: Annotated[
+        Path | None, Option(metavar="DIR", help="Write the build context here, and build nothing.")
+    ] = None,
+    as_json: o.Json = False,
+) -> None:
+    """Bake each cell into a self-contained image, or write its build context."""
+    from torchmatrix.analysis import pipeline
+    from torchmatrix.environments.resolve.recipe import Recipe
+    from torchmatrix.execution.bake import Baker, split_tag
+    from torchmatrix.model.results import FORMAT, Status, Trial
+    from torchmatrix.report import document
+    from torchmatrix.store import Store
+
+    if tag and (context or not _TAG.fullmatch(tag)):
+        raise UsageError(
+            "give only one of --tag and --context"
+            if context
+            else f"{tag!r} is not an image's name",
+            "write it like team/torch:2.6",
+        )
+    if context and context.exists() and (not context.is_dir() or any(context.iterdir())):
+        raise UsageError(f"--context {context} is not an empty folder")
+    if not context:
+        if request.runtime in ("apptainer", "process"):
+            raise UsageError("an image is baked by Docker", "--context needs no engine")
+        request = dataclasses.replace(request, runtime="docker")
+    made, statuses = [], set()
+    with (
+        output.progress() as progress,
+        pipeline.planned(with_default_workload(request), progress, pipeline.Purpose.BAKE) as plan,
+        contextlib.closing(Store(request.results)) as store,
+    ):
+        jobs = {
+            j.outcome.key if isinstance(j.outcome, Recipe) else cell_label(j): j for j in plan.jobs
+        }
+        several = len(plan.recipes) > 1
+        if several and tag and split_tag(tag)[0] != tag:
+            raise UsageError(
+                f"{tag} can name only one of {len(plan.recipes)} cells", "leave out its tag"
+            )
+        if any(recipe.own for recipe in plan.recipes):
+            raise UsageError("an existing environment has nothing to bake", "name a torch")
+        if any(recipe.ground and recipe.ground.path for recipe in plan.recipes):
+            raise UsageError("only an image that Docker holds can be baked upon")
+        if any("\n" in value for job in plan.jobs for value in job.stack.values()):
+            raise UsageError("an image cannot hold a variable with a line break")
+        try:
+            _, runner = pipeline.start(plan, store, progress)
+        except EngineError as error:
+            raise EngineError(error.message, "--context needs no engine") from None
+        for job in jobs.values():
+            with contextlib.ExitStack() as lease:
+                cell = runner.ready(job, lease)
+                if isinstance(cell, Trial):
+                    progress.note(why_not(job, cell))
+                    statuses.add(cell.status)
+                    continue
+                assert isinstance(job.outcome, Recipe)
+                baker = Baker(job, job.outcome, cell.layers, plan.builder.cache.folder)
+                with progress.working(f"baking {cell_label(job)}"):
+                    if context:
+                        baker.write_context(where := context / baker.name if several else context)
+                        made.append({"stack": job.stack, "context": str(where)})
+                    else:
+                        name = (
+                            tag
+                            if tag and not several
+                            else f"{tag or 'torchmatrix-cell'}:{baker.name}"
+                        )
+                        baker.bake(name)
+                        made.append({"stack": job.stack, "tag": name})
+    lines = "".join(f"{each.get('tag') or each['context']}\n" for each in made)
+    output.write(document.dump({"format": FORMAT, "images": made}) if as_json else lines)
+    raise typer.Exit(3 if Status.ERROR in statuses else int(Status.FAIL in statuses or not made))

@@ -1,0 +1,28 @@
+"""`torchmatrix repair` saves what is left of a damaged store."""
+
+from pathlib import Path
+
+from torchmatrix.cli.common import options as o
+from torchmatrix.cli.common import output
+from torchmatrix.util.units import count
+
+
+def repair(results: o.Results = Path("results"), as_json: o.Json = False) -> None:
+    """Save all that can be read of a damaged store, and keep the original beside it."""
+    from torchmatrix.model.results import FORMAT
+    from torchmatrix.report import document
+    from torchmatrix.store.repair import repair as repaired
+
+    done = repaired(results)
+    if as_json:
+        facts = {**vars(done), "original": str(done.original)} if done else {}
+        output.write(document.dump({"format": FORMAT, "damaged": bool(done), **facts}))
+    elif done:
+        runs, rows = (count(done.saved[f"{noun}s"], noun) for noun in ("run", "result"))
+        lost = f"Some {', '.join(done.lossy)} could not be read. " if done.lossy else ""
+        output.write(
+            f"Saved {runs} and {rows}. {lost}No earlier trial will be reused.\n"
+            f"The file as it was is {done.original}.\n"
+        )
+    else:
+        output.write("The store is sound.\n")

@@ -1,0 +1,75 @@
+"""What a workload needs installed: requirements, requirements files and local projects."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from torchmatrix import axes
+from torchmatrix.axes import spelling
+from torchmatrix.util.errors import UsageError
+from torchmatrix.util.files import read_text, user_path
+
+_PROJECT_FILES = ("pyproject.toml", "setup.py")
+
+
+@dataclass(frozen=True)
+class LocalProject:
+    """A source folder or a wheel on this machine."""
+
+    path: Path
+    extras: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Requires:
+    """Parsed and checked for spelling; whether they exist is for the index to say."""
+
+    packages: tuple[str, ...] = ()
+    projects: tuple[LocalProject, ...] = ()
+
+    def __add__(self, other: "Requires") -> "Requires":
+        return Requires(
+            tuple(dict.fromkeys(self.packages + other.packages)),
+            tuple(dict.fromkeys(self.projects + other.projects)),
+        )
+
+
+def parse_requires(entries: Iterable[str], base: Path, inside: tuple[Path, ...] = ()) -> Requires:
+    """Paths are relative to `base`. `inside` holds the requirements files being read."""
+    return sum((_parse(entry.strip(), base, inside) for entry in entries), Requires())
+
+
+def _parse(entry: str, base: Path, inside: tuple[Path, ...]) -> Requires:
+    entry = re.sub(r"^(-e|-r|--editable|--requirement)[ =]+", "", entry)
+    if "://" in entry or entry.startswith("-"):
+        raise UsageError(
+            f"requires: {entry.split('://')[0]!r}: URLs and pip's options are not supported",
+            "give a requirement or a local path, and name another index with --index",
+        )
+    spelling.check_numbers(entry, "requires")
+    spelled, _, extras = entry.removesuffix("]").partition("[")
+    path = (base / user_path(spelled)).resolve()
+    is_project = any((path / name).is_file() for name in _PROJECT_FILES)
+    if spelled and (is_project or (path.suffix == ".whl" and path.is_file())):
+        return Requires(projects=(LocalProject(path, tuple(re.findall(r"[\w.-]+", extras))),))
+    if path.suffix.lower() in (".txt", ".in") and path.is_file():
+        if path in inside:
+            return Requires()
+        text = read_text(path).replace("\\\n", " ")
+        lines = (re.sub(r"(^|\s)#.*|\s--hash[= ]\S+", "", line) for line in text.splitlines())
+        return parse_requires(filter(str.strip, lines), path.parent, (*inside, path))
+    if spelled.startswith((".", "~")) or "/" in spelled or spelled.endswith((".txt", ".whl")):
+        problem = "has no pyproject.toml or setup.py" if path.exists() else "does not exist"
+        raise UsageError(f"requires: {path} {problem}")
+    try:
+        requirement = Requirement(entry)
+    except InvalidRequirement:
+        raise UsageError(
+            f"requires: {entry!r} is not a requirement or a path",
+            "write it like einops, 'numpy<2' or ./myproject, one for each --requires",
+        ) from None
+    axes.package_name(requirement.name)
+    return Requires(packages=(str(requirement),))

@@ -1,0 +1,125 @@
+"""Where conda's and mamba's settings put conda-forge, and the proxies that they name."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from torchmatrix.util.errors import UsageError
+
+CHANNEL = "conda-forge"
+# Each overrides those before it. A place with a variable that is not set is left out.
+_PLACES = (
+    "/etc/conda",
+    "/var/lib/conda",
+    "$CONDA_ROOT",
+    "$MAMBA_ROOT_PREFIX",
+    "$XDG_CONFIG_HOME/conda",
+    "~/.config/conda",
+    "~/.conda",
+    "~/.condarc",
+    "~/.mambarc",
+    "$CONDA_PREFIX",
+    "$CONDARC",
+    "$MAMBARC",
+)
+_KINDS = {
+    "channel_alias": str,
+    "channels": list,
+    "custom_channels": dict,
+    "custom_multichannels": dict,
+    "mirrored_channels": dict,
+    "proxy_servers": dict,
+}
+
+
+@dataclass(frozen=True)
+class CondaSettings:
+    """`mirrors` are tried in order. `proxies` are by scheme."""
+
+    mirrors: tuple[str, ...] = field(repr=False)
+    proxies: dict[str, str] = field(repr=False)
+
+
+def conda_settings() -> CondaSettings:
+    """Maps and lists are merged across files, as conda does."""
+    merged: dict[str, Any] = {key: kind() for key, kind in _KINDS.items()}
+    for layer in (*map(_read, _files()), _variables()):
+        for key, value in layer.items():
+            if isinstance(value, dict):
+                merged[key] |= value
+            else:
+                merged[key] = value + merged[key] if isinstance(value, list) else value
+    proxies = {s: _text(u) for s, u in merged["proxy_servers"].items() if s in ("http", "https")}
+    return CondaSettings(tuple(_mirrors(merged)), {s: url for s, url in proxies.items() if url})
+
+
+def _mirrors(merged: dict[str, Any]) -> list[str]:
+    """mamba's own key comes last: Miniforge sets it for everyone, and conda ignores it."""
+
+    def below(base: object) -> list[str]:
+        return [f"{_text(base)}/{CHANNEL}"] if base else []
+
+    def listed(value: object) -> list[str]:
+        urls = map(_text, value if isinstance(value, list) else [value])
+        return [url for url in urls if "://" in url]
+
+    return (
+        listed(merged["custom_multichannels"].get(CHANNEL))[:1]
+        or below(merged["custom_channels"].get(CHANNEL))
+        or [url for url in listed(merged["channels"]) if url.endswith(f"/{CHANNEL}")][:1]
+        or below(merged["channel_alias"])
+        or listed(merged["mirrored_channels"].get(CHANNEL))
+        or [CHANNEL]
+    )
+
+
+def _text(value: object) -> str:
+    return os.path.expandvars(str(value or "")).strip().rstrip("/")
+
+
+def _variables() -> dict[str, Any]:
+    alias = os.environ.get("CONDA_CHANNEL_ALIAS") or os.environ.get("MAMBA_CHANNEL_ALIAS")
+    channels = os.environ.get("CONDA_CHANNELS", "").split(",")
+    return {"channels": channels, **({"channel_alias": alias} if alias else {})}
+
+
+def _files() -> Iterator[Path]:
+    known = dict(os.environ)
+    if program := known.get("CONDA_EXE"):
+        known.setdefault("CONDA_ROOT", str(Path(program).parent.parent))
+    for place in _PLACES:
+        first, _, rest = place.partition("/")
+        start = known.get(first[1:]) if first.startswith("$") else first or "/"
+        if start:
+            path = Path(start, rest).expanduser()
+            inside = (path / ".condarc", path / "condarc", *sorted(path.glob("condarc.d/*.y*ml")))
+            yield from filter(os.path.isfile, (path, *inside))
+
+
+def _read(path: Path) -> dict[str, Any]:
+    import yaml
+
+    try:
+        table = yaml.safe_load(path.read_bytes()) or {}
+    except OSError:
+        return {}
+    except yaml.YAMLError as error:
+        # Its own message quotes the line, which can hold a password.
+        mark = getattr(error, "problem_mark", None)
+        where = f" at line {mark.line + 1}" if mark else ""
+        raise _broken(path, f"it is not YAML{where}") from None
+    if not isinstance(table, dict):
+        raise _broken(path, "it is not a map of settings")
+    found = {key: table[key] for key in _KINDS if table.get(key)}
+    for key, value in found.items():
+        if not isinstance(value, _KINDS[key]):
+            raise _broken(path, f"{key} is not a {_KINDS[key].__name__}")
+    return found
+
+
+def _broken(path: Path, problem: str) -> UsageError:
+    return UsageError(
+        f"cannot use {path}: {problem}", "mend it, or name a channel in TORCHMATRIX_CONDA_CHANNEL"
+    )

@@ -1,0 +1,253 @@
+"""From a recipe to leased layers on disk."""
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from torchmatrix.environments.layers.base import NO_BASE, ImageReader, base_layer
+from torchmatrix.environments.layers.cache import Layer, LayerCache
+from torchmatrix.environments.layers.conda import python_layer, toolchain_layer
+from torchmatrix.environments.layers.packages import SITE, PackageLayers
+from torchmatrix.environments.resolve.existing import Ground
+from torchmatrix.environments.resolve.recipe import Recipe
+from torchmatrix.environments.resolve.stacks import interpreter_files
+from torchmatrix.environments.sources import Sources
+from torchmatrix.environments.sources.glibc import host_glibc
+from torchmatrix.environments.sources.offline import NotFetched
+from torchmatrix.model.lock import Lock
+from torchmatrix.util import commands
+from torchmatrix.util.errors import NetworkError
+from torchmatrix.util.progress import Progress
+from torchmatrix.util.units import rough_size
+
+_ATTEMPTS = 2
+_MOST_DOWNLOADS = 8
+_MOST_NAMED = 30
+
+
+def download_threads() -> int:
+    """How many layers are made at a time."""
+    return min(_MOST_DOWNLOADS, len(os.sched_getaffinity(0)) + 1)
+
+
+def _turn(wheel: Layer) -> tuple[bool, bool, int]:
+    """Compiling takes one core, so what has most of it goes first and overlaps the downloads."""
+    return not wheel.label.startswith("torch "), wheel.label.startswith("nvidia-"), -wheel.size
+
+
+@dataclass(frozen=True)
+class CellLayers:
+    """The three layers of a cell, on the host. Each folder's parent bears the layer's name."""
+
+    base: Path
+    python: Path
+    packages: Path
+    python_minor: str
+    ground: Ground | None = None
+
+    @property
+    def roots(self) -> tuple[Path, ...]:
+        """All three."""
+        return self.base, self.python, self.packages
+
+
+@dataclass(frozen=True)
+class _Parts:
+    base: Layer
+    python: Layer
+    wheels: list[tuple[Layer, Layer]]
+    union: Layer
+
+    def all(self) -> list[Layer]:
+        return [
+            self.base,
+            self.python,
+            *(layer for pair in self.wheels for layer in pair),
+            self.union,
+        ]
+
+
+class Builder:
+    """Downloads on the host, several at a time."""
+
+    def __init__(self, sources: Sources, read_image: ImageReader, progress: Progress) -> None:
+        settings = sources.settings
+        self.cache = LayerCache(settings.cache, settings.budget, settings.offline)
+        self.sources = sources
+        self._read_image = read_image
+        self.progress = progress
+
+    def missing(self, recipes: Iterable[Recipe]) -> list[Layer]:
+        """The layers of these recipes that are not in the cache, each once."""
+        layers = {layer.name: layer for r in recipes for layer in self._parts(r).all()}
+        return [layer for layer in layers.values() if not self.cache.has(layer)]
+
+    def ingredients(self, recipe: Recipe) -> list[Layer]:
+        """Those from which the rest of a cell can be made without the network."""
+        parts = self._parts(recipe)
+        return [parts.python, parts.base, *(files for files, _ in parts.wheels)]
+
+    def check_fetched(self, layers: Iterable[Layer], *flags: str) -> None:
+        """Offline, name every one of them that cannot be had. `flags` are for `fetch`."""
+        if self.sources.settings.offline:
+            lacking = [each.label for each in layers if each.remote and not self.cache.has(each)]
+            if lacking:
+                more = len(lacking) - _MOST_NAMED
+                what = ", ".join(lacking[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+                raise NotFetched(what, *flags)
+
+    def lease(
+        self,
+        recipe: Recipe,
+        lease: ExitStack,
+        wait_for_room: Callable[[], bool] = lambda: False,
+        busy: Callable[[], AbstractContextManager[object]] = contextlib.nullcontext,
+    ) -> CellLayers:
+        """The layers, safe from eviction until `lease` closes.
+
+        While the budget is taken up by layers in use, `wait_for_room` waits for some to be
+        released; it returns False when there are none to wait for. Building is done inside `busy`.
+        """
+        parts = self._parts(recipe)
+        for layer in parts.all():
+            self._hold(layer, lease)
+        if missing := self.missing([recipe]):
+            self.check_fetched(missing)
+            incoming = sum(layer.size for layer in missing)
+            while not self.cache.make_room(incoming) and wait_for_room():
+                pass
+            self.cache.check_disk(incoming)
+            with busy():
+                self._build_all(recipe, parts, missing)
+        base, python, union = map(self.cache.path, (parts.base, parts.python, parts.union))
+        return CellLayers(base, python, union, recipe.lock.python_minor, recipe.ground)
+
+    def extended(self, recipe: Recipe, added: list[Layer], lease: ExitStack) -> CellLayers:
+        """The leased layers of a recipe, with the files of more packages laid over its own."""
+        parts, packages = self._parts(recipe), self.packages(recipe)
+        pairs = [(layer, packages.bytecode(layer)) for layer in added]
+        union = packages.union([layer for pair in (*pairs, *parts.wheels) for layer in pair])
+        for layer in (*(layer for pair in pairs for layer in pair), union):
+            lease.enter_context(self.borrow(layer))
+        base, python, root = map(self.cache.path, (parts.base, parts.python, union))
+        return CellLayers(base, python, root, recipe.lock.python_minor, recipe.ground)
+
+    def packages(self, recipe: Recipe) -> PackageLayers:
+        """The maker of a recipe's package layers. An image's own libstdc++ is what gets tested."""
+        its_own = recipe.ground and not recipe.own and recipe.ground.libstdcxx
+        python = python_layer(recipe.interpreter, self.sources.conda, lend_libstdcxx=not its_own)
+        return PackageLayers(self.sources, self.cache, recipe, python, self.toolchain)
+
+    def prefetch(self, recipe: Recipe) -> None:
+        """Build them in this thread alone, so that it can be abandoned; only if there is room."""
+        with ExitStack() as lease:
+            layers = self._parts(recipe).all()
+            for layer in layers:
+                self._hold(layer, lease)
+            self.check_fetched(layers)
+            if self.cache.make_room(sum(layer.size for layer in self.missing([recipe]))):
+                for layer in layers:
+                    commands.check_cancelled()
+                    self.cache.build(layer)
+
+    @contextlib.contextmanager
+    def toolchain(self) -> Iterator[Path]:
+        """The folder of the compilers."""
+        try:
+            layer = toolchain_layer(self.sources.conda)
+        except NotFetched:
+            raise NotFetched("compilers", "--compiler") from None
+        self.check_fetched([layer], "--compiler")
+        with self.borrow(layer) as root:
+            yield root
+
+    @contextlib.contextmanager
+    def interpreter(self, version: str) -> Iterator[Path]:
+        """The executable of a Python version."""
+        files = interpreter_files(self.sources, version)
+        with self.borrow(python_layer(files, self.sources.conda)) as root:
+            yield root / "bin/python"
+
+    def source_metadata(self, lock: Lock) -> str:
+        """Build the one package of a lock from source, and return the text of its metadata."""
+        recipe = Recipe(host_glibc(), interpreter_files(self.sources, lock.python), lock)
+        packages = self.packages(recipe)
+        with self.borrow(packages.python), self.borrow(packages.files(lock.packages[0])) as root:
+            return next(root.glob(f"{SITE}/*.dist-info/METADATA")).read_text("utf-8", "replace")
+
+    @contextlib.contextmanager
+    def borrow(self, layer: Layer) -> Iterator[Path]:
+        """The folder of any one layer."""
+        with ExitStack() as lease:
+            self._hold(layer, lease)
+            self.check_fetched([layer])
+            if layer.download and not self.cache.has(layer):
+                self.cache.make_room(layer.size)
+                self.cache.check_disk(layer.size)
+                with self.progress.working(
+                    f"fetching {layer.label} ({rough_size(layer.download)})"
+                ):
+                    self._build(layer)
+            yield self._build(layer)
+
+    def obtain(self, layer: Layer) -> None:
+        """Make one layer, for which room has been made."""
+        with ExitStack() as lease:
+            self._hold(layer, lease)
+            self.cache.check_disk(0 if self.cache.has(layer) else layer.size)
+            self._build(layer)
+
+    def is_sound(self, layer: Layer) -> bool:
+        """Whether it is built and unchanged. One that has changed counts as not built from now."""
+        if self.cache.has(layer) and not self.cache.check(layer.name, again=False):
+            self.progress.note(f"the cached {layer.label} has been damaged, and is made again")
+        return self.cache.has(layer)
+
+    def _hold(self, layer: Layer, lease: ExitStack) -> None:
+        self.cache.hold(layer, lease)
+        self.is_sound(layer)
+
+    def _parts(self, recipe: Recipe) -> _Parts:
+        packages = self.packages(recipe)
+        files = [packages.files(package) for package in recipe.lock.packages if not recipe.own]
+        wheels = [(layer, packages.bytecode(layer)) for layer in files]
+        union = packages.union([layer for pair in wheels for layer in pair])
+        glibc = recipe.glibc
+        base = NO_BASE if recipe.is_live else base_layer(glibc, self.sources, self._read_image)
+        base = dataclasses.replace(base, remote=bool(glibc.sysroot or glibc.debs or glibc.image))
+        return _Parts(base, packages.python, wheels, union)
+
+    def _build_all(self, recipe: Recipe, parts: _Parts, missing: list[Layer]) -> None:
+        download = sum(layer.download for layer in missing)
+        torch = not recipe.own and recipe.lock.version_of("torch")
+        label = f"torch {torch}" if torch else "a cell"
+        label += f" with Python {recipe.lock.python} on glibc {recipe.glibc.version}"
+        label = f"fetching {label} ({rough_size(download)})" if download else f"linking {label}"
+        wheels = sorted(parts.wheels, key=lambda pair: _turn(pair[0]))
+        chains = [(parts.python,), *wheels[:1], (parts.base,), *wheels[1:]]
+        names = {layer.name for layer in missing}
+        with (
+            self.progress.working(label, download) as advance,
+            ThreadPoolExecutor(download_threads()) as pool,
+        ):
+
+            def build(chain: Iterable[Layer]) -> None:
+                for layer in chain:
+                    if layer.name in names:
+                        self._build(layer)
+                        advance(layer.download)
+
+            list(pool.map(build, chains))
+            self._build(parts.union)
+
+    def _build(self, layer: Layer) -> Path:
+        for _ in range(_ATTEMPTS - 1):
+            with contextlib.suppress(NetworkError):
+                return self.cache.build(layer)
+            commands.cancelled.wait(1)
+        return self.cache.build(layer)

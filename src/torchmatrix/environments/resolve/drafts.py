@@ -1,0 +1,110 @@
+"""From cells as they were spelled to drafts: jobs whose packages are not locked yet."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from torchmatrix import axes
+from torchmatrix.axes import spelling
+from torchmatrix.definition.matrix import Cell, Matrix
+from torchmatrix.definition.workload import Workload
+from torchmatrix.environments.resolve.existing import OWN_OR_LATEST
+from torchmatrix.util.errors import UsageError
+
+# The values that each spelled one stands for, by axis and spelling.
+Expansions = Mapping[tuple[str, str], list[str]]
+
+
+@dataclass(frozen=True)
+class Draft:
+    """`point` has one value for each axis of the cell; `values` has the workload's params."""
+
+    cell: Cell
+    point: Mapping[str, str]
+    asked: Mapping[str, str]
+    values: Mapping[str, str]
+    workload: Workload
+
+    def excluded(self, matrix: Matrix, resolved: Mapping[str, str]) -> bool:
+        """Whether a rule drops it, given these of its values."""
+        return not self.cell.included and any(
+            rule.matches(self.asked, resolved, self.workload.name) for rule in matrix.exclude
+        )
+
+
+def spelled_out(cell: Cell) -> dict[str, str]:
+    """With the torch that it implies, and with 2.5.1+cu124 as a torch and a CUDA."""
+    asked = dict(cell.asked)
+    has_image = spelling.normal_value("image", asked.get("image", axes.NONE)) != axes.NONE
+    existing = has_image or axes.is_path(asked.get("python"))
+    release, _, local = asked.get("torch", "").partition("+")
+    if cuda := axes.cuda_of_variant(local.strip().lower()):
+        if spelling.normal_value("cuda", asked.get("cuda", cuda)) != cuda:
+            raise UsageError(f"torch={asked['torch']} contradicts cuda={asked['cuda']}")
+        asked |= {"torch": release, "cuda": cuda}
+    return {"torch": OWN_OR_LATEST if existing else axes.LATEST, **asked}
+
+
+def is_as_it_is(cell: Cell) -> bool:
+    """Return whether the cell is an existing environment, into which nothing is installed."""
+    named = spelled_out(cell)
+    return axes.is_path(named.get("python")) or named["torch"] == axes.OWN
+
+
+def to_expand(cell: Cell) -> dict[str, str]:
+    """Return the values that have to be looked up. An existing environment only has to fit."""
+    named = spelled_out(cell)
+    if not is_as_it_is(cell):
+        return named
+    return {a: v for a, v in named.items() if a == "glibc" or v == OWN_OR_LATEST}
+
+
+def drafts_of(matrix: Matrix, cells: Iterable[Cell], expanded: Expansions) -> Iterator[Draft]:
+    """Each once, less those that can be excluded already."""
+    seen = set()
+    for cell in cells:
+        named = spelled_out(cell)
+        listed = to_expand(cell)
+        choices = (
+            expanded[a, v] if a in listed else [spelling.normal_value(a, v)]
+            for a, v in named.items()
+        )
+        for chosen in itertools.product(*choices):
+            point = dict(zip(named, chosen, strict=True))
+            workloads = (w for w in matrix.workloads if _applies(w, cell, point))
+            for draft in _variants(cell, point, workloads):
+                key = (draft.workload.name, *draft.asked.items(), *draft.values.items())
+                known = {a: v for a, v in draft.values.items() if _is_exact(a, v)}
+                if key not in seen and not draft.excluded(matrix, known):
+                    seen.add(key)
+                    yield draft
+
+
+def _is_exact(axis: str, value: str) -> bool:
+    return "." in value if axis == "cuda" else axis not in axes.LIBRARIES
+
+
+def _applies(workload: Workload, cell: Cell, point: Mapping[str, str]) -> bool:
+    """An existing environment may have what a workload needs, so there it is tried."""
+    if cell.workloads and workload.name not in cell.workloads:
+        return False
+    existing = point["torch"] in (axes.OWN, OWN_OR_LATEST)
+    return existing or all(point.get(axis, axes.NONE) != axes.NONE for axis in workload.needs)
+
+
+def _variants(
+    cell: Cell, point: Mapping[str, str], workloads: Iterable[Workload]
+) -> Iterator[Draft]:
+    """A param axis applies to the workloads that use it, in place of their own values."""
+    for workload in workloads:
+        unused = {
+            f"param.{name}" for name in axes.members(point, "param").keys() - workload.placeholders
+        }
+        own = {f"param.{n}": v for n, v in workload.params.items() if f"param.{n}" not in point}
+        for chosen in itertools.product(*own.values()):
+            params = dict(zip(own, chosen, strict=True))
+            asked, final = (
+                {axis: value for axis, value in given.items() if axis not in unused} | params
+                for given in (cell.asked, point)
+            )
+            yield Draft(cell, point, asked, final, workload)

@@ -1,0 +1,154 @@
+"""From a Matrix to its jobs. Nothing is installed here."""
+
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from torchmatrix import axes
+from torchmatrix.axes import spelling
+from torchmatrix.definition.matrix import Cell, Matrix
+from torchmatrix.definition.requires import Requires
+from torchmatrix.definition.rules import version_matches
+from torchmatrix.definition.workload import Workload
+from torchmatrix.environments.resolve import versions
+from torchmatrix.environments.resolve.covering import covering
+from torchmatrix.environments.resolve.drafts import Draft, drafts_of, is_as_it_is, to_expand
+from torchmatrix.environments.resolve.existing import OWN_OR_LATEST
+from torchmatrix.environments.resolve.locker import Wanted
+from torchmatrix.environments.resolve.recipe import Job, Recipe
+from torchmatrix.environments.resolve.stacks import Outcome, Stacks
+from torchmatrix.environments.resolve.supply import Supply
+from torchmatrix.environments.sources import Sources
+from torchmatrix.util import commands
+from torchmatrix.util.errors import Incompatible, Untestable, UsageError, suggest
+
+_THREADS = 8
+# What decides a cell's packages, and whether what only a run needs may be fetched for it.
+_Group = tuple[tuple[tuple[str, str], ...], Requires, bool]
+
+
+class Planner:
+    """Everything that is wrong with the request is raised before any stack is resolved."""
+
+    def __init__(self, sources: Sources, stacks: Stacks, supply: Supply) -> None:
+        self._sources = sources
+        self.stacks = stacks
+        self.supply = supply
+
+    def plan(self, matrix: Matrix, only_cell: str | None = None) -> tuple[list[Job], str | None]:
+        """The jobs in the definition's order, and in words how far they cover its product.
+
+        With `only_cell`, the jobs of the cell with that label.
+        """
+        cells = matrix.cells()
+        for cell in cells:
+            self.supply.check(cell.asked)
+        labels = [axes.label(cell.asked) for cell in cells]
+        if only_cell is not None and only_cell not in labels:
+            raise UsageError(f"there is no cell {only_cell!r}", suggest(only_cell, labels))
+        with ThreadPoolExecutor(_THREADS) as pool:
+            try:
+                drafts = self._drafts(matrix, cells, pool)
+                chosen = [d for d in drafts if only_cell in (None, axes.label(d.cell.asked))]
+                coverage = None
+                if matrix.pairwise and only_cell is None:
+                    chosen, coverage = covering(matrix, chosen, lambda d: self._alone(d, matrix))
+                groups: dict[_Group, set[str | None]] = {self._group(d): set() for d in chosen}
+                for draft in drafts:
+                    groups.get(self._group(draft), set()).add(draft.values.get("glibc"))
+                resolved = pool.map(lambda key: self._resolve(key, groups[key], matrix), groups)
+                outcomes = dict(zip(groups, resolved, strict=True))
+            except BaseException:
+                pool.shutdown(wait=False, cancel_futures=True)
+                raise
+        jobs = [
+            self._job(d, matrix, outcomes[self._group(d)][d.values.get("glibc")]) for d in chosen
+        ]
+        kept = [j for d, j in zip(chosen, jobs, strict=True) if not d.excluded(matrix, j.stack)]
+        return kept, coverage
+
+    def _group(self, draft: Draft) -> _Group:
+        software = [(a, v) for a, v in draft.values.items() if axes.is_software(a) and a != "glibc"]
+        fetched = any(v != axes.NONE and not axes.is_version_axis(a) for a, v in software)
+        skipped = fetched and self.supply.shortage(draft.workload, draft.values)
+        return tuple(sorted(software)), draft.workload.requires, not skipped
+
+    def _resolve(
+        self, key: _Group, glibcs: set[str | None], matrix: Matrix
+    ) -> dict[str | None, Outcome]:
+        commands.check_cancelled()
+        return self.stacks.resolve(_wanted(key, matrix), glibcs)
+
+    def _alone(self, draft: Draft, matrix: Matrix) -> Job:
+        glibc = draft.values.get("glibc")
+        return self._job(draft, matrix, self._resolve(self._group(draft), {glibc}, matrix)[glibc])
+
+    def _drafts(self, matrix: Matrix, cells: list[Cell], pool: ThreadPoolExecutor) -> list[Draft]:
+        spelled = list(dict.fromkeys(item for cell in cells for item in to_expand(cell).items()))
+        expanded = dict(
+            zip(spelled, pool.map(lambda item: self._expand(*item), spelled), strict=True)
+        )
+        matrix.check_size(lambda axis, text: len(expanded.get((axis, text), [text])))
+        if not cells or not all(map(is_as_it_is, cells)):
+            self._check_requirements(matrix.workloads)
+        drafts = list(drafts_of(matrix, cells, expanded))
+        if cells and not drafts and all(workload.needs for workload in matrix.workloads):
+            name, axis = matrix.workloads[0].name, matrix.workloads[0].needs[0]
+            raise UsageError(f"{name} needs {axis}, and no cell has it", f"give -a {axis}=...")
+        return drafts
+
+    def _expand(self, axis: str, spelled: str) -> list[str]:
+        if spelled == OWN_OR_LATEST and axis == "torch":
+            return [spelled]
+        value, lock = spelling.normal_value(axis, spelled), self.stacks.replay
+        if axes.is_git_axis(axis) and value != axes.NONE:
+            self.stacks.checkouts.repository(axis)
+        if not lock or axis == "glibc" or not axes.is_version_axis(axis):
+            return versions.expand(self._sources, axis, spelled)
+        locked = lock.values([axis]).get(axis, axes.NONE)
+        if value in (axes.BUNDLED, axes.DEFAULT):
+            return [value]
+        numbers = all(text[:1].isdigit() or axes.is_specifier(text) for text in (value, locked))
+        if value in (axes.LATEST, locked) or (numbers and version_matches(value, Version(locked))):
+            return [locked]
+        raise UsageError(f"{axis}={spelled} contradicts lock {lock.id}, which has {locked}")
+
+    def _check_requirements(self, workloads: Iterable[Workload]) -> None:
+        for text in {text for workload in workloads for text in workload.requires.packages}:
+            requirement = Requirement(text)
+            name = canonicalize_name(requirement.name)
+            for fresh in (False, True):
+                releases = self._sources.index.releases(name, fresh=fresh)
+                if requirement.marker or any(requirement.specifier.filter(releases)):
+                    break
+            else:
+                if not releases:
+                    raise versions.no_such_package(name)
+                tip = versions.nearest(str(requirement.specifier), releases)
+                raise UsageError(f"no release on the index satisfies {text}", tip)
+
+    def _job(self, draft: Draft, matrix: Matrix, outcome: Outcome) -> Job:
+        stack = self._stack(draft.values, outcome)
+        runnable = isinstance(outcome, Recipe | Untestable)
+        if runnable and stack.get("cuda") == axes.CPU and self.supply.needed(draft.workload, stack):
+            outcome = Incompatible("cpu-build", "it needs a GPU, and this torch is a CPU build")
+        elif runnable and (shortage := self.supply.shortage(draft.workload, stack)):
+            outcome = shortage
+        return Job(draft.asked, stack, draft.workload, outcome, _wanted(self._group(draft), matrix))
+
+    def _stack(self, values: Mapping[str, str], outcome: Outcome) -> dict[str, str]:
+        stack = dict(values)
+        if isinstance(outcome, Recipe):
+            stack |= outcome.values()
+        elif stack.get("image", axes.NONE) == axes.NONE and not axes.is_path(stack.get("python")):
+            stack["glibc"] = self.stacks.glibc_version(stack.get("glibc"))
+        stack["torch"] = stack["torch"].partition("+")[0].replace(OWN_OR_LATEST, axes.OWN)
+        unnamed = {"cuda": axes.DEFAULT, **dict.fromkeys(axes.LIBRARIES, axes.BUNDLED)}
+        return {a: stack[a] for a in axes.ordered(stack) if stack[a] != unnamed.get(a)}
+
+
+def _wanted(key: _Group, matrix: Matrix) -> Wanted:
+    return Wanted(dict(key[0]), key[1], matrix.as_of, matrix.python_near, fetch=key[2])

@@ -1,0 +1,163 @@
+"""The user's own packages, named by path: a frozen copy of each, and what it requires."""
+
+import json
+import shutil
+import sys
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from torchmatrix.definition.requires import LocalProject
+from torchmatrix.environments.sources import Sources, uv
+from torchmatrix.environments.sources.metadata import FOREVER
+from torchmatrix.model.lock import Locked, applies
+from torchmatrix.util import commands, snapshot
+from torchmatrix.util.digest import digest, file_digest
+from torchmatrix.util.errors import UsageError
+from torchmatrix.util.memo import Memo
+from torchmatrix.util.progress import Progress
+from torchmatrix.util.text import one_line
+from torchmatrix.util.workspace import workspace
+
+
+@dataclass(frozen=True)
+class Project:
+    """`copy` is a frozen source folder or wheel, less the files that git has `ignored`."""
+
+    locked: Locked
+    source: Path
+    copy: Path
+    requires: tuple[str, ...]
+    requires_python: str | None
+    extras: tuple[str, ...]
+    ignored: tuple[str, ...] = ()
+
+    def requirements(self, extras: tuple[str, ...], python: Version) -> list[Requirement]:
+        """What it needs on this Python with these extras, markers already applied."""
+        needed, wanted, done = [], {"", *extras}, set[str]()
+        while wanted - done:
+            done.add(extra := min(wanted - done))
+            for requirement in map(Requirement, self.requires):
+                if applies(requirement, str(python), extra) and (requirement.marker or not extra):
+                    requirement.marker = None
+                    if canonicalize_name(requirement.name) == self.locked.name:
+                        wanted |= requirement.extras
+                    else:
+                        needed.append(requirement)
+        return needed
+
+    def build_copy(self, folder: Path) -> Path:
+        """A copy that a build may write in."""
+        if self.copy.is_file():
+            return self.copy
+        target = shutil.copytree(self.copy, folder / self.source.name, symlinks=True)
+        if (self.source / ".git").exists():
+            # Some build backends read the version from git.
+            (target / ".git").symlink_to(self.source / ".git")
+        return target
+
+
+class Projects:
+    """Copies live in `folder` for as long as the run does."""
+
+    def __init__(
+        self,
+        sources: Sources,
+        folder: Path,
+        leave_out: tuple[Path, ...],
+        progress: Progress | None = None,
+    ) -> None:
+        self._progress = progress or Progress()
+        self._sources = sources
+        self._folder = folder
+        self._leave_out = leave_out
+        self._memo: Memo[Project] = Memo()
+
+    def get(self, local: LocalProject) -> Project:
+        """The project at a path, read once."""
+        project = self._memo.get(local.path, lambda: self._read(local.path))
+        for extra in local.extras:
+            if canonicalize_name(extra) not in project.extras:
+                known = ", ".join(project.extras) or "none"
+                raise UsageError(f"{local.path} has no extra {extra!r}", f"it has: {known}")
+        return project
+
+    def _read(self, path: Path) -> Project:
+        copy = self._folder / digest(path) / path.name
+        ignored: tuple[str, ...] = ()
+        if path.is_file():
+            copy.parent.mkdir(parents=True)
+            key = file_digest(Path(shutil.copy(path, copy)))
+        else:
+            try:
+                frozen = snapshot.take_snapshot(path, copy, leave_out=self._leave_out)
+                key, ignored = frozen.digest, frozen.ignored
+            except snapshot.TooBig:
+                raise UsageError(
+                    f"requires: {path} is too big to copy",
+                    "have git ignore its data, or build a wheel and give that",
+                ) from None
+            for note in frozen.notes:
+                self._progress.note(note)
+        bare = Project(Locked("", "", "", key), path, copy, (), None, ())
+        facts = _static_metadata(copy) or self._sources.metadata.get(
+            ("project", key), FOREVER, lambda: self._built_metadata(bare)
+        )
+        name = canonicalize_name(facts["name"])
+        file = path.name if path.is_file() else name
+        return Project(
+            Locked(name, facts["version"], file, key, kind="project"),
+            path,
+            copy,
+            tuple(facts.get("requires_dist") or ()),
+            facts.get("requires_python"),
+            tuple(map(canonicalize_name, facts.get("provides_extra") or ())),
+            ignored,
+        )
+
+    def _built_metadata(self, project: Project) -> Mapping[str, Any]:
+        settings = self._sources.settings
+        with workspace(settings.cache) as work:
+            arguments = ["--metadata", "--installer=uv", str(project.build_copy(work))]
+            finished = commands.run(
+                [sys.executable, "-P", "-m", "build", *arguments],
+                env=uv.uv_environment(settings, work / "uv") | {"GIT_OPTIONAL_LOCKS": "0"},
+            )
+        if "Failed to fetch" in finished.err or "network was disabled" in finished.err:
+            raise uv.fetch_error(f"fetch the build tools of {project.source}", finished.err)
+        if finished.code:
+            errors = [line for line in finished.err.splitlines() if "Error" in line]
+            raise UsageError(
+                f"cannot read the metadata of {project.source}: "
+                + one_line(errors[-1] if errors else finished.err[-300:]),
+                "check that pip can install it into an empty environment",
+            )
+        return dict(json.loads(finished.out[finished.out.index("{\n") :]))
+
+
+def _static_metadata(folder: Path) -> Mapping[str, Any] | None:
+    """From pyproject.toml, when it says everything and no code has to run."""
+    try:
+        table = tomllib.loads((folder / "pyproject.toml").read_text("utf-8-sig"))["project"]
+        requires = list(table.get("dependencies", []))
+        for extra, entries in table.get("optional-dependencies", {}).items():
+            for requirement in map(Requirement, entries):
+                marker = f"({requirement.marker}) and " if requirement.marker else ""
+                requirement.marker = None
+                requires.append(f"{requirement} ; {marker}extra == '{extra}'")
+        facts = {
+            "name": table["name"],
+            "version": table["version"],
+            "requires_dist": [str(Requirement(entry)) for entry in requires],
+            "requires_python": table.get("requires-python"),
+            "provides_extra": list(table.get("optional-dependencies", {})),
+        }
+    except (OSError, KeyError, ValueError, InvalidRequirement):
+        return None
+    return None if table.get("dynamic") else facts

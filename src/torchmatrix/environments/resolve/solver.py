@@ -1,0 +1,300 @@
+"""One resolution by uv: requirements and a date in, exact files out."""
+
+import contextlib
+import dataclasses
+import datetime
+import re
+import sys
+import tomllib
+import zipfile
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from torchmatrix.environments.resolve import wheels
+from torchmatrix.environments.sources import Sources, http, uv
+from torchmatrix.environments.sources.index import Index
+from torchmatrix.environments.sources.metadata import FOREVER, MINUTES_10
+from torchmatrix.environments.sources.offline import NotFetched
+from torchmatrix.model.lock import Lock, Locked
+from torchmatrix.util.errors import BuildFailed, Incompatible, NoBuildTools
+from torchmatrix.util.text import one_line
+from torchmatrix.util.workspace import workspace
+
+BAD_METADATA, NEEDS_SOURCE = "bad-metadata", "needs-source"
+# Lends the interpreter of a Python version, for source packages that the host's cannot read.
+Interpreter = Callable[[str], AbstractContextManager[Path]]
+# Builds the one package of a lock with tools that suit it, and returns its metadata.
+SourceMetadata = Callable[[Lock], str]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Packages in `pinned` take no notice of `until`: a release can gain wheels weeks later.
+
+    `foreign` has the name, version and metadata of packages that were chosen from another index.
+
+    `unfit_wheels` says what to do about a release that has wheels, but none for this cell: take any
+    older versions that avoid it, take only an older version of that same package, or build it.
+    """
+
+    python: str
+    level: int
+    requirements: tuple[str, ...]
+    until: datetime.date | None = None
+    pinned: tuple[str, ...] = ()
+    overrides: tuple[str, ...] = ()
+    excludes: tuple[str, ...] = ()
+    preferences: tuple[str, ...] = ()
+    foreign: tuple[tuple[str, str, str], ...] = ()
+    unfit_wheels: Literal["avoid", "older", "build"] = "avoid"
+
+
+class Solver:
+    """Solutions for a day that has passed cannot change, so they are kept for good."""
+
+    def __init__(
+        self,
+        sources: Sources,
+        interpreter: Interpreter,
+        source_metadata: SourceMetadata | None = None,
+    ) -> None:
+        self._source_metadata = source_metadata
+        self._sources = sources
+        self._interpreter = interpreter
+        self._wanting: set[Problem] = set()
+
+    def solve(self, problem: Problem) -> list[Locked]:
+        """The files to install. Raises Incompatible when no set of versions will do."""
+        if not problem.requirements:
+            return []
+        settled = problem.until is not None and problem.until < today()
+        answer = self._sources.metadata.get(
+            self._key(problem),
+            FOREVER if settled else MINUTES_10,
+            lambda: self._solve(problem),
+            # One from old pages, or for want of a page, must not stand for good.
+            keep=lambda: not (self._sources.settings.offline or problem in self._wanting),
+        )
+        if isinstance(answer, str):
+            raise self._explain(answer, problem)
+        if isinstance(answer, dict):
+            raise Incompatible(NEEDS_SOURCE, self._explain(answer[NEEDS_SOURCE], problem).reason)
+        return [Locked(**package) for package in answer]
+
+    def known_until(self, problem: Problem) -> datetime.date:
+        """The last day whose uploads a solution can know of. Offline, that is not today."""
+        if not self._sources.settings.offline:
+            return today()
+        names = (canonicalize_name(Requirement(text).name) for text in problem.requirements)
+        solved = self._sources.metadata.day(self._key(problem))
+        return solved or min(self._sources.index.read_on(names), default=today())
+
+    def _key(self, problem: Problem) -> tuple[object, ...]:
+        return "solution", self._sources.index.key, dataclasses.astuple(problem)
+
+    def _solve(self, problem: Problem) -> list[dict[str, Any]] | dict[str, str] | str:
+        """Return the packages, or the conflict; under NEEDS_SOURCE one that a build would avoid.
+
+        Source is built for releases that have no wheels at all, and otherwise as the problem says.
+        """
+        first: dict[str, str] = {}
+        only_binary = {"numpy"}
+        with contextlib.ExitStack() as stack:
+            python: Path | None = None
+            built: dict[tuple[str, str], str] = {}
+            while True:
+                finished = self._compile(problem, only_binary, python, built.values())
+                if not finished.code:
+                    packages = tomllib.loads(finished.out).get("packages", [])
+                    locked = [
+                        _locked(package, problem, self._sources.index) for package in packages
+                    ]
+                    sources = [(p.name, p.version) for p in locked if p.kind == "sdist"]
+                    first = first or {p.name: p.version for p in locked}
+                    moved = {p.name for p in locked if first.get(p.name, p.version) != p.version}
+                    if problem.unfit_wheels == "older" and moved - only_binary:
+                        return {NEEDS_SOURCE: f"no wheel fits {', '.join(sorted(only_binary))}"}
+                    more = self._with_wheels(sources) - only_binary
+                    if not more or problem.unfit_wheels == "build":
+                        return [vars(package) for package in locked]
+                elif unbuilt := _unbuilt(finished.err):
+                    if not (more := self._with_wheels([unbuilt]) - only_binary):
+                        if not python:
+                            python = stack.enter_context(self._interpreter(problem.python))
+                        elif unbuilt not in built and (text := self._built(*unbuilt, problem)):
+                            built[unbuilt] = text
+                        else:
+                            raise BuildFailed(" ".join(unbuilt), finished.err)
+                elif _is_conflict(finished.err):
+                    conflict = uv.last_cause(finished.err)
+                    return {NEEDS_SOURCE: conflict} if first else conflict
+                else:
+                    raise uv.fetch_error("resolve the packages", finished.err)
+                only_binary |= more
+
+    def _built(self, name: str, version: str, problem: Problem) -> str | None:
+        """Return the metadata of a source package that uv cannot read, if other tools can build it.
+
+        uv has one date for the packages and their build tools, which may not suit the package.
+        """
+        if not (build := self._source_metadata):
+            return None
+
+        def metadata() -> str:
+            alone = Problem(problem.python, problem.level, (f"{name}=={version}",))
+            finished = self._compile(alone, set(), None, flags=["--no-deps"])
+            if finished.code:
+                raise uv.fetch_error(f"find {name} {version}", finished.err)
+            (package,) = tomllib.loads(finished.out)["packages"]
+            locked = _locked(package, alone, self._sources.index)
+            as_of = str(problem.until) if problem.until else None
+            return build(Lock(problem.python, problem.level, (locked,), as_of, ""))
+
+        key = ("source", self._sources.index.key, name, version, problem.python)
+        with contextlib.suppress(NoBuildTools):
+            return str(self._sources.metadata.get(key, FOREVER, metadata))
+        return None
+
+    def _with_wheels(self, releases: list[tuple[str, str]]) -> set[str]:
+        pages = {name: self._sources.index.releases(name) for name, _ in releases}
+        found = ((name, pages[name].get(Version(version))) for name, version in releases)
+        return {name for name, release in found if release and release.has_wheels}
+
+    def _compile(
+        self,
+        problem: Problem,
+        only_binary: set[str],
+        python: Path | None,
+        metadata: Collection[str] = (),
+        flags: Sequence[str] = (),
+    ) -> Any:
+        settings = self._sources.settings
+        with workspace(settings.cache) as work:
+            arguments = ["pip", "compile", "requirements.in", "--no-header", "--no-annotate"]
+            arguments += [f"--python={python or sys.executable}", *flags]
+            arguments += uv.target_flags(problem.python, problem.level)
+            arguments += [f"--only-binary={name}" for name in sorted(only_binary)]
+            if not settings.offline:
+                arguments += [f"--refresh-package={name}" for name in problem.pinned]
+            if settings.refresh:
+                arguments.append("--refresh")
+            arguments += uv.date_flags(problem.until, problem.pinned)
+            if metadata:
+                (work / "uv.toml").write_text(uv.metadata_settings(metadata))
+                arguments.append("--config-file=uv.toml")
+            for option in ("overrides", "excludes"):
+                if lines := getattr(problem, option):
+                    (work / f"{option}.in").write_text("\n".join(lines))
+                    arguments.append(f"--{option}={option}.in")
+            shells = [_write_shell(work, *package) for package in problem.foreign]
+            (work / "requirements.in").write_text("\n".join([*problem.requirements, *shells]))
+            env = uv.uv_environment(settings, settings.cache / "metadata" / "uv")
+            env["RUST_LOG"] = "uv=debug" if settings.offline else "uv_resolver=debug"
+
+            def run(*more: str) -> Any:
+                finished = uv.run_uv([*arguments, *more], env, work)
+                uv.check_wheels_read(finished.err)
+                if settings.offline:
+                    self._check_fetched(finished.err)
+                else:
+                    self._check_pages(finished.err, problem)
+                return dataclasses.replace(finished, err=uv.without_debugging(finished.err))
+
+            if problem.preferences:
+                # uv keeps the versions of an existing output file wherever it can.
+                (work / "out.txt").write_text("\n".join(problem.preferences))
+                first = run("--output-file=out.txt")
+                if first.code:
+                    return first
+                pins = re.findall(r"(?m)^[\w.-]+==.*", (work / "out.txt").read_text())
+                (work / "out.txt").write_text("\n".join(pins))
+                arguments.append("--constraints=out.txt")
+            return run("--format=pylock.toml")
+
+    def _check_pages(self, log: str, problem: Problem) -> None:
+        """To uv any web page is one with no versions, and it backs off to older dependents."""
+        for name in uv.unsatisfied(log):
+            if not self._sources.index.releases(name, fresh=True):
+                self._wanting.add(problem)
+
+    def _check_fetched(self, log: str) -> None:
+        """An offline answer counts only if uv had all that it would have had with the network."""
+        pages, names = uv.uncached(log)
+        lacking = [page for page in pages if not self._sources.index.lacks(page)]
+        lacking += [f"the metadata of a release of {name}" for name in names]
+        if lacking:
+            raise NotFetched(", ".join(lacking))
+        if uv.lacked_network(log):
+            raise NotFetched(one_line(uv.causes(log)[0], 200))
+
+    def _explain(self, conflict: str, problem: Problem) -> Incompatible:
+        """Plainer words where the cause is a dependency's glibc floor."""
+        for name, version in re.findall(
+            r"([\w.-]+)(?:\{.*?\})?==([\w.]+) has no (?:usable )?wheels", conflict
+        ):
+            if release := self._sources.index.releases(name).get(Version(version)):
+                python = Version(problem.python)
+                if wheels.fits(release, python):
+                    wheels.check_glibc(name, release, python, problem.level)
+        conflict = re.sub(
+            r",? we can conclude that your requirements are unsatisfiable\.?", "", conflict
+        )
+        conflict = re.sub(r"\{[^}]*\}", "", conflict.replace("you require", "the cell asks for"))
+        return Incompatible("conflict", one_line(conflict.removeprefix("Because ")))
+
+
+def today() -> datetime.date:
+    """In UTC, as the index's dates are."""
+    return datetime.datetime.now(datetime.UTC).date()
+
+
+def _write_shell(folder: Path, name: str, version: str, metadata: str) -> str:
+    """A wheel with metadata alone. Given the real one, uv would download it all to hash it."""
+    stem = f"{name.replace('-', '_')}-{version}"
+    with zipfile.ZipFile(folder / f"{stem}-py3-none-any.whl", "w") as wheel:
+        wheel.writestr(f"{stem}.dist-info/METADATA", metadata)
+        wheel.writestr(f"{stem}.dist-info/WHEEL", "Wheel-Version: 1.0\nTag: py3-none-any\n")
+        wheel.writestr(f"{stem}.dist-info/RECORD", "")
+    return f"./{stem}-py3-none-any.whl"
+
+
+def _unbuilt(problems: str) -> tuple[str, str] | None:
+    found = re.search(r"Failed to (?:download and )?build `([\w.-]+)==([^`]+)`", problems)
+    return (found[1], found[2]) if found and "Failed to fetch" not in problems else None
+
+
+def _is_conflict(problems: str) -> bool:
+    """uv words a package that it was not allowed to read as one that does not exist."""
+    refused = re.search(r"\b40[13]\b.*(Unauthorized|Forbidden)|could not be queried", problems)
+    return "No solution found" in problems and not refused
+
+
+def _locked(package: Mapping[str, Any], problem: Problem, index: Index) -> Locked:
+    def filename(file: Mapping[str, Any]) -> str:
+        return str(file.get("name") or http.file_name(file.get("url") or file["path"]))
+
+    if "archive" in package and any(package["name"] == name for name, *_ in problem.foreign):
+        return Locked(package["name"], package["version"], file="", sha256="")
+    files = {filename(file): file for file in package.get("wheels", [])}
+    wheel = wheels.best_wheel(files, Version(problem.python), problem.level)
+    file = files[wheel] if wheel else package.get("sdist")
+    if file is None:
+        raise Incompatible("conflict", f"{package['name']} is required by URL, not from the index")
+    sha256, size = file.get("hashes", {}).get("sha256", ""), file.get("size", 0)
+    if path := index.on_disk(filename(file)):
+        sha256, size = index.measured(path)
+    return Locked(
+        name=package["name"],
+        version=package["version"],
+        file=filename(file),
+        sha256=sha256,
+        size=size,
+        kind="wheel" if wheel else "sdist",
+    )

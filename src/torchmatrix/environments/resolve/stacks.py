@@ -1,0 +1,203 @@
+"""Resolving the cells that differ only in glibc, so that they share a Python and a lock."""
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+
+from packaging.version import Version
+
+from torchmatrix import axes
+from torchmatrix.definition.requires import Requires
+from torchmatrix.environments.resolve import versions, wheels
+from torchmatrix.environments.resolve.checkouts import Checkouts
+from torchmatrix.environments.resolve.existing import (
+    OWN_OR_LATEST,
+    Ground,
+    Surveyor,
+    check_own,
+    own_lock,
+)
+from torchmatrix.environments.resolve.locker import Locker, Wanted
+from torchmatrix.environments.resolve.projects import Project, Projects
+from torchmatrix.environments.resolve.recipe import Recipe
+from torchmatrix.environments.resolve.solver import Interpreter, Solver, SourceMetadata
+from torchmatrix.environments.sources import Sources, uv
+from torchmatrix.environments.sources.conda import CondaFile
+from torchmatrix.environments.sources.glibc import Glibc, host_glibc
+from torchmatrix.model.lock import Lock
+from torchmatrix.util import resources
+from torchmatrix.util.errors import BuildFailed, Incompatible, Untestable, UsageError
+
+Outcome = Recipe | Incompatible | BuildFailed
+
+
+def interpreter_files(sources: Sources, python: str) -> list[CondaFile]:
+    """The conda files of the Python layer for an exact version."""
+    return sources.conda.solve([f"python=={python}", *resources.data("layers")["python"]["tools"]])
+
+
+def usual_python(sources: Sources) -> str:
+    """The one that runs our own scripts beside the environment of an image."""
+    preferred = resources.data("layers")["python"]["preferred"]
+    return versions.expand(sources, "python", preferred)[0]
+
+
+class Stacks:
+    """With `replay`, every stack gets that lock in place of a new one."""
+
+    def __init__(
+        self,
+        sources: Sources,
+        projects: Projects,
+        interpreter: Interpreter,
+        checkouts: Checkouts,
+        survey: Surveyor,
+        replay: Lock | None = None,
+        source_metadata: SourceMetadata | None = None,
+    ) -> None:
+        self._sources = sources
+        self._projects = projects
+        self._survey = survey
+        self.checkouts = checkouts
+        self.locker = Locker(sources, Solver(sources, interpreter, source_metadata), projects)
+        self.replay = replay
+
+    def resolve(self, wanted: Wanted, glibcs: set[str | None]) -> dict[str | None, Outcome]:
+        """An outcome for each value of the glibc axis, None being the default."""
+        image, python = wanted.values.get("image", axes.NONE), wanted.values.get("python")
+        if image != axes.NONE or axes.is_path(python):
+            return {value: self._on_ground(wanted, value) for value in glibcs}
+        if wanted.values["torch"] == axes.OWN:
+            raise UsageError("torch=own needs an image, or the path of a Python")
+        outcomes: dict[str | None, Outcome] = {}
+        shared = self.replay
+        for value in sorted(glibcs, key=lambda value: Version(self.glibc_version(value))):
+            try:
+                outcome = self._on(wanted, self._glibc(value), shared)
+            except Untestable as no_source:
+                outcome = no_source
+            while value is None and (newer := self._newer_glibc(outcome)):
+                outcome = self._on(wanted, newer, shared)
+            if isinstance(outcome, Recipe):
+                shared = outcome.lock
+            outcomes[value] = outcome
+        return outcomes
+
+    def on_target(self, wanted: Wanted, glibc: Version | None) -> Outcome:
+        """On a glibc that need not have a source, or with none on any that will do."""
+        if glibc is None:
+            return self.resolve(wanted, {None})[None]
+        return self._on(wanted, Glibc(glibc, ""), self.replay)
+
+    def glibc_version(self, value: str | None) -> str:
+        """The version that a value of the glibc axis stands for."""
+        return value if value and value != axes.HOST else str(self._glibc(value).version)
+
+    def _glibc(self, value: str | None) -> Glibc:
+        if value == axes.HOST:
+            return host_glibc()
+        version = value or resources.data("layers")["glibc"]["default"]
+        glibc = self._sources.glibcs.find(Version(version))
+        if glibc is None:
+            if lack := self._sources.glibcs.lack_of_source(Version(version)):
+                raise Untestable("no-source", lack)
+            raise UsageError(f"the conda channel has no sysroot for glibc {version}")
+        return glibc
+
+    def _newer_glibc(self, outcome: Outcome) -> Glibc | None:
+        floor = wheels.glibc_needed(outcome.reason) if isinstance(outcome, Incompatible) else None
+        for version in self._sources.glibcs.versions() if floor else ():
+            if floor and uv.platform_level(version) >= floor.minor:
+                return self._sources.glibcs.find(version)
+        return None
+
+    def _on_ground(self, wanted: Wanted, asked_glibc: str | None) -> Outcome:
+        """An image's own Python is used if it has torch and no other torch was asked for."""
+        values = wanted.values
+        image = None if values.get("image", axes.NONE) == axes.NONE else values["image"]
+        path = values["python"] if axes.is_path(values.get("python")) else None
+        try:
+            if not wanted.fetch:
+                raise Untestable("not-fetched", "its image is not fetched for it")
+            ground = self._survey(image, path)
+            if self.glibc_version(asked_glibc or ground.glibc) != ground.glibc:
+                reason = f"{image or path} has glibc {ground.glibc}, not {asked_glibc}"
+                raise Incompatible("conflict", reason)
+            found_torch = values["torch"] == OWN_OR_LATEST and ground.python and ground.python.torch
+            if path or found_torch or values["torch"] == axes.OWN:
+                return self._as_it_is(wanted, ground, path)
+        except Incompatible as refusal:
+            return refusal
+        if values["torch"] == OWN_OR_LATEST:
+            (latest,) = versions.expand(self._sources, "torch", axes.LATEST)
+            wanted = dataclasses.replace(wanted, values={**values, "torch": latest})
+        outcome = self._on(wanted, _glibc_of(ground), self.replay)
+        return (
+            dataclasses.replace(outcome, ground=ground.as_base())
+            if isinstance(outcome, Recipe)
+            else outcome
+        )
+
+    def _as_it_is(self, wanted: Wanted, ground: Ground, path: str | None) -> Recipe:
+        if not ground.python:
+            lacking = f"{wanted.values.get('image')} has no {path or 'Python'} of 3.6 or later"
+            raise Incompatible("no-python", lacking)
+        lock = own_lock(ground, ground.python)
+        check_own(lock, wanted.values, wanted.requires)
+        # On this host our own Python runs the supervisor, so nothing has to be fetched.
+        helper = (
+            interpreter_files(self._sources, usual_python(self._sources)) if ground.image else []
+        )
+        return Recipe(_glibc_of(ground), helper, lock, ground=ground)
+
+    def _on(self, wanted: Wanted, glibc: Glibc, lock: Lock | None) -> Outcome:
+        checkouts = self.checkouts.of(wanted.values) if wanted.fetch else ()
+        needed = Requires(tuple(text for checkout in checkouts for text in checkout.requires))
+        wanted = dataclasses.replace(wanted, requires=wanted.requires + needed)
+        try:
+            for name in (checkout.repository.name for checkout in checkouts):
+                if f"pkg.{name}" in wanted.values:
+                    raise Incompatible("conflict", f"{name} is both a pkg axis and a git axis")
+            lock = lock or self.locker.lock(wanted, uv.platform_level(glibc.version))
+            projects = tuple(self._projects.get(local) for local in wanted.requires.projects)
+            if self.replay:
+                _check_replay(lock, glibc, wanted.requires.packages, projects)
+                lock = _with_projects(lock, projects)
+            return Recipe(
+                glibc, interpreter_files(self._sources, lock.python), lock, projects, checkouts
+            )
+        except (Incompatible, BuildFailed) as refusal:
+            return refusal
+
+
+def _glibc_of(ground: Ground) -> Glibc:
+    if ground.image:
+        return Glibc(Version(ground.glibc), ground.image, whole_image=ground.image)
+    return host_glibc()
+
+
+def _with_projects(lock: Lock, projects: Sequence[Project]) -> Lock:
+    """The user's own code is taken as it is now, which gives the lock another id if it changed."""
+    current = {project.locked.name: project.locked for project in projects}
+    return dataclasses.replace(lock, packages=tuple(current.get(p.name, p) for p in lock.packages))
+
+
+def _check_replay(
+    lock: Lock, glibc: Glibc, requirements: Iterable[str], projects: Sequence[Project]
+) -> None:
+    locked = {package.name for package in lock.packages if package.kind == "project"}
+    for name in locked ^ {project.locked.name for project in projects}:
+        raise UsageError(
+            f"the local project {name} is in only one of --requires and lock {lock.id}",
+            "give the same projects, or leave out --lock",
+        )
+    for requirement, version in lock.unmet(requirements):
+        raise UsageError(
+            f"{requirement} contradicts lock {lock.id}, which has {version or axes.NONE}",
+            "leave out one of them",
+        )
+    level = uv.platform_level(glibc.version)
+    for package in lock.packages:
+        if package.kind == "wheel" and not wheels.best_wheel(
+            [package.file], Version(lock.python), level
+        ):
+            raise Incompatible("glibc-too-old", f"the lock's {package.file} needs a newer glibc")

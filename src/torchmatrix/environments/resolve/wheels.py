@@ -1,0 +1,91 @@
+"""Which wheels fit a Python and a glibc, and in words why none does."""
+
+import functools
+import re
+from collections.abc import Iterable
+
+from packaging import tags
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.version import Version
+
+from torchmatrix.environments.sources.index import Release
+from torchmatrix.util.errors import Incompatible
+
+_LEGACY = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
+_ANY_LEVEL = 99
+
+
+@functools.cache
+def _ranks(minor: int, level: int) -> dict[tags.Tag, int]:
+    platforms = [
+        f"{name}_x86_64"
+        for n in range(level, 4, -1)
+        for name in filter(None, (f"manylinux_2_{n}", _LEGACY.get(n)))
+    ] + ["linux_x86_64"]
+    abi = f"cp3{minor}" + ("m" if minor < 8 else "")
+    supported = [
+        *tags.cpython_tags((3, minor), [abi], platforms),
+        *tags.compatible_tags((3, minor), f"cp3{minor}", platforms),
+    ]
+    return {tag: -position for position, tag in enumerate(supported)}
+
+
+@functools.cache
+def _preference(filename: str, minor: int, level: int) -> tuple[int, tuple[object, ...]] | None:
+    try:
+        _, _, build, wheel_tags = parse_wheel_filename(filename)
+    except InvalidWheelFilename:
+        return None
+    ranks = _ranks(minor, level)
+    fitting = [ranks[tag] for tag in wheel_tags if tag in ranks]
+    return (max(fitting), build) if fitting else None
+
+
+def best_wheel(filenames: Iterable[str], python: Version, level: int) -> str | None:
+    """The one that pip would take: the most specific tag, then the highest build tag."""
+    ranked = [(p, name) for name in filenames if (p := _preference(name, python.minor, level))]
+    return max(ranked)[1] if ranked else None
+
+
+@functools.cache
+def allows(requires_python: str | None, python: Version) -> bool:
+    """Whether a Requires-Python admits this one. A malformed one does, as in pip."""
+    try:
+        return SpecifierSet(requires_python or "").contains(python)
+    except InvalidSpecifier:
+        return True
+
+
+def fits(release: Release, python: Version, level: int = _ANY_LEVEL) -> bool:
+    """Whether it can be installed. A release with no wheels at all is built from source."""
+    names = (name for name, requires in release.wheels if allows(requires, python))
+    return not release.has_wheels or best_wheel(names, python, level) is not None
+
+
+def check_python(name: str, release: Release, python: Version, known: Iterable[Version]) -> None:
+    """Raise Incompatible, naming the Pythons that would do, unless this one does."""
+    if fits(release, python):
+        return
+    minors = sorted({version.minor for version in known if fits(release, version)})
+    what = f"{name} {release.version}"
+    if not minors:
+        raise Incompatible(
+            "no-wheel", f"{what} has no wheel for x86-64 Linux and Python 3.6 or later"
+        )
+    span = f"3.{minors[0]}" + (f" to 3.{minors[-1]}" if len(minors) > 1 else "")
+    raise Incompatible("no-wheel", f"{what} needs Python {span}")
+
+
+def check_glibc(name: str, release: Release, python: Version, level: int) -> None:
+    """Raise Incompatible, naming the glibc that it needs, unless this one will do."""
+    check_python(name, release, python, ())
+    if not fits(release, python, level):
+        floor = next(n for n in range(level, _ANY_LEVEL + 1) if fits(release, python, n))
+        raise Incompatible("glibc-too-old", f"{name} {release.version} needs glibc 2.{floor}")
+
+
+def glibc_needed(reason: str) -> Version | None:
+    """The glibc that a reason from `check_glibc` names."""
+    found = re.search(r"needs glibc (2\.\d+)$", reason)
+    return Version(found[1]) if found else None

@@ -1,0 +1,159 @@
+"""Where things come from and go to: flags, then variables, then pip's, uv's and apt's settings."""
+
+import os
+import re
+import ssl
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+import platformdirs
+
+from torchmatrix.environments.configs.pip import pip_settings, uv_index_setting, uv_index_variable
+from torchmatrix.util.errors import UsageError
+from torchmatrix.util.files import user_path
+from torchmatrix.util.text import without_credentials
+from torchmatrix.util.units import parse_duration, parse_size
+
+_YES, _NO = ("1", "true", "yes", "on", "y", "t"), ("", "0", "false", "no", "off", "n", "f")
+_SIMPLE_API = "its simple API, which usually ends in /simple, or a folder of wheels"
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Read once, at the start of a command. Addresses can hold passwords: never store one.
+
+    `index` is empty where there is none. `links` are pip's find-links. A folder is a file: URL.
+    Without a `conda_channel`, conda's own settings decide. A server may be silent for `timeout`.
+    """
+
+    cache: Path
+    index: str = field(repr=False)
+    conda_channel: str | None = field(default=None, repr=False)
+    debian_mirror: str | None = field(default=None, repr=False)
+    budget: int | None = None
+    refresh: bool = False
+    torch_index: str | None = field(default=None, repr=False)
+    offline: bool = False
+    torch_git: str = "https://github.com/pytorch/pytorch"
+    extra_indexes: tuple[str, ...] = field(default=(), repr=False)
+    links: tuple[str, ...] = field(default=(), repr=False)
+    proxy: str | None = field(default=None, repr=False)
+    timeout: float = 60.0
+    ubuntu_mirror: str = field(default="https://archive.ubuntu.com/ubuntu", repr=False)
+
+    @classmethod
+    def load(
+        cls,
+        index: str | None = None,
+        refresh: bool = False,
+        torch_index: str | None = None,
+        offline: bool = False,
+    ) -> "Settings":
+        """From the environment, with the flags that override it."""
+        cache = os.environ.get("TORCHMATRIX_CACHE") or platformdirs.user_cache_dir("torchmatrix")
+        budget = os.environ.get("TORCHMATRIX_CACHE_BUDGET")
+        torch_index = torch_index or os.environ.get("TORCHMATRIX_TORCH_INDEX")
+        folder = user_path(cache).resolve()
+        if os.pathsep in str(folder):
+            raise UsageError(
+                f"the cache {folder} has a colon in its path, so it cannot go on a PATH",
+                "choose another with TORCHMATRIX_CACHE",
+            )
+        offline |= _switch(os.environ.get("TORCHMATRIX_OFFLINE", ""), "TORCHMATRIX_OFFLINE")
+        if offline and refresh:
+            raise UsageError(
+                "--refresh needs the network", "leave out --offline and TORCHMATRIX_OFFLINE"
+            )
+        pip = pip_settings()
+        index, extra, links = _package_sources(index or os.environ.get("TORCHMATRIX_INDEX"), pip)
+        proxy, timeout = pip.get("proxy"), pip.get("timeout") or pip.get("default-timeout")
+        return cls(
+            cache=folder,
+            index=index,
+            torch_index=torch_index
+            and _url(torch_index, "the folder that holds cpu/ and nightly/").rstrip("/") + "/",
+            torch_git=os.environ.get("TORCHMATRIX_TORCH_GIT") or cls.torch_git,
+            conda_channel=os.environ.get("TORCHMATRIX_CONDA_CHANNEL") or None,
+            debian_mirror=os.environ.get("TORCHMATRIX_DEBIAN_MIRROR") or None,
+            ubuntu_mirror=os.environ.get("TORCHMATRIX_UBUNTU_MIRROR") or cls.ubuntu_mirror,
+            budget=parse_size(budget, "TORCHMATRIX_CACHE_BUDGET") if budget else None,
+            refresh=refresh,
+            offline=offline,
+            extra_indexes=extra,
+            links=links,
+            proxy=proxy and (proxy if "://" in proxy else f"http://{proxy}"),
+            timeout=parse_duration(timeout, "pip's timeout") if timeout else cls.timeout,
+        )
+
+
+def certificates() -> str | None:
+    """The CA bundle that the user names, else the system's, so that TLS proxies work."""
+    named = (os.environ.get(name) for name in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"))
+    found = next(filter(None, named), None) or pip_settings().get("cert")
+    return found or ssl.get_default_verify_paths().cafile
+
+
+def local_path(address: str) -> Path | None:
+    """The file or folder that a path or a file: URL names; None for any other URL."""
+    if address.startswith("file:"):
+        return Path(unquote(urlsplit(address).path))
+    return None if re.search(r"://|:[^/]*@", address) else user_path(address).resolve()
+
+
+def _switch(text: str, name: str) -> bool:
+    if text.strip().lower() not in (*_YES, *_NO):
+        raise UsageError(f"{name} is {text!r}", "set it to 1 or 0")
+    return text.strip().lower() in _YES
+
+
+def _package_sources(
+    named: str | None, pip: dict[str, str]
+) -> tuple[str, tuple[str, ...], tuple[str, ...]]:
+    """The index, the extra ones, and the find-links. A folder that is named here stands alone."""
+    if named and local_path(named):
+        folder = _index(named)
+        return folder, (), (folder,)
+    links = tuple(filter(None, map(_link, pip.get("find-links", "").split())))
+    if not named and _switch(pip.get("no-index", ""), "pip's no-index"):
+        return "", (), links
+    index = named or os.environ.get("PIP_INDEX_URL") or uv_index_variable()
+    index = index or pip.get("index-url") or uv_index_setting() or _usual_index()
+    first, *extra = dict.fromkeys(map(_index, (index, *pip.get("extra-index-url", "").split())))
+    return first, tuple(extra), links
+
+
+def _usual_index() -> str:
+    from pypi_simple import PYPI_SIMPLE_ENDPOINT
+
+    return PYPI_SIMPLE_ENDPOINT
+
+
+def _index(address: str) -> str:
+    path = local_path(address)
+    url = path.as_uri() if path and path.is_dir() else _url(address, _SIMPLE_API)
+    return url.rstrip("/") + "/"
+
+
+def _link(address: str) -> str | None:
+    """pip passes over a folder that is not there. An empty one must not void what is cached."""
+    if not (path := local_path(address)):
+        return _url(address, "a page of links, or a folder of wheels")
+    filled = os.access(path, os.R_OK) and (path.is_file() or any(path.iterdir()))
+    return path.as_uri() if filled else None
+
+
+def _url(address: str, what: str) -> str:
+    if not address.startswith(("http://", "https://")):
+        shown = without_credentials(address) if "://" in address else address.rpartition("@")[2]
+        raise UsageError(
+            f"the index {shown!r} is not an http or https URL", f"give the address of {what}"
+        )
+    try:
+        _ = urlsplit(address).port
+    except ValueError:
+        raise UsageError(
+            f"the address of the index at {address.rpartition('@')[2]} is malformed",
+            "in a password, write / as %2F, # as %23 and ? as %3F",
+        ) from None
+    return address

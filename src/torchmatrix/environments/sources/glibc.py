@@ -1,0 +1,115 @@
+"""Which glibcs can be had, and from where."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.version import Version
+
+from torchmatrix.environments.sources.conda import Conda, CondaFile
+from torchmatrix.environments.sources.debian import DebFile, Debian, Ubuntu
+from torchmatrix.util import resources
+from torchmatrix.util.digest import digest, file_digest
+from torchmatrix.util.errors import UsageError
+from torchmatrix.util.memo import Memo
+
+
+@dataclass(frozen=True)
+class Glibc:
+    """One build of glibc. Exactly one of its origins is set.
+
+    Out of `image` only glibc is taken, but `whole_image` is the id of one that cells run in.
+    """
+
+    version: Version
+    key: str
+    sysroot: CondaFile | None = None
+    debs: tuple[DebFile, ...] = ()
+    image: str | None = None
+    host_folder: Path | None = None
+    whole_image: str | None = None
+    from_ubuntu: bool = False
+
+    @property
+    def download(self) -> int:
+        """Bytes to fetch, as far as they are known."""
+        return self.sysroot["size"] if self.sysroot else sum(deb["size"] for deb in self.debs)
+
+    @property
+    def origin(self) -> str:
+        """The package that it comes from, for the record."""
+        if self.sysroot:
+            return self.sysroot["fn"]
+        if self.whole_image:
+            return f"image {self.whole_image}"
+        names = (Path(deb["path"]).name for deb in self.debs)
+        return next((n for n in names if n.startswith("libc6_")), self.image or "the host")
+
+
+class Glibcs:
+    """conda-forge's sysroots come first, then Debian's mirror, Ubuntu's, and Debian's images."""
+
+    def __init__(self, conda: Conda, debian: Debian, ubuntu: Ubuntu | None = None) -> None:
+        self._conda = conda
+        self._debian = debian
+        self._ubuntu = ubuntu
+        self._found: Memo[Glibc | None] = Memo()
+
+    def find(self, version: Version) -> Glibc | None:
+        """Exactly that version, if it has a source."""
+
+        def first() -> Glibc | None:
+            found = next((glibc for glibc in self._all() if glibc.version == version), None)
+            return found if found and not found.image else self._of_ubuntu(version) or found
+
+        return self._found.get(version, first)
+
+    def lack_of_source(self, version: Version) -> str | None:
+        """Say which setting would supply a glibc. Returns None if no distribution is known to."""
+        archives = {
+            (Ubuntu if "suite" in named else Debian).tip: None
+            for named in resources.data("distributions").values()
+            if Version(named["glibc"]) == version and named.keys() & {"suite", "image"}
+        }
+        return f"no source lists glibc {version}; {', or '.join(archives)}" if archives else None
+
+    def versions(self) -> list[Version]:
+        """Every version that has a source, oldest first, less those that only Ubuntu has."""
+        return sorted({glibc.version for glibc in self._all()})
+
+    def _of_ubuntu(self, version: Version) -> Glibc | None:
+        """Take the release's updates if it has any, as its machines do."""
+        known = resources.data("distributions").values()
+        suites = (n["suite"] for n in known if "suite" in n and Version(n["glibc"]) == version)
+        for suite in (name for each in suites for name in (f"{each}-updates", each)):
+            debs = self._ubuntu.glibc_files(suite) if self._ubuntu else []
+            if debs and Version(debs[0]["version"]) == version:
+                key = digest(sorted(deb["sha256"] for deb in debs))
+                return Glibc(version, key, debs=tuple(debs), from_ubuntu=True)
+        return None
+
+    def _all(self) -> Iterator[Glibc]:
+        facts = resources.data("layers")["glibc"]
+        for version, file in self._conda.builds("sysroot_linux-64").items():
+            if version >= Version(facts["oldest"]):
+                yield Glibc(version, file["sha256"], sysroot=file)
+        if self._debian.mirror:
+            for suite in facts["debian_suites"]:
+                if debs := self._debian.glibc_files(suite):
+                    key = digest(sorted(deb["sha256"] for deb in debs))
+                    yield Glibc(Version(debs[0]["version"]), key, debs=tuple(debs))
+        else:
+            for named in resources.data("distributions").values():
+                if "image" in named:
+                    yield Glibc(Version(named["glibc"]), named["image"], image=named["image"])
+
+
+def host_glibc() -> Glibc:
+    """The glibc that this process runs on."""
+    found = re.search(r"/\S+/libc(\.so\.6|-[\d.]+\.so)$", Path("/proc/self/maps").read_text(), re.M)
+    if not found:
+        raise UsageError("glibc=host: this host does not use glibc", "name a version, such as 2.28")
+    version = Version(str(os.confstr("CS_GNU_LIBC_VERSION")).split()[-1])
+    return Glibc(version, file_digest(Path(found[0])), host_folder=Path(found[0]).parent)

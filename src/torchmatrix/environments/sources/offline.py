@@ -1,0 +1,39 @@
+"""What every source does in place of using the network when it is told not to."""
+
+import os
+import shlex
+import sys
+
+from torchmatrix.environments.settings import Settings
+from torchmatrix.util.errors import HarnessError
+from torchmatrix.util.text import without_credentials
+
+_SAME_ARGUMENTS = ("run", "plan", "bisect", "upgrade", "fetch")
+
+
+class NotFetched(HarnessError):
+    """Something is not in the cache. That says nothing of whether it exists or works."""
+
+    kind = "not-fetched"
+
+    def __init__(self, what: str, *flags: str) -> None:
+        online = "TORCHMATRIX_OFFLINE=0 " if os.environ.get("TORCHMATRIX_OFFLINE") else ""
+        super().__init__(
+            without_credentials(f"offline, and not fetched: {what}"),
+            f"where there is a network, run: {online}{_fetch_command(flags)}",
+        )
+
+
+def need_network(settings: Settings, what: str) -> None:
+    """To be called before the network is used to get `what`."""
+    if settings.offline:
+        raise NotFetched(what)
+
+
+def _fetch_command(flags: tuple[str, ...]) -> str:
+    command, *words = sys.argv[1:] or [""]
+    if command not in _SAME_ARGUMENTS:
+        return shlex.join(["torchmatrix", "fetch", *flags]) + " with the arguments of the run"
+    end = words.index("--") if "--" in words else len(words)
+    kept = [word for word in words[:end] if word not in ("--offline", "--json")]
+    return without_credentials(shlex.join(["torchmatrix", "fetch", *flags, *kept, *words[end:]]))

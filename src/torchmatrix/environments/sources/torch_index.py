@@ -1,0 +1,98 @@
+"""PyTorch's own index: a simple index for each variant, and another for its nightlies."""
+
+import datetime
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+from packaging.version import Version
+
+from torchmatrix import axes
+from torchmatrix.environments.settings import Settings
+from torchmatrix.environments.sources.index import Index, Release
+from torchmatrix.environments.sources.listings import Listing
+from torchmatrix.environments.sources.metadata import Metadata
+from torchmatrix.util import resources
+from torchmatrix.util.errors import NetworkError
+from torchmatrix.util.memo import Memo
+from torchmatrix.util.text import without_credentials
+
+USUAL_URL = "https://download.pytorch.org/whl/"
+TIP = "check the network, or name a mirror with --torch-index"
+_OLDEST_MAJOR = 8
+
+
+def nightly_date(version: Version | str) -> datetime.date | None:
+    """The day on which a nightly was cut; None for any other version."""
+    found = re.search(r"\.dev(20\d\d)(\d\d)(\d\d)(\+|$)", str(version))
+    try:
+        return datetime.date(int(found[1]), int(found[2]), int(found[3])) if found else None
+    except ValueError:
+        return None
+
+
+def origin_of(cuda: str, nightly: bool) -> str:
+    """The folder of the index that has such builds."""
+    return ("nightly/" if nightly else "") + axes.variant_of_cuda(cuda)
+
+
+class TorchIndex:
+    """Nothing is asked of it unless a stack needs what plain pip does not give."""
+
+    def __init__(self, settings: Settings, metadata: Metadata) -> None:
+        self._settings = settings
+        self._metadata = metadata
+        self._indexes: Memo[Index] = Memo()
+        self._variants: Memo[list[str]] = Memo()
+
+    @property
+    def url(self) -> str:
+        """The setting, else PyTorch's own address."""
+        return self._settings.torch_index or USUAL_URL
+
+    def at(self, origin: str) -> Index:
+        """The simple index in one folder. Object stores answer 403 for a page that is not there."""
+        listing = Listing(self._settings, f"{self.url}{origin}/", TIP, absent=(403, 404))
+        return self._indexes.get(origin, lambda: Index([listing], self._metadata))
+
+    def builds(self, name: str, cuda: str, nightly: bool) -> dict[Version, Release]:
+        """The releases of a package that were built for one variant, by their public version."""
+        index, variant = self.at(origin_of(cuda, nightly)), axes.variant_of_cuda(cuda)
+        releases = index.releases(name)
+        if not releases:
+            self._check_present()
+        # The build that was the default of its day has no local version.
+        return {
+            Version(version.public): release
+            for version, release in releases.items()
+            if version.local in (variant, None) and release.wheels
+        }
+
+    def variants(self, nightly: bool) -> list[str]:
+        """The CUDA versions that have any torch, oldest first. No page lists them."""
+
+        def probe() -> list[str]:
+            newest = max(Version(v).major for v in resources.data("cuda")["matching_driver"])
+            grid = [f"{a}.{b}" for a in range(_OLDEST_MAJOR, newest + 2) for b in range(10)]
+            self._check_present()
+            with ThreadPoolExecutor(16) as pool:
+                found = list(pool.map(lambda cuda: self.builds("torch", cuda, nightly), grid))
+            return [cuda for cuda, builds in zip(grid, found, strict=True) if builds]
+
+        return self._variants.get(nightly, probe)
+
+    def nightlies(self) -> list[Version]:
+        """Of every variant, oldest first."""
+        builds = (self.builds("torch", cuda, True) for cuda in (*self.variants(True), axes.CPU))
+        return sorted({version for each in builds for version in each if nightly_date(version)})
+
+    def _check_present(self) -> None:
+        """A wrong address or a proxy that refuses must not pass for a variant that is missing."""
+        known = ["cpu", "nightly/cpu"]
+        known += map(axes.variant_of_cuda, reversed(resources.data("cuda")["matching_driver"]))
+        folders = (*known, *(f"nightly/{variant}" for variant in known[2:]))
+        if not any(self.at(origin).releases("torch") for origin in folders):
+            raise NetworkError(
+                f"{without_credentials(self.url)} does not answer as PyTorch's index: "
+                "it has no cpu/torch/ page",
+                TIP,
+            )

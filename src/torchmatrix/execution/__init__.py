@@ -1,0 +1,1 @@
+"""Running one trial and judging it: scheduling, executors, runtimes, and baking images."""

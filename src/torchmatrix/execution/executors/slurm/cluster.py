@@ -1,0 +1,195 @@
+"""The partitions and nodes that Slurm lists, and which of them a cell may use."""
+
+import collections
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from torchmatrix.definition.slurm import SlurmOptions
+from torchmatrix.execution.executors.slurm import tools
+from torchmatrix.util.errors import UsageError, suggest
+from torchmatrix.util.units import MIB
+
+# The variables by which sites and users give sbatch its defaults.
+_DEFAULTS = ("partition", "account", "qos", "reservation", "constraint", "wckey")
+_OUT_OF_SERVICE = ("down", "drain", "fail", "future", "inval")
+_GPUS = re.compile(r"(?:^|,)gpu(?::([^:,(]+))?(?::no_consume)?:(\d+)")
+# Slurm's own names for MIG instances end in the profile, as nvidia_a100_3g.20gb does.
+_MIG_TYPE = re.compile(r"\dg[._]\d+gb|(^|[_.-])(mig|\dg($|[_.-]))", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Node:
+    """One node in one partition. `minutes` is the longest job, and `trouble` why it takes none.
+
+    `gpus` is how many one trial can have, all of the node's best type, which `gpu_types` names.
+    `all_gpus` also counts its other types, and every MIG instance.
+    """
+
+    name: str
+    partition: str
+    address: str
+    cpus: int
+    memory: int | None
+    gpus: int
+    gpu_types: tuple[str, ...]
+    features: frozenset[str]
+    minutes: int | None
+    trouble: str | None
+    all_gpus: int = 0
+
+    @property
+    def is_mig(self) -> bool:
+        """Whether a trial gets a MIG instance here, as far as the name of the type tells."""
+        return any(map(_MIG_TYPE.search, self.gpu_types))
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a cell asks to run."""
+
+    partitions: tuple[str, ...]
+    node: str | None = None
+
+    def __str__(self) -> str:
+        return f"node {self.node}" if self.node else f"partition {','.join(self.partitions)}"
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """As it was when it was read. `excluded` are the nodes of the option `exclude`."""
+
+    options: SlurmOptions
+    nodes: tuple[Node, ...]
+    default: str | None
+    excluded: frozenset[str]
+
+    @classmethod
+    def read(cls, given: SlurmOptions) -> "Cluster":
+        """Ask Slurm. It submits nothing."""
+        tools.check_installed()
+        inherited = {name: os.environ.get(f"SBATCH_{name.upper()}") for name in _DEFAULTS}
+        options = {**{name: text for name, text in inherited.items() if text}, **given}
+        fields = "--format=%N|%P|%o|%c|%m|%G|%f|%l|%a|%T"
+        lines = tools.ask("sinfo", "--Node", "--all", "--noheader", fields)
+        rows = [row for line in lines if len(row := line.split("|")) == 10 and row[0]]
+        default = next((row[1][:-1] for row in rows if row[1].endswith("*")), None)
+        exclude = options.get("exclude")
+        excluded = tools.ask("scontrol", "--", "show", "hostnames", str(exclude)) if exclude else ()
+        return cls(
+            options, tuple(_node(row, options) for row in rows), default, frozenset(excluded)
+        )
+
+    def place(self, cell: Mapping[str, str]) -> Place:
+        """Raises UsageError for a partition or node that there is not."""
+        node = cell["node"].strip() if "node" in cell else None
+        known = list(dict.fromkeys(n.partition for n in self.nodes))
+        homes = [n.partition for n in self.nodes if n.name == node]
+        if node and not homes:
+            names = list(dict.fromkeys(n.name for n in self.nodes))
+            tip = suggest(node, names)
+            raise UsageError(f"unknown node {node!r}", tip if len(tip) < 200 else "see `sinfo -N`")
+        usual = homes[0] if homes and self.default not in homes else self.default
+        named = cell.get("partition") or self.options.get("partition") or usual
+        if not named:
+            raise UsageError("this cluster has no default partition", "add --slurm partition=NAME")
+        partitions = tuple(name.strip() for name in str(named).split(","))
+        for name in partitions:
+            if name not in known:
+                raise UsageError(f"unknown partition {name!r}", suggest(name, known))
+        return Place(partitions, node)
+
+    def members(self, place: Place) -> list[Node]:
+        """Those that the options allow, each once, in service or not."""
+        constraint = str(self.options.get("constraint", ""))
+        found = [
+            node
+            for node in self.nodes
+            if node.partition in place.partitions
+            and place.node in (None, node.name)
+            and node.name not in self.excluded
+            and _meets(node.features, constraint)
+        ]
+        return list({n.name: n for n in sorted(found, key=lambda n: not n.trouble)}.values())
+
+    def with_gpus(self, place: Place) -> list[Node]:
+        """Return the nodes of one type of GPU, so that no result depends on which was free.
+
+        Whole GPUs come before MIG instances, then the type with the most in a node, and then the
+        one with the most nodes.
+        """
+        kinds: dict[tuple[str, ...], list[Node]] = collections.defaultdict(list)
+        for node in self.members(place):
+            if node.gpus:
+                kinds[node.gpu_types].append(node)
+
+        def merit(nodes: list[Node]) -> tuple[bool, bool, int, int]:
+            in_service = any(not node.trouble for node in nodes)
+            return in_service, not nodes[0].is_mig, max(n.gpus for n in nodes), len(nodes)
+
+        return max(kinds.values(), key=merit, default=[])
+
+    def most_memory(self, cell: Mapping[str, str]) -> int:
+        """Of any node that the cell may use."""
+        return max((node.memory or 0 for node in self.members(self.place(cell))), default=0)
+
+
+def lack_of_service(nodes: Sequence[Node], number: int) -> str | None:
+    """Why that many of these cannot be had, however long one waits."""
+    if sum(not node.trouble for node in nodes) >= number:
+        return None
+    troubles = list(dict.fromkeys(node.trouble for node in nodes if node.trouble))
+    return "no job can start: " + (", ".join(troubles[:5]) or "Slurm no longer lists its nodes")
+
+
+def gpu_type(options: SlurmOptions) -> str | None:
+    """The one that the option `gres` names."""
+    found = re.search(r"(?:^|,)gpu:([^,]+)", str(options.get("gres", "")))
+    return found[1] if found else None
+
+
+def _node(row: list[str], options: SlurmOptions) -> Node:
+    name, partition, address, cpus, memory, gres, features, limit, availability, state = row
+    partition = partition.removesuffix("*")
+    counts: collections.Counter[str] = collections.Counter()
+    for kind, number in _GPUS.findall(gres):
+        if gpu_type(options) in (None, kind) and int(number):
+            counts[kind] += int(number)
+    best = max(sorted(counts), key=lambda k: (not _MIG_TYPE.search(k), counts[k]), default="")
+    trouble = None
+    if availability != "up":
+        trouble = f"partition {partition} is {availability}"
+    elif state.startswith(_OUT_OF_SERVICE):
+        trouble = f"{name} is {state.rstrip('*~#!%$@^-')}"
+    elif state.startswith("maint") and "reservation" not in options:
+        trouble = f"{name} is reserved for maintenance"
+    return Node(
+        name,
+        partition,
+        address,
+        int(cpus),
+        # A node whose memory is not configured is listed with 1.
+        int(memory) * MIB if int(memory) > 1 else None,
+        1 if _MIG_TYPE.search(best) else counts[best],
+        (best,) if counts else (),
+        frozenset(features.split(",")),
+        _minutes(limit),
+        trouble,
+        counts.total(),
+    )
+
+
+def _minutes(limit: str) -> int | None:
+    found = re.fullmatch(r"(?:(\d+)-)?(?:(\d+):)?(\d+):\d+", limit)
+    days, hours, minutes = (int(part or 0) for part in found.groups()) if found else (0, 0, 0)
+    return (days * 24 + hours) * 60 + minutes or None
+
+
+def _meets(features: frozenset[str], constraint: str) -> bool:
+    """Anything but a plain list of features is left to sbatch."""
+    if re.fullmatch(r"[\w.-]+([&,][\w.-]+)*", constraint):
+        return features >= set(re.split("[&,]", constraint))
+    if re.fullmatch(r"[\w.-]+(\|[\w.-]+)+", constraint):
+        return not features.isdisjoint(constraint.split("|"))
+    return True

@@ -1,0 +1,143 @@
+"""The folder that a coordinator shares with its jobs. It outlives one that is killed."""
+
+import contextlib
+import dataclasses
+import os
+import pickle
+import secrets
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from torchmatrix.execution.executors.slurm import tools
+from torchmatrix.execution.executors.slurm.orders import Report
+from torchmatrix.model.results import Trial
+from torchmatrix.store import Store
+from torchmatrix.util.digest import digest
+from torchmatrix.util.progress import Progress
+from torchmatrix.util.units import count
+from torchmatrix.util.workspace import ALIVE, locked, remove_tree
+
+_KEPT_SECONDS = 30 * 24 * 3600
+
+
+@dataclass(frozen=True)
+class Spool:
+    """Only its owner can read it: orders hold the values of declared variables."""
+
+    folder: Path
+
+    @property
+    def job_name(self) -> str:
+        """Of all its jobs and no others, so they are found even if their ids were never known."""
+        return f"torchmatrix-{self.folder.name}"
+
+    def part(self, *names: str) -> Path:
+        """One of its folders."""
+        path = self.folder
+        for name in names:
+            # Not `parents`: a late job must not bring back a spool that has been removed.
+            (path := path / name).mkdir(exist_ok=True)
+        return path
+
+    def reported(self) -> set[str]:
+        """The names of the orders whose reports are waiting."""
+        return names_in(self.part("reports"))
+
+    def report(self, name: str) -> Report:
+        """One of those."""
+        report: Report = read(self.part("reports") / name)
+        return report
+
+    def drop(self, name: str) -> None:
+        """Forget a report."""
+        (self.part("reports") / name).unlink(missing_ok=True)
+
+    def hand_over(self, name: str, report: Report, store: Store) -> Trial:
+        """Move a report's trial into the store, where it is once even after a kill half-way."""
+        trial = report.trial
+        assert trial
+        stored = store.trials(report.key) if report.key else []
+        if not any((t.job, t.date) == (trial.job, trial.date) for t in stored):
+            log = self.part("logs") / trial.log if trial.log else None
+            trial = dataclasses.replace(trial, log=store.keep_log(log) if log else None)
+            store.add_trial(report.key, trial)
+            if log:
+                log.unlink()
+        self.drop(name)
+        return trial
+
+    def wind_up(self, store: Store, progress: Progress, grace: float = 0) -> int:
+        """End its jobs, store the trials that they finished, and remove it. Returns how many."""
+        gone = tools.cancel(self.job_name, grace)
+        finished = 0
+        for name in sorted(self.reported()):
+            try:
+                report = self.report(name)
+            except (pickle.UnpicklingError, AttributeError, ImportError, EOFError, TypeError):
+                continue  # Another version wrote it, and that voids its key.
+            if report.key and not report.again:
+                self.hand_over(name, report, store)
+                finished += 1
+        if gone:
+            remove_tree(self.folder)
+        else:
+            progress.note(f"jobs named {self.job_name} are still there; the next run ends them")
+        return finished
+
+
+@contextlib.contextmanager
+def open_spool(cache: Path, store: Store, progress: Progress) -> Iterator[Spool]:
+    """A new one, once those that killed runs on this store left behind are wound up."""
+    parent = cache / "slurm"
+    parent.mkdir(exist_ok=True)
+    owner = digest(os.getuid(), store.folder, os.environ.get("SLURM_CONF"))[:8]
+    with contextlib.ExitStack() as held:
+        with locked(cache / "locks" / f"slurm-{owner}"):
+            for folder in parent.iterdir():
+                _clear_if_abandoned(folder, folder.name.startswith(owner), store, progress)
+            spool = Spool(Path(tempfile.mkdtemp(prefix=owner, dir=parent)))
+            held.enter_context(locked(spool.folder / ALIVE))
+        try:
+            yield spool
+        except BaseException:
+            spool.wind_up(store, progress)
+            raise
+        # Jobs that have reported are about to end by themselves, as COMPLETED.
+        spool.wind_up(store, progress, grace=5)
+
+
+def _clear_if_abandoned(folder: Path, ours: bool, store: Store, progress: Progress) -> None:
+    with contextlib.suppress(BlockingIOError, FileNotFoundError, PermissionError):
+        if not ours and time.time() - folder.stat().st_mtime < _KEPT_SECONDS:
+            return
+        with locked(folder / ALIVE, wait=False):
+            if not ours:
+                remove_tree(folder)
+            elif finished := Spool(folder).wind_up(store, progress):
+                progress.note(f"kept {count(finished, 'trial')} from the jobs of a killed run")
+
+
+def write(path: Path, value: object) -> None:
+    """It appears whole or not at all."""
+    partial = path.with_name(f".{secrets.token_hex(8)}")
+    with partial.open("wb") as stream:
+        pickle.dump(value, stream)
+        stream.flush()
+        os.fsync(stream.fileno())
+    partial.rename(path)
+
+
+def read(path: Path) -> Any:
+    """What `write` wrote."""
+    return pickle.loads(path.read_bytes())
+
+
+def names_in(folder: Path) -> set[str]:
+    """Of the files that are whole."""
+    # An NFS client lists a folder from its own memory until it sees that the folder has changed.
+    os.utime(folder)
+    return {path.name for path in folder.iterdir() if not path.name.startswith(".")}

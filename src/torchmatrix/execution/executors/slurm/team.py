@@ -1,0 +1,149 @@
+"""The nodes of one job: keeping them in step, and making one outcome of theirs."""
+
+import contextlib
+import dataclasses
+import os
+import shutil
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from torchmatrix.execution.executors.slurm import spool as files
+from torchmatrix.execution.runtimes.interface import ReadyCell
+from torchmatrix.execution.trial.cell_commands import Bench, Outcome
+from torchmatrix.execution.trial.ranks import Share, reserved_port
+from torchmatrix.execution.trial.task import Task
+from torchmatrix.util import commands
+from torchmatrix.util.errors import Cancelled
+from torchmatrix.util.workspace import workspace
+
+T = TypeVar("T")
+_LAST = "last"
+_FAILED = "failed"
+# Seconds that the other nodes get to fail by themselves, and say why, after one has.
+_LAST_WORDS = 5.0
+
+
+class TeamEnded(Exception):
+    """Another node has given its report, so this one has nothing to add."""
+
+
+class Team:
+    """They talk through files in `folder`. If one dies, srun ends the others."""
+
+    def __init__(self, folder: Path, rank: int, size: int) -> None:
+        self.folder = folder
+        self.rank = rank
+        self.size = size
+        self._round = 0
+
+    @classmethod
+    def of_this_job(cls, spool: files.Spool, name: str) -> "Team":
+        """From Slurm's variables. It has one task on each node."""
+        rank, size = (int(os.environ[each]) for each in ("SLURM_PROCID", "SLURM_NTASKS"))
+        return cls(spool.part("teams", name) if size > 1 else spool.folder, rank, size)
+
+    def gather(self, value: T) -> list[T]:
+        """That of every node, in their order, once all have come this far."""
+        self._round += 1
+        return self._exchange(str(self._round), value)
+
+    def finish(self, value: T) -> list[T]:
+        """As `gather`, from wherever each has got to."""
+        return self._exchange(_LAST, value)
+
+    @contextlib.contextmanager
+    def stopping_together(self) -> Iterator[None]:
+        """Abandon the block soon after another node has failed: its ranks may wait for ever."""
+        done, stop = threading.Event(), threading.Event()
+
+        def watch() -> None:
+            while not done.wait(commands.POLL_SECONDS):
+                if any(name.startswith((_FAILED, _LAST)) for name in files.names_in(self.folder)):
+                    done.wait(_LAST_WORDS)
+                    return stop.set()
+
+        threading.Thread(target=watch, daemon=True).start()
+        commands.abandon_on(stop)
+        try:
+            yield
+        except Cancelled:
+            if commands.cancelled.is_set():
+                raise
+        finally:
+            done.set()
+            commands.abandon_on(threading.Event())
+
+    def _exchange(self, step: str, value: T) -> list[T]:
+        if self.size == 1:
+            return [value]
+        files.write(self.folder / f"{step}-{self.rank}", value)
+        wanted = [f"{step}-{rank}" for rank in range(self.size)]
+        while missing := set(wanted) - (there := files.names_in(self.folder)):
+            if any(name.replace(step, _LAST, 1) in there for name in missing):
+                raise TeamEnded
+            commands.cancelled.wait(commands.POLL_SECONDS)
+            commands.check_cancelled()
+        return [files.read(self.folder / name) for name in wanted]
+
+
+@dataclass(frozen=True)
+class TeamBench(Bench):
+    """Each node runs its share of the ranks, and gets the outcome of them all."""
+
+    team: Team
+    address: str
+
+    @contextlib.contextmanager
+    def workload(
+        self,
+        task: Task,
+        cell: ReadyCell,
+        gpus: tuple[str, ...],
+        toolchain: Path | None,
+        share: Share | None = None,
+    ) -> Iterator[Outcome]:
+        team, own = self.team, None
+        with ExitStack() as held:
+            port = team.gather(held.enter_context(reserved_port()))[0]
+            share = Share(team.rank, team.size, self.address, port)
+            with (
+                team.stopping_together(),
+                super().workload(task, cell, gpus, toolchain, share) as o,
+            ):
+                out = team.folder / f"out-{team.rank}"
+                own = dataclasses.replace(o, out=shutil.copytree(o.out, out, dirs_exist_ok=True))
+            if own and own.code != 0:
+                (team.folder / _FAILED).touch()
+            outcomes = list(filter(None, team.gather(own)))
+            yield merged(outcomes, held.enter_context(workspace(self.cache)) / "out")
+
+
+def merged(outcomes: Sequence[Outcome], out: Path) -> Outcome:
+    """As if all had run on one host. A timeout may only be the wait for a rank that failed."""
+    out.mkdir()
+    with (out / "log").open("wb") as log:
+        for number, outcome in enumerate(outcomes):
+            log.write(outcome.log.read_bytes())
+            for path in outcome.out.iterdir():
+                if path.is_file() and path != outcome.log:
+                    # Witnesses are named after process ids, which two nodes can share.
+                    taken = (out / path.name).exists()
+                    shutil.copyfile(path, out / (f"{path.name}-{number}" if taken else path.name))
+    telling = min(
+        outcomes,
+        key=lambda o: (o.stopped != "memory", not o.code, o.stopped != "starved", not o.stopped),
+    )
+    return dataclasses.replace(
+        telling,
+        out=out,
+        seconds=max(o.seconds for o in outcomes),
+        peak_memory=max(o.peak_memory for o in outcomes),
+        programs=sorted({program for o in outcomes for program in o.programs}),
+        own=tuple({path for o in outcomes for path in o.own}),
+        processes=[process for o in outcomes for process in o.processes],
+        failed_ranks={rank: code for o in outcomes for rank, code in o.failed_ranks.items()},
+    )

@@ -1,0 +1,113 @@
+"""Slurm's own commands, other than sbatch."""
+
+import contextlib
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from torchmatrix.util import commands
+from torchmatrix.util.errors import SchedulerError, UsageError
+from torchmatrix.util.text import one_line
+
+# These would filter what the commands list, overrule the batch script, or describe a job that we
+# are ourselves running in.
+_MEDDLING = ("SBATCH_", "SRUN_", "SQUEUE_", "SINFO_", "SCANCEL_", "SACCT_", "SLURM_", "SLURMD_")
+_KEPT = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT")
+_ENDS = {
+    "COMPLETED": "ended without a result",
+    "FAILED": "failed",
+    "CANCELLED": "was cancelled",
+    "PREEMPTED": "was pre-empted",
+    "TIMEOUT": "reached the scheduler's time limit",
+    "DEADLINE": "missed its deadline",
+    "NODE_FAIL": "lost its node",
+    "BOOT_FAIL": "lost its node",
+    "OUT_OF_MEMORY": "went over the scheduler's memory limit",
+    "REVOKED": "was revoked",
+}
+
+
+@dataclass(frozen=True)
+class State:
+    """Of one job. `reason` is why it waits."""
+
+    name: str
+    reason: str = ""
+
+    @property
+    def ending(self) -> str | None:
+        """In words, if it has ended."""
+        return _ENDS.get(self.name)
+
+
+def check_installed() -> None:
+    """Refuse a host that is no cluster's."""
+    for program in ("sbatch", "srun", "squeue", "sinfo", "scancel", "scontrol"):
+        if not shutil.which(program):
+            raise UsageError(
+                f"--executor slurm needs {program}, which is not on the PATH",
+                "run it on a cluster's login node",
+            )
+
+
+def ask(*argv: str, cleanup: bool = False) -> list[str]:
+    """The lines that a command prints."""
+    env = {name: value for name, value in os.environ.items() if not _meddles(name)}
+    finished = commands.run(argv, env=env, cleanup=cleanup)
+    if finished.code:
+        raise SchedulerError(f"{argv[0]} fails: {one_line(finished.err[-300:])}")
+    return finished.out.splitlines()
+
+
+@contextlib.contextmanager
+def plain_environment() -> Iterator[None]:
+    """For sbatch, which submitit starts with our own variables."""
+    names = [name for name in os.environ if _meddles(name) or name == "CUDA_VISIBLE_DEVICES"]
+    hidden = {name: os.environ.pop(name) for name in names}
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)
+
+
+def _meddles(name: str) -> bool:
+    return name.startswith(_MEDDLING) and name not in _KEPT
+
+
+def states(name: str, *, cleanup: bool = False) -> dict[str, State]:
+    """Our jobs of that name, by id. Slurm forgets one some minutes after its end."""
+    options = ("--noheader", "--all", "--array", "--states=all", "--format=%i|%T|%r")
+    rows = (line.split("|", 2) for line in ask("squeue", *_ours(name), *options, cleanup=cleanup))
+    return {row[0]: State(row[1], row[2]) for row in rows if len(row) == 3}
+
+
+def accounted(job: str) -> State | None:
+    """What sacct has of a job, on a cluster that keeps accounts."""
+    with contextlib.suppress(SchedulerError, OSError):
+        options = ("--noheader", "--allocations", "--parsable2", "--format=State")
+        for line in filter(str.strip, reversed(ask("sacct", f"--jobs={job}", *options))):
+            return State(line.split()[0])
+    return None
+
+
+def cancel(name: str, grace: float = 0, patience: float = 40) -> bool:
+    """End our jobs of that name that last longer than `grace`. Returns whether all are gone."""
+    start = time.monotonic()
+    with contextlib.suppress(SchedulerError):
+        while not all(state.ending for state in states(name, cleanup=True).values()):
+            waited = time.monotonic() - start
+            if waited > patience:
+                return False
+            if waited >= grace:
+                # It fails for a job that ends at that very moment.
+                with contextlib.suppress(SchedulerError):
+                    ask("scancel", *_ours(name), cleanup=True)
+            time.sleep(min(0.2 + waited / 4, 3))
+        return True
+    return False
+
+
+def _ours(name: str) -> tuple[str, str]:
+    return f"--user={os.getuid()}", f"--name={name}"

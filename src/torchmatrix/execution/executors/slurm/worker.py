@@ -1,0 +1,230 @@
+"""What a job does on its node. It touches neither the network nor the store."""
+
+import contextlib
+import dataclasses
+import os
+import secrets
+import shutil
+import signal
+import sys
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from torchmatrix.environments.layers.builder import Builder, CellLayers
+from torchmatrix.environments.layers.cache import Layer, LayerCache
+from torchmatrix.environments.sources import Sources
+from torchmatrix.execution.executors.slurm import spool as files
+from torchmatrix.execution.executors.slurm.orders import Again, Order, Report, Work
+from torchmatrix.execution.executors.slurm.spool import Spool
+from torchmatrix.execution.executors.slurm.team import Team, TeamBench, TeamEnded
+from torchmatrix.execution.gpus import why_none_is_usable
+from torchmatrix.execution.host import Host, detect_host
+from torchmatrix.execution.runtimes import choose_runtime
+from torchmatrix.execution.runtimes.engine import read_image_glibc
+from torchmatrix.execution.runtimes.interface import Runtime
+from torchmatrix.execution.trial.cell_commands import Bench
+from torchmatrix.execution.trial.scheduler import Gate
+from torchmatrix.execution.trial.task import Task, harness_key
+from torchmatrix.execution.trial.tester import Tester, error_trial, may_be_crowding
+from torchmatrix.model.results import Status, Trial
+from torchmatrix.util import commands
+from torchmatrix.util.errors import Cancelled, HarnessError
+from torchmatrix.util.progress import Progress
+
+_STOPS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
+# Slurm signals a job's processes one by one, so a workload can die of it before we hear of it.
+_SIGNAL_DELAY = 0.5
+_WORST_FIRST = (Status.ERROR, Status.INCOMPATIBLE, Status.FAIL, Status.SKIPPED, Status.PASS)
+
+
+def serve(order: Order) -> None:
+    """Leave a report, unless the scheduler cuts in: what a workload does then says nothing."""
+    continued = threading.Event()
+    for number in _STOPS:
+        signal.signal(number, lambda *_: commands.cancelled.set())
+    signal.signal(signal.SIGCONT, lambda *_: continued.set())
+    spool = Spool(order.spool)
+    team = Team.of_this_job(spool, order.name)
+    report, notes = None, _Notes()
+    try:
+        with contextlib.suppress(TeamEnded):
+            report = _report(order, spool, team, notes)
+        commands.cancelled.wait(_SIGNAL_DELAY if order.work else 0)
+        commands.check_cancelled()
+        if continued.is_set() and report and report.trial and report.trial.status.failed:
+            sys.exit("it was suspended, which may be why its workload did not pass")
+        reports = team.finish(report)
+    except Cancelled:
+        sys.exit("it was stopped by a signal")
+    if team.rank == 0:
+        worst = dataclasses.replace(_worst(reports), notes=tuple(notes.said))
+        files.write(spool.part("reports") / order.name, worst)
+
+
+def hold(cache: LayerCache, layers: CellLayers, lease: ExitStack) -> None:
+    """Keep a cell from eviction, and with it all that its packages are linked from."""
+    for root in layers.roots:
+        cache.hold(Layer(root.parent.name, "", lambda _root, _work: None), lease)
+
+
+class _Notes(Progress):
+    def __init__(self) -> None:
+        self.said: list[str] = []
+
+    def note(self, text: str) -> None:
+        self.said.append(text)
+
+
+class _NeedsCompiler(Exception):
+    """Only the login node can fetch one."""
+
+
+class _NodeBuilder(Builder):
+    given: Path | None = None
+
+    @contextlib.contextmanager
+    def toolchain(self) -> Iterator[Path]:
+        if not self.given:
+            raise _NeedsCompiler
+        yield self.given
+
+
+class _Satchel:
+    """In place of the store. It knows no probes, so each job finds out about its own node."""
+
+    def __init__(self, logs: Path) -> None:
+        self._logs = logs
+        self.key: str | None = None
+
+    def keep_log(self, log: Path | str) -> str:
+        return Path(shutil.copyfile(log, self._logs / secrets.token_hex(8))).name
+
+    def add_trial(self, key: str | None, trial: Trial) -> None:
+        self.key = key
+
+    def probe(self, key: str) -> dict[str, Any] | None:
+        return None
+
+    def add_probe(self, key: str, report: Mapping[str, Any]) -> None:
+        pass
+
+
+def _worst(reports: Iterable[Report | None]) -> Report:
+    """Of those of a job's nodes. Each has judged the same outcome, but its own probe."""
+    return min(
+        filter(None, reports),
+        key=lambda r: (_WORST_FIRST.index(r.trial.status) if r.trial else -1, not r.again),
+    )
+
+
+def _report(order: Order, spool: Spool, team: Team, notes: Progress) -> Report:
+    found = detect_host()
+    host = dataclasses.replace(
+        found,
+        name=os.environ["SLURMD_NODENAME"],
+        cores=order.cores,
+        gpus=found.gpus if order.gpu else (),
+    )
+    hosts, work = tuple(team.gather(host)), order.work
+    report = Report(hosts, order.runtime)
+    if work and any(each.identity() != work.task.host.identity() for each in hosts):
+        return dataclasses.replace(report, again=Again.ELSEWHERE)
+    try:
+        _check(order, host)
+        builder = _NodeBuilder(Sources.open(order.settings), read_image_glibc, notes)
+        runtime = choose_runtime(order.runtime, builder, notes)
+        if not work:
+            return dataclasses.replace(report, runtime=runtime.name)
+        builder.given = work.toolchain
+        satchel = _Satchel(spool.part("logs"))
+        with _company(spool.part("nodes", host.name), order.name) as company:
+            trial = _trial(work, runtime, builder, satchel, host, team, hosts[0].name)
+            trial = dataclasses.replace(trial, crowded=company.stat().st_size > 0)
+        again = Again.ALONE if may_be_crowding(trial, not runtime.confines) else None
+        report = dataclasses.replace(report, key=satchel.key, again=again)
+    except _NeedsCompiler:
+        return dataclasses.replace(report, again=Again.WITH_COMPILER)
+    except (HarnessError, OSError) as error:
+        trial = error_trial(error)
+    trial = _signed(trial, hosts, work.task if work else None)
+    return dataclasses.replace(report, trial=trial, key=report.key if trial.status.ran else None)
+
+
+def _check(order: Order, host: Host) -> None:
+    if order.harness != harness_key():
+        raise HarnessError("torchmatrix is not the same here as where the job was submitted")
+    if order.gpu and not host.gpus:
+        problem = host.gpu_problem or why_none_is_usable() or "nvidia-smi shows none"
+        raise HarnessError(f"Slurm gave the job a GPU, but {problem}")
+    if task := order.work.task if order.work else None:
+        if task.gpus > 1 and host.gpus[0].is_mig:
+            raise HarnessError(
+                f"Slurm gave the job {task.gpus} MIG instances, and a trial can use only one",
+                "choose whole GPUs with --slurm gres=gpu:TYPE, or ask for one with -a gpus=1",
+            )
+        if len(host.gpus) < task.gpus:
+            raise HarnessError(f"nvidia-smi shows {len(host.gpus)} of the job's {task.gpus} GPUs")
+        workload = task.job.workload
+        for path in (*workload.mounts, *([] if task.files else [workload.folder])):
+            if not path.exists():
+                raise HarnessError(f"{host.name} has no {path}", "put it on a shared file system")
+
+
+def _trial(
+    work: Work,
+    runtime: Runtime,
+    builder: Builder,
+    satchel: _Satchel,
+    host: Host,
+    team: Team,
+    first_node: str,
+) -> Trial:
+    task, cache = work.task, builder.cache
+    if refusal := runtime.refusal(task.conditions, task.recipe.ground):
+        return Trial(Status.SKIPPED, "cannot-enforce", reason=refusal)
+    if work.toolchain:
+        workload = dataclasses.replace(task.job.workload, compiler=True)
+        task = dataclasses.replace(task, job=dataclasses.replace(task.job, workload=workload))
+    bench = Bench(runtime, cache.folder, host.threads)
+    if team.size > 1:
+        bench = TeamBench(runtime, cache.folder, host.threads, team, work.addresses[first_node])
+    gate = Gate(1, host.memory, tuple(gpu.uuid for gpu in host.gpus))
+    with ExitStack() as lease:
+        # The coordinator's own hold ends if it is killed.
+        hold(cache, work.layers, lease)
+        cell = runtime.prepare(work.layers, lease)
+        # Nodes keep in step, so none of several can try again by itself.
+        attempts = 1 if team.size > 1 else 2
+        return Tester(bench, builder, gate, satchel, True).trial(task, cell, attempts=attempts)
+
+
+@contextlib.contextmanager
+def _company(folder: Path, name: str) -> Iterator[Path]:
+    """A file that is not empty once another job of this run has been on the node with ours."""
+    (ours := folder / name).touch()
+    for other in files.names_in(folder) - {name}:
+        with contextlib.suppress(FileNotFoundError), (folder / other).open("r+") as theirs:
+            theirs.write("+")
+            ours.write_text("+")
+    try:
+        yield ours
+    finally:
+        ours.unlink()
+
+
+def _signed(trial: Trial, hosts: tuple[Host, ...], task: Task | None) -> Trial:
+    env = os.environ
+    job = env["SLURM_JOB_ID"]
+    if "SLURM_ARRAY_TASK_ID" in env:
+        job = f"{env['SLURM_ARRAY_JOB_ID']}_{env['SLURM_ARRAY_TASK_ID']}"
+    name, gpus = ",".join(host.name for host in hosts), hosts[0].gpus[: task.gpus if task else 1]
+    host = dataclasses.replace(hosts[0], name=name, gpus=gpus)
+    killed = trial.kind == "host-oom" or trial.signal == "SIGKILL"
+    if killed and task and not task.conditions.memory and (mem := env.get("SLURM_MEM_PER_NODE")):
+        # No cell asked for that limit, so it says nothing of the stack.
+        reason = f"it was killed in a job with {mem}M of memory; --slurm mem=SIZE asks for more"
+        trial = dataclasses.replace(trial, status=Status.ERROR, kind="job-memory", reason=reason)
+    return dataclasses.replace(trial, host=host.to_json(), job=job)

@@ -1,0 +1,86 @@
+"""The runtime that needs no engine and no root, and isolates next to nothing."""
+
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+from torchmatrix.environments.layers.base import LIBRARIES, LOCALES
+from torchmatrix.environments.layers.builder import Builder, CellLayers
+from torchmatrix.environments.layers.launcher import launcher_layer
+from torchmatrix.environments.resolve.existing import Ground
+from torchmatrix.execution.gpus import link_driver
+from torchmatrix.execution.runtimes.child import run_supervisor
+from torchmatrix.execution.runtimes.interface import Conditions, Ended, Launch, ReadyCell
+from torchmatrix.util import resources
+from torchmatrix.util.errors import LayerDamaged
+from torchmatrix.util.workspace import workspace
+
+
+class ProcessRuntime:
+    """Python and all that it loads run on the chosen glibc; shell tools run on the host's."""
+
+    name = "process"
+    on_host = True
+    confines = False
+
+    def __init__(self, builder: Builder) -> None:
+        self._builder = builder
+        self._warned = False
+
+    def refusal(self, conditions: Conditions, ground: Ground | None) -> str | None:
+        if ground and ground.image:
+            return "the process runtime cannot run an image"
+        return "the process runtime cannot size /dev/shm" if conditions.shm else None
+
+    def inside(self, host: Path, usual: str) -> str:
+        return str(host)
+
+    def prepare(self, layers: CellLayers, lease: ExitStack) -> ReadyCell:
+        driver = lease.enter_context(workspace(self._builder.cache.folder))
+        env = {"LD_LIBRARY_PATH": str(driver)} if link_driver(driver) else {}
+        if (ground := layers.ground) and ground.python:
+            path = (*ground.env["PATH"].split(":"), *env.values())
+            return ReadyCell(layers, ground.python.real, ground.glibc_folder, path, env)
+        launcher = lease.enter_context(self._builder.borrow(launcher_layer(layers)))
+        return ReadyCell(
+            layers,
+            interpreter=f"{launcher}/bin/python",
+            glibc_folder=str(layers.base / LIBRARIES),
+            path=(f"{launcher}/bin", f"{layers.python}/bin", *env.values()),
+            env={"LOCPATH": str(layers.base / LOCALES), **env},
+        )
+
+    def execute(self, launch: Launch) -> Ended:
+        ended = self._supervise(launch)
+        if (launch.folder / "unprotected").exists():
+            self._check_layers(launch.cell.layers)
+        return ended
+
+    def _check_layers(self, layers: CellLayers) -> None:
+        """What could not be prevented must at least not reach another trial."""
+        if not self._warned:
+            self._warned = True
+            self._builder.progress.note(
+                "this host allows no mount namespace, so a workload can write into its mounts"
+            )
+        if not all(self._builder.cache.check(root.parent.name) for root in layers.roots):
+            raise LayerDamaged(
+                "the workload wrote into its layers, which will be made again",
+                "install what it needs with --requires",
+            )
+
+    def _supervise(self, launch: Launch) -> Ended:
+        layers = launch.cell.layers.python.parents[1]
+        mounts = [path for path in launch.binds.values() if not path.is_relative_to(layers)]
+        script = resources.INCELL / "protect.py"
+        argv: list[str | Path] = [
+            sys.executable,
+            "-I",
+            "-S",
+            "-B",
+            script,
+            launch.folder,
+            layers,
+            *mounts,
+        ]
+        return Ended(complaint=run_supervisor(argv, launch))

@@ -1,0 +1,216 @@
+"""Running one command in a ready cell, and collecting what it left."""
+
+import ast
+import contextlib
+import dataclasses
+import json
+import math
+import os
+import shutil
+import signal
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from torchmatrix import axes
+from torchmatrix.environments.layers import compilers, paths
+from torchmatrix.execution.runtimes.interface import Conditions, Launch, ReadyCell, Runtime
+from torchmatrix.execution.trial.ranks import Share, reserved_port
+from torchmatrix.execution.trial.task import Task
+from torchmatrix.execution.trial.trial_folder import Stage
+from torchmatrix.util import commands, resources
+from torchmatrix.util.errors import DiskFullError, HarnessError
+from torchmatrix.util.text import one_line
+from torchmatrix.util.units import MIB
+from torchmatrix.util.workspace import remove_tree, workspace
+
+_PROBE_SECONDS = 600.0
+_BUILD_SECONDS = 4 * 3600.0
+_NEARLY_FULL = 16 * MIB
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What happened, not yet judged. `out` is a folder that lasts as long as the `with` block.
+
+    `stopped` is "timeout", "memory", or "starved" where the host gave it too little of its cores.
+    `packages` and `own` are paths as the cell saw them.
+    `processes` has the stack of each at a timeout. `failed_ranks` has the exit code of each rank
+    that failed by itself, in the order of their ends; `code` is that of the first.
+    """
+
+    code: int | None
+    stopped: str | None
+    seconds: float
+    peak_memory: int
+    programs: list[str]
+    out: Path
+    packages: str
+    glibc_folder: str
+    own: tuple[str, ...]
+    processes: list[Mapping[str, Any]]
+    failed_ranks: Mapping[int, int] = field(default_factory=dict)
+
+    @property
+    def log(self) -> Path:
+        """Standard output and error together."""
+        return self.out / "log"
+
+    @property
+    def wanted_compiler(self) -> bool:
+        """Whether it called one of the stand-in compilers."""
+        return (self.out / compilers.ASKED).exists()
+
+    def lines(self) -> Iterator[str]:
+        """The log, line by line."""
+        with self.log.open(encoding="utf-8", errors="replace") as stream:
+            yield from stream
+
+    def witnesses(self) -> Iterator[Mapping[str, Any]]:
+        """What each Python process had loaded when it exited."""
+        for path in sorted(self.out.glob("witness-*")):
+            with contextlib.suppress(SyntaxError, ValueError):
+                yield ast.literal_eval(path.read_text())
+
+
+@dataclass(frozen=True)
+class Bench:
+    """One runtime on one host."""
+
+    runtime: Runtime
+    cache: Path
+    threads: int
+
+    @contextlib.contextmanager
+    def probe(self, task: Task, cell: ReadyCell, gpus: tuple[str, ...]) -> Iterator[Outcome]:
+        """Run the probe with the task's variables and mounts, but not its files or limits."""
+        with workspace(self.cache) as folder:
+            stage = Stage(self.runtime, cell, folder, None)
+            stage.binds.update({str(mount): mount for mount in task.job.workload.mounts})
+            script = self.runtime.inside(resources.INCELL, paths.HARNESS) + "/probe.py"
+            names = [] if task.recipe.own else ["torch", *axes.members(task.job.asked, "pkg")]
+            report = f"{stage.root}/out/probe.json"
+            argv = [f"{stage.bin}/python", script, report, task.job.stack["torch"], *names]
+            order = {"argv": argv, "cwd": f"{stage.root}/work", "timeout": _PROBE_SECONDS}
+            yield self._run(
+                stage, Launch(cell, folder, stage.binds, Conditions(), gpus), task.env, order
+            )
+
+    @contextlib.contextmanager
+    def workload(
+        self,
+        task: Task,
+        cell: ReadyCell,
+        gpus: tuple[str, ...],
+        toolchain: Path | None,
+        share: Share | None = None,
+    ) -> Iterator[Outcome]:
+        """Run the task's command in a fresh copy of its files, once for each rank.
+
+        With a `share`, only that part of the ranks runs here, on the host's own network.
+        """
+        workload = task.job.workload
+        with workspace(self.cache) as folder, ExitStack() as held:
+            stage = Stage(self.runtime, cell, folder, toolchain)
+            cwd = stage.place_files(task)
+            order = {"argv": task.job.argv, "cwd": cwd, "timeout": workload.timeout}
+            if share or workload.ranks:
+                here = share or Share(0, 1, "127.0.0.1", held.enter_context(reserved_port()))
+                order["ranks"] = here.variables(workload.ranks)
+            peer = share.address if share else None
+            launch = Launch(cell, folder, stage.binds, task.conditions, gpus, peer=peer)
+            yield self._run(stage, launch, task.env, order)
+
+    def shell(
+        self,
+        task: Task,
+        cell: ReadyCell,
+        gpus: tuple[str, ...],
+        toolchain: Path | None,
+        argv: list[str],
+    ) -> int:
+        """Run a command where the task's own would run, on our terminal. Returns its exit code."""
+        with workspace(self.cache) as folder:
+            stage = Stage(self.runtime, cell, folder, toolchain)
+            order = {"argv": argv, "cwd": stage.place_files(task), "timeout": math.inf}
+            launch = Launch(cell, folder, stage.binds, task.conditions, gpus, interactive=True)
+            env = {"TERM": os.environ.get("TERM", "dumb"), "PS1": "cell:\\W$ ", **task.env}
+            outcome = self._run(stage, launch, env, order | {"interactive": True})
+            sys.stderr.writelines(outcome.lines())
+        code = -signal.SIGKILL if outcome.code is None else outcome.code
+        return 128 - code if code < 0 else code
+
+    def build(
+        self,
+        cell: ReadyCell,
+        folder: Path,
+        tools: Mapping[str, Path],
+        argv: list[str],
+        cwd: str,
+        env: Mapping[str, str],
+    ) -> Outcome:
+        """Run a build in a workspace. `tools` come before whatever compilers an image has."""
+        stage = Stage(self.runtime, cell, folder, tools[paths.TOOLCHAIN])
+        stage.first_on_path += [f"{stage.bind(root, at)}/bin" for at, root in tools.items()]
+        order = {"argv": argv, "cwd": cwd, "timeout": _BUILD_SECONDS}
+        return self._run(stage, Launch(cell, folder, stage.binds, Conditions(), ()), env, order)
+
+    def _run(
+        self, stage: Stage, launch: Launch, added: Mapping[str, str], order: dict[str, Any]
+    ) -> Outcome:
+        with ExitStack() as cleanup:
+            tmp = "/tmp"
+            if not self.runtime.confines:
+                # Not in the cache, which may be on NFS, or too deep for a Unix socket's 107 bytes.
+                lent = Path(tempfile.mkdtemp(prefix="tm-"))
+                cleanup.callback(remove_tree, lent)
+                launch, tmp = dataclasses.replace(launch, tmp=lent), self.runtime.inside(lent, tmp)
+            network = launch.conditions.network
+            threads = max(1, self.threads // len(order.get("ranks", [{}])))
+            order["env"] = stage.environment(launch.gpus, threads, tmp, network, added)
+            order["cores"] = self.threads
+            order["watched_memory"] = None if self.runtime.confines else launch.conditions.memory
+            # Under a memory limit the tracer's own use would pass for the workload's.
+            tracer = None if launch.conditions.memory else commands.installed("py-spy")
+            order["tracer"] = tracer and stage.bind(Path(tracer), paths.TRACER)
+            (launch.folder / "order.json").write_text(json.dumps(order))
+            ended = self.runtime.execute(launch)
+            commands.check_cancelled()
+            written = (launch.folder, launch.tmp or tmp)
+            full = next((f for f in written if shutil.disk_usage(f).free < _NEARLY_FULL), None)
+        out = launch.folder / "out"
+        try:
+            facts = json.loads((out / "outcome.json").read_text())
+        except (OSError, ValueError):
+            facts = {"code": None, "stopped": None, "seconds": 0.0, "peak": 0, "programs": []}
+        if full and facts["code"] != 0:
+            raise DiskFullError(
+                f"no room was left in {self.cache if full == launch.folder else 'TMPDIR'}"
+            )
+        if ended.oom_killed and facts["code"] != 0:
+            facts["stopped"] = "memory"
+            (out / "log").touch()
+        if facts["code"] is None and facts["stopped"] not in ("memory", "timeout", "starved"):
+            raise HarnessError(
+                f"the cell ended without a result: {one_line(ended.complaint[-300:])}"
+            )
+        return Outcome(
+            code=facts["code"],
+            stopped=facts["stopped"],
+            seconds=round(facts["seconds"], 3),
+            peak_memory=facts["peak"],
+            programs=facts["programs"],
+            processes=facts.get("stacks", []),
+            failed_ranks=dict(facts.get("failed_ranks", ())),
+            out=out,
+            packages=stage.packages,
+            glibc_folder=launch.cell.glibc_folder,
+            own=(
+                stage.root,
+                stage.own.real if stage.own else str(Path(launch.cell.interpreter).parent),
+            ),
+        )

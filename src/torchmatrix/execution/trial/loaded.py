@@ -1,0 +1,105 @@
+"""Checking what was loaded in a cell against what was asked for."""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import PurePosixPath
+from typing import Any
+
+from packaging.version import InvalidVersion, Version
+
+from torchmatrix import axes
+from torchmatrix.execution.trial.cell_commands import Outcome
+from torchmatrix.execution.trial.task import Task
+from torchmatrix.model.results import LOADED
+
+Report = Mapping[str, Any]
+
+
+def loaded_versions(probe: Report, witnesses: list[Report]) -> dict[str, str | None]:
+    """The probe's answers, except where the workload itself had another torch."""
+    loaded = {name: probe.get(name) for name in LOADED}
+    seen = [report["torch"] for report in witnesses if report["torch"]]
+    loaded["torch"] = next((torch for torch in seen if torch != loaded["torch"]), loaded["torch"])
+    return {name: value and value.partition("+")[0] for name, value in loaded.items()}
+
+
+def probe_contradictions(task: Task, probe: Report, outcome: Outcome) -> Iterator[str]:
+    """Of the cell as such."""
+    yield from _process_contradictions(task, probe, probe, outcome)
+    for name, wanted in ({} if task.recipe.own else _pins(task)).items():
+        found = probe["packages"].get(name, {}).get("version", axes.NONE)
+        if not _same(found, wanted):
+            yield f"asked for {name} {wanted}, but the cell has {found}"
+    if probe["imported"] and not probe["torch"]:
+        yield "the torch that was loaded does not say its version"
+    wanted_cuda, cuda = task.recipe.lock.cuda, probe.get("cuda") or axes.CPU
+    if wanted_cuda and "cuda" in probe and wanted_cuda != cuda:
+        yield f"asked for CUDA {wanted_cuda}, but the torch that was loaded is for {cuda}"
+    for axis, title in axes.LIBRARIES.items():
+        if axis in task.job.asked and axis in task.job.stack and probe["imported"]:
+            wanted, found = task.job.stack[axis], probe.get(axis)
+            if Version(wanted).release[:3] != (Version(found).release if found else None):
+                yield f"asked for {title} {wanted}, but {found or 'none'} was loaded"
+
+
+def trial_contradictions(
+    task: Task, probe: Report, witnesses: list[Report], outcome: Outcome
+) -> Iterator[str]:
+    """Of the workload's own processes, which can have loaded something else than the probe."""
+    for report in witnesses:
+        yield from _process_contradictions(task, probe, report, outcome)
+    for program in outcome.programs:
+        is_python = re.fullmatch(r"(platform-)?(python|pypy)[\d.]*m?", PurePosixPath(program).name)
+        if is_python and not _within(program, *outcome.own):
+            yield f"the workload ran {program}, which is not the cell's Python; call it as `python`"
+
+
+def _process_contradictions(
+    task: Task, probe: Report, report: Report, outcome: Outcome
+) -> Iterator[str]:
+    stack = task.job.stack
+    for axis in ("python", "glibc", "torch"):
+        if report[axis] and not _same(report[axis], stack[axis]):
+            yield f"asked for {axis} {stack[axis]}, but {report[axis]} was loaded"
+    own = task.recipe.own
+    for module in ["torch"] if own else _pinned_modules(task, probe):
+        path = report["modules"].get(module)
+        if path and not _within(path, outcome.packages):
+            shown = "/".join(PurePosixPath(path).parts[-3:])
+            yield f"{module} was loaded from {shown}, not from the cell's packages"
+    for path in report["libraries"]:
+        name = PurePosixPath(path).name
+        axis = next((axis for axis in axes.LIBRARIES if axis in name), "")
+        # Wheels bundle libraries with names like these, but a hash in place of the version.
+        if (
+            not axis
+            and re.match(r"lib\w+(\.so|-2\.\d+\.so)", name)
+            and not _within(path, outcome.glibc_folder)
+        ):
+            yield f"{path} was loaded, which is not from the cell's glibc"
+        if axis in task.job.asked and not own and not _within(path, outcome.packages):
+            yield f"{path} was loaded, which is not the {axis} that was asked for"
+
+
+def _pins(task: Task) -> dict[str, str]:
+    stack = task.job.stack
+    asked = {name: stack[f"pkg.{name}"] for name in axes.members(task.job.asked, "pkg")}
+    return {"torch": stack["torch"], **asked}
+
+
+def _pinned_modules(task: Task, probe: Report) -> Iterator[str]:
+    for name in _pins(task):
+        yield from probe["packages"].get(name, {}).get("modules", [name.replace("-", "_")])
+    for listed in probe["git"].values():
+        yield from listed["modules"]
+
+
+def _same(found: str, wanted: str) -> bool:
+    try:
+        return Version(Version(found).public) == Version(Version(wanted).public)
+    except InvalidVersion:
+        return found == wanted
+
+
+def _within(path: str, *folders: str) -> bool:
+    return any(PurePosixPath(path).is_relative_to(folder) for folder in folders)

@@ -1,0 +1,216 @@
+"""Running many jobs: trials in parallel, while the next cell's layers download."""
+
+import abc
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from torchmatrix.diagnose import classify
+from torchmatrix.environments.resolve.recipe import Job, Recipe
+from torchmatrix.execution.host import Host
+from torchmatrix.execution.trial.scheduler import Gate
+from torchmatrix.execution.trial.task import Task
+from torchmatrix.execution.trial.tester import error_trial
+from torchmatrix.model.results import Status, Trial
+from torchmatrix.store import Store, as_stored
+from torchmatrix.util import commands
+from torchmatrix.util.errors import BuildFailed, HarnessError, Incompatible, Untestable
+
+# What an executor holds of a cell while its trials run.
+Cell = TypeVar("Cell")
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to run, as opposed to what. An empty `device` is the definition's."""
+
+    device: str = ""
+    jobs: int | None = None
+    fresh: bool = False
+
+
+@dataclass(frozen=True)
+class Finding:
+    """All the trials of one job, and whether every one of them came from the store.
+
+    `key` is that of their task. `history` has all its stored trials, where `trials` are fresh.
+    """
+
+    trials: Sequence[Trial]
+    reused: bool = False
+    key: str | None = None
+    history: Sequence[Trial] = ()
+
+
+# Gets findings by the position of their job, as soon as they are complete, from any thread.
+Deliver = Callable[[Mapping[int, Finding]], None]
+
+
+@dataclass
+class Pending:
+    """A task that needs more trials. Jobs that come to the same task share them."""
+
+    task: Task
+    trials: list[Trial]
+    wanted: int
+    positions: list[int] = field(default_factory=list)
+    alone: bool = False
+
+
+class Runner(abc.ABC, Generic[Cell]):
+    """Holds only a few cells' layers at a time, so a matrix can be larger than the disk.
+
+    Each executor says how one trial is run.
+    """
+
+    def __init__(self, store: Store, gate: Gate, fresh: bool, jobs: int, threads: int) -> None:
+        self._store = store
+        self.gate = gate
+        self._fresh = fresh
+        self._jobs = jobs
+        self._threads = threads
+        self._mutex = threading.Lock()
+
+    def trial(self, task: Task, cell: Cell, *, alone: bool) -> Trial:
+        """Run the task once more and store the trial. Called from several threads."""
+        return as_stored(self._trial(task, cell, alone=alone))
+
+    @abc.abstractmethod
+    def _trial(self, task: Task, cell: Cell, *, alone: bool) -> Trial:
+        """As `trial`."""
+
+    @abc.abstractmethod
+    def _task(self, job: Job, recipe: Recipe) -> Task | Trial:
+        """As `task`, for a job that can be installed."""
+
+    @abc.abstractmethod
+    def _assemble(
+        self, recipe: Recipe, host: Host, lease: ExitStack, wait_for_room: Callable[[], bool]
+    ) -> Cell:
+        """As `prepare`, but it raises."""
+
+    def recall(self, tasks: Sequence[Task]) -> dict[str, list[Trial]]:
+        """The stored trials that still count, by their task's key."""
+        return {task.key: [] if self._fresh else self._store.trials(task.key) for task in tasks}
+
+    def triage(self, jobs: Sequence[Job]) -> tuple[dict[int, Finding], list[Pending]]:
+        """What is known without running anything, and what is left to run."""
+        known: dict[int, Finding] = {}
+        pending: dict[str, Pending] = {}
+        tasks = [self.task(job) for job in jobs]
+        recalled = self.recall([task for task in tasks if isinstance(task, Task)])
+        for position, (job, task) in enumerate(zip(jobs, tasks, strict=True)):
+            if isinstance(task, Trial):
+                known[position] = Finding([task])
+                continue
+            stored = list(recalled[task.key])
+            if len(stored) >= job.workload.repeat:
+                known[position] = Finding(stored, reused=True, key=task.key)
+                continue
+            entry = pending.setdefault(task.key, Pending(task, stored, 0))
+            entry.wanted = max(entry.wanted, job.workload.repeat)
+            entry.positions.append(position)
+        return known, list(pending.values())
+
+    def task(self, job: Job) -> Task | Trial:
+        """The job made concrete, or why it cannot run."""
+        if not isinstance(job.outcome, Recipe):
+            return self._unbuilt(job.outcome)
+        return self._task(job, job.outcome)
+
+    def _unbuilt(self, problem: Incompatible | BuildFailed) -> Trial:
+        if isinstance(problem, Incompatible):
+            status = Status.SKIPPED if isinstance(problem, Untestable) else Status.INCOMPATIBLE
+            return Trial(status, problem.kind, reason=problem.reason)
+        # uv indents the build's own output, and follows it with advice of its own.
+        output = problem.log.partition("\nhint: ")[0].partition("  hint: ")[0].splitlines()
+        root = problem.root or classify(line.removeprefix("      ") for line in output).root
+        log = self._store.keep_log(problem.log)
+        return Trial(Status.FAIL, "extension-build", root, f"{problem}.", log=log)
+
+    def run(self, pending: Iterable[Pending], deliver: Deliver) -> None:
+        """Run what `triage` left. Any exception here stops every trial before it is raised."""
+        cells: dict[str, list[Pending]] = {}
+        by_lock: dict[str, list[Pending]] = {}
+        for entry in pending:
+            by_lock.setdefault(entry.task.recipe.lock.id, []).append(entry)
+        for entry in (entry for entries in by_lock.values() for entry in entries):
+            cells.setdefault(entry.task.layers_key, []).append(entry)
+        with (
+            ThreadPoolExecutor(self._threads) as trials,
+            ThreadPoolExecutor(len(cells) or 1) as keepers,
+        ):
+            held: dict[Future[None], str] = {}
+
+            def wait_for_one() -> bool:
+                for done in (finished := wait(held, return_when=FIRST_COMPLETED).done):
+                    del held[done]
+                    done.result()
+                return bool(finished)
+
+            try:
+                for entries in cells.values():
+                    recipe, host = entries[0].task.recipe, entries[0].task.host
+                    while self._is_ahead(list(held.values()), recipe):
+                        wait_for_one()
+                    with ExitStack() as lease:
+                        cell = self.prepare(recipe, host, lease, wait_for_one)
+                        if isinstance(cell, Trial):
+                            deliver({p: Finding([cell]) for e in entries for p in e.positions})
+                            continue
+                        keeping = keepers.submit(
+                            self._keep, entries, cell, lease.pop_all(), trials, deliver
+                        )
+                    held[keeping] = recipe.lock.id
+                while wait_for_one():
+                    pass
+            except BaseException:
+                commands.cancelled.set()
+                raise
+
+    def _is_ahead(self, held: list[str], recipe: Recipe) -> bool:
+        """Whether enough is already prepared to keep every slot busy."""
+        return len({*held, recipe.lock.id}) > self._jobs + 1 or len(held) > 2 * self._jobs + 2
+
+    def prepare(
+        self, recipe: Recipe, host: Host, lease: ExitStack, wait_for_room: Callable[[], bool]
+    ) -> Cell | Trial:
+        """A cell that is ready for that host until `lease` closes, or why there is none."""
+        try:
+            return self._assemble(recipe, host, lease, wait_for_room)
+        except (Incompatible, BuildFailed) as problem:
+            return self._unbuilt(problem)
+        except (HarnessError, OSError) as error:
+            return error_trial(error)
+
+    def _keep(
+        self,
+        entries: list[Pending],
+        cell: Cell,
+        lease: ExitStack,
+        pool: ThreadPoolExecutor,
+        deliver: Deliver,
+    ) -> None:
+        """Hold a cell's layers until its last trial has ended."""
+
+        def one_trial(entry: Pending) -> None:
+            commands.check_cancelled()
+            trial = self.trial(entry.task, cell, alone=entry.alone)
+            with self._mutex:
+                entry.trials.append(trial)
+                complete = len(entry.trials) == entry.wanted
+            if complete:
+                key = entry.task.key
+                history = self._store.trials(key) if self._fresh else []
+                finding = Finding(entry.trials, key=key, history=history)
+                deliver(dict.fromkeys(entry.positions, finding))
+
+        with lease:
+            missing = [entry for entry in entries for _ in range(entry.wanted - len(entry.trials))]
+            futures = [pool.submit(one_trial, entry) for entry in missing]
+            wait(futures)
+        for future in futures:
+            future.result()

@@ -1,0 +1,108 @@
+"""From a job's trials to its result."""
+
+import dataclasses
+import statistics
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from packaging.version import Version
+
+from torchmatrix import axes
+from torchmatrix.definition.rules import Rule, version_matches
+from torchmatrix.environments.resolve.recipe import Job, Recipe
+from torchmatrix.model import standing
+from torchmatrix.model.results import TIERS, Result, Status, Trial
+
+_OF_A_FAILURE = ("kind", "root", "signal", "exception", "test", "place", "raised_in")
+
+
+def summarize(
+    job: Job,
+    trials: Sequence[Trial],
+    expect: Iterable[Rule],
+    *,
+    reused: bool,
+    history: Sequence[Trial] = (),
+) -> Result:
+    """One failure among passes is a flake, and one error leaves the whole result open.
+
+    `history` has every stored trial of the job, oldest first. Fresh passes do not hide its
+    failures, and after a hang they are a flake.
+    """
+    all_passed = all(trial.status is Status.PASS for trial in trials)
+    earlier = standing.unexplained_failures(history) if all_passed else []
+    if any(trial.kind == "hang" for trial in earlier):
+        trials, earlier = history, []
+    ran = [trial for trial in trials if trial.status.ran]
+    failures = [trial for trial in ran if trial.status is Status.FAIL]
+    errors = [trial for trial in trials if trial.status is Status.ERROR]
+    lowest = sorted(ran, key=lambda trial: -TIERS.index(trial.tier))
+    telling = (errors or failures or lowest or trials)[-1]
+    flaky = not errors and 0 < len(failures) < len(ran)
+    names = {name for trial in ran for name in trial.metrics}
+    stack = _with_loaded(job, telling)
+    rules = [rule for rule in expect if rule.matches(job.asked, stack, job.workload.name)]
+    recipe = job.outcome if isinstance(job.outcome, Recipe) else None
+    result = Result(
+        **vars(telling),
+        asked=job.asked,
+        stack=stack,
+        workload=job.workload.name,
+        expected=bool(failures)
+        and not errors
+        and all(any(not r.kinds or f.kind in r.kinds for r in rules) for f in failures),
+        runs=len(ran),
+        failures=len(failures),
+        reused=reused,
+        predictions=job.predictions,
+        lock=recipe.lock if recipe else None,
+        glibc_origin=recipe.glibc.origin if recipe else None,
+    )
+    better = {name: way for trial in ran for name, way in trial.better.items()}
+    alone = [t.metrics for t in ran if t.status is Status.PASS and not t.crowded]
+    reason = result.reason
+    if earlier:
+        reason = f"the same trial has failed in {len(earlier)} of {len(history)} stored runs"
+    elif rules and result.status is Status.PASS:
+        reason = "it is listed under [[expect]] as a failure, but passed"
+    return dataclasses.replace(
+        result,
+        status=Status.FLAKY if flaky else telling.status,
+        reason=reason,
+        failed_before=len(earlier),
+        better=better,
+        readings_alone={n: [v for m in alone if (v := m.get(n)) is not None] for n in better},
+        other_failures=_other_failures(failures, telling),
+        unread_metrics=list(dict.fromkeys(line for t in ran for line in t.unread_metrics)),
+        metrics={n: _median([t.metrics[n] for t in ran if n in t.metrics]) for n in sorted(names)},
+        seconds=_median([trial.seconds for trial in ran]),
+    )
+
+
+def _other_failures(failures: Sequence[Trial], telling: Trial) -> list[dict[str, Any]]:
+    """Return what each failure that differs from the telling one is known by."""
+    distinct = [telling]
+    for trial in failures:
+        if not any(trial.failure.is_same(other.failure) for other in distinct):
+            distinct.append(trial)
+    return [{key: getattr(trial, key) for key in _OF_A_FAILURE} for trial in distinct[1:]]
+
+
+def _median(values: list[float | None]) -> float | None:
+    """None if any value is: a NaN must not be averaged away."""
+    numbers = [value for value in values if value is not None]
+    return statistics.median(numbers) if numbers and len(numbers) == len(values) else None
+
+
+def _with_loaded(job: Job, trial: Trial) -> dict[str, str]:
+    """Only a running torch can tell the CUDA, cuDNN and NCCL that are built into it."""
+    stack = dict(job.stack)
+    for axis in ("cuda", *axes.LIBRARIES):
+        found = trial.loaded[axis]
+        if not found or trial.status is Status.ERROR:
+            continue
+        if not stack.get(axis, "")[:1].isdigit() or not version_matches(
+            found, Version(stack[axis])
+        ):
+            stack[axis] = found
+    return {axis: stack[axis] for axis in axes.ordered(stack)}

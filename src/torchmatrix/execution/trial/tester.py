@@ -1,0 +1,179 @@
+"""One counted trial, with the reruns that keep our own faults out of it."""
+
+import dataclasses
+import errno
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Protocol
+
+from torchmatrix.environments.layers.builder import Builder
+from torchmatrix.execution.runtimes.interface import ReadyCell
+from torchmatrix.execution.trial.cell_commands import Bench
+from torchmatrix.execution.trial.judge import Probe, judge, judge_probe
+from torchmatrix.execution.trial.scheduler import Gate
+from torchmatrix.execution.trial.task import Task
+from torchmatrix.model.results import Status, Trial
+from torchmatrix.util import snapshot
+from torchmatrix.util.errors import DiskFullError, HarnessError, Incompatible, LayerDamaged
+from torchmatrix.util.memo import Memo
+from torchmatrix.util.units import GIB
+
+# What a trial with no limit is assumed to need.
+_USUAL_MEMORY = 2 * GIB
+_ATTEMPTS = 2
+_CROWDING = {"host-oom": "ran out of memory", "port-in-use": "lost its port"}
+
+
+class Keeper(Protocol):
+    """What a tester needs of the store. On a cluster's node something else stands in for it."""
+
+    def keep_log(self, log: Path | str) -> str: ...
+    def add_trial(self, key: str | None, trial: Trial) -> None: ...
+    def probe(self, key: str) -> dict[str, Any] | None: ...
+    def add_probe(self, key: str, report: Mapping[str, Any]) -> None: ...
+
+
+def may_be_crowding(trial: Trial, shares_ports: bool) -> bool:
+    """Whether it has to fail again by itself before that counts."""
+    if not trial.crowded or trial.status is not Status.FAIL:
+        return False
+    if trial.kind == "port-in-use":
+        return shares_ports
+    return trial.kind in _CROWDING or trial.signal == "SIGKILL"
+
+
+def _may_be_the_hosts_kill(trial: Trial, task: Task) -> bool:
+    """Return whether it was killed from outside, and by no limit that the stack asked for."""
+    if trial.status is not Status.FAIL:
+        return False
+    if trial.ending == "oom-kill" or trial.signal == "SIGKILL":
+        return not task.conditions.memory
+    return trial.signal == "SIGTERM"
+
+
+def after_crowding(crowded: Trial, alone: Trial) -> Trial:
+    """The trial that counts, with a word about the other."""
+    if alone.status is not Status.PASS:
+        return alone
+    what = _CROWDING.get(str(crowded.kind), "was killed")
+    when = "beside other work" if crowded.crowded else "once"
+    reason = f"it {what} {when}, and passed when run again alone"
+    return dataclasses.replace(alone, reason=reason)
+
+
+def error_trial(error: HarnessError | OSError) -> Trial:
+    """The record of a fault on our side."""
+    if isinstance(error, OSError):
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT) or "No space left" in str(error)
+        error = DiskFullError("a cell could not be set up") if full else HarnessError(str(error))
+    return Trial(Status.ERROR, error.kind, reason=str(error))
+
+
+def _damaged() -> LayerDamaged:
+    return LayerDamaged("this cell's layers were changed or removed during the run", "run it again")
+
+
+class Tester:
+    """Called from several threads. With `fresh`, stored probes are not trusted either."""
+
+    def __init__(
+        self, bench: Bench, builder: Builder, gate: Gate, store: Keeper, fresh: bool
+    ) -> None:
+        self._bench = bench
+        self._builder = builder
+        self._gate = gate
+        self._store = store
+        self._fresh = fresh
+        self._probes: Memo[Probe] = Memo()
+        self._compiling: set[str] = set()
+        self._killed: set[str] = set()
+
+    def trial(
+        self, task: Task, cell: ReadyCell, *, alone: bool = False, attempts: int = _ATTEMPTS
+    ) -> Trial:
+        """Run the task once more and store the trial."""
+        for _ in range(attempts):
+            try:
+                before = self._layers_of(cell)
+                trial = self._attempt(task, cell, alone, before, may_rerun=attempts > 1)
+                self._check_layers(cell, before, closely=trial.status is not Status.PASS)
+                break
+            except Incompatible as refusal:
+                return Trial(Status.INCOMPATIBLE, refusal.kind, reason=refusal.reason)
+            except (HarnessError, OSError) as error:
+                trial = error_trial(error)
+                if isinstance(error, LayerDamaged):
+                    break
+        unchanged = snapshot.signature(task.job.workload.inputs) == task.inputs
+        self._store.add_trial(
+            task.key if task.reusable and trial.status.ran and unchanged else None, trial
+        )
+        return trial
+
+    def _layers_of(self, cell: ReadyCell) -> list[int]:
+        """Numbers that change when another run puts a new layer in the place of a damaged one."""
+        if not all(map(self._builder.cache.is_intact, cell.layers.roots)):
+            raise _damaged()
+        return [root.stat().st_ino for root in cell.layers.roots]
+
+    def _check_layers(self, cell: ReadyCell, before: list[int], *, closely: bool) -> None:
+        """A file that has gone from the cache must not pass for a failure of the stack."""
+        names = [root.parent.name for root in cell.layers.roots if closely]
+        if not all(map(self._builder.cache.check, names)) or self._layers_of(cell) != before:
+            raise _damaged()
+
+    def _attempt(
+        self, task: Task, cell: ReadyCell, alone: bool, before: list[int], *, may_rerun: bool
+    ) -> Trial:
+        probe = self._probes.get(task.cell_key, lambda: self._probe(task, cell, before))
+        if probe.verdict and probe.verdict.status is not Status.FAIL:
+            return probe.verdict
+        trial = self._run(task, cell, probe, alone)
+        # One kill may be the host's doing. A second of the same trial is the stack's.
+        first_kill = _may_be_the_hosts_kill(trial, task) and task.key not in self._killed
+        if first_kill:
+            self._killed.add(task.key)
+        if may_rerun and (first_kill or may_be_crowding(trial, not self._bench.runtime.confines)):
+            unsure = dataclasses.replace(trial, status=Status.ERROR, kind="host", reason=trial.root)
+            self._store.add_trial(None, unsure)
+            return after_crowding(trial, self._run(task, cell, probe, alone=True))
+        return trial
+
+    def _probe(self, task: Task, cell: ReadyCell, before: list[int]) -> Probe:
+        """Ask a cell what it is. A probe that does not end well gets a second try, by itself."""
+        # Variables can point into mounts, whose content the key does not cover.
+        keep = not (task.env and task.job.workload.mounts) and not task.recipe.is_live
+        if keep and not self._fresh and (report := self._store.probe(task.cell_key)):
+            return Probe(report)
+        for is_last in (False, True):
+            with (
+                self._gate.trial(_USUAL_MEMORY, task.gpus, alone=is_last) as slot,
+                self._bench.probe(task, cell, slot.gpus) as outcome,
+            ):
+                if outcome.code != 0 and not is_last:
+                    continue
+                probe = judge_probe(task, outcome)
+                if probe.verdict:
+                    self._check_layers(cell, before, closely=True)
+                    log = self._store.keep_log(outcome.log)
+                    return Probe(probe.report, dataclasses.replace(probe.verdict, log=log))
+                break
+        if keep and outcome.code == 0:
+            self._store.add_probe(task.cell_key, probe.report)
+        return probe
+
+    def _run(self, task: Task, cell: ReadyCell, probe: Probe, alone: bool) -> Trial:
+        workload = task.job.workload
+        compiling = workload.compiler or task.key in self._compiling
+        with ExitStack() as stack:
+            toolchain = stack.enter_context(self._builder.toolchain()) if compiling else None
+            memory = task.conditions.memory or _USUAL_MEMORY
+            slot = stack.enter_context(self._gate.trial(memory, task.gpus, alone=alone))
+            outcome = stack.enter_context(self._bench.workload(task, cell, slot.gpus, toolchain))
+            if compiling or not outcome.wanted_compiler:
+                trial = judge(task, probe, outcome)
+                log = trial.log or self._store.keep_log(outcome.log)
+                return dataclasses.replace(trial, log=log, crowded=slot.crowded)
+        self._compiling.add(task.key)
+        return self._run(task, cell, probe, alone)

@@ -1,0 +1,1 @@
+"""The records that every stage shares: locks, trials, results and runs."""

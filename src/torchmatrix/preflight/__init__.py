@@ -1,5 +1,0 @@
-"""Predicting, with no GPU, whether a stack can work on a machine that is not here."""
-
-from torchmatrix.preflight.predictor import Prediction, Predictor
-
-__all__ = ["Prediction", "Predictor"]

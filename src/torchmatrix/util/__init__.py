@@ -1,0 +1,1 @@
+"""Small general tools, which know nothing of stacks or trials."""

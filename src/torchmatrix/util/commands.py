@@ -1,0 +1,136 @@
+"""The one place where helper programs start, and the switch that stops them all."""
+
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+import sysconfig
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, wait
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from torchmatrix.util.errors import Cancelled, DiskFullError, HarnessError
+from torchmatrix.util.text import one_line, without_credentials
+
+T = TypeVar("T")
+POLL_SECONDS = 0.2
+cancelled = threading.Event()
+_thread = threading.local()
+
+
+def check_cancelled() -> None:
+    """Unwind this thread if the run has been interrupted."""
+    if cancelled.is_set() or getattr(_thread, "abandoned", cancelled).is_set():
+        raise Cancelled
+
+
+def abandon_on(event: threading.Event) -> None:
+    """From now on this event interrupts this one thread."""
+    _thread.abandoned = event
+
+
+@dataclass(frozen=True)
+class Finished:
+    """How a helper program ended."""
+
+    code: int
+    out: str
+    err: str
+
+
+def run(
+    argv: Sequence[str | Path],
+    *,
+    env: Mapping[str, str] | None = None,
+    cwd: Path | None = None,
+    stdin: str = "",
+    cleanup: bool = False,
+) -> Finished:
+    """Run to the end, or kill it with its process group when the run is interrupted.
+
+    It gets a session of its own, so Ctrl-C reaches only us and cannot pass for its failure.
+    A `cleanup` runs all the same.
+    """
+    if not cleanup:
+        check_cancelled()
+    with (
+        subprocess.Popen(
+            [str(word) for word in argv],
+            env=env,
+            cwd=cwd,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        ) as process,
+        contextlib.nullcontext() if cleanup else _ending_with_us(process.pid),
+    ):
+        feed: bytes | None = stdin.encode()
+        try:
+            while True:
+                try:
+                    out, err = process.communicate(feed, timeout=POLL_SECONDS)
+                    break
+                except subprocess.TimeoutExpired:
+                    feed = None
+                    if not cleanup:
+                        check_cancelled()
+        except BaseException:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            raise
+    problems = without_credentials(err.decode(errors="replace"))
+    if process.returncode and ("No space left on device" in problems or "quota exce" in problems):
+        raise DiskFullError(f"{Path(argv[0]).name} could not write")
+    return Finished(process.returncode, os.fsdecode(out), problems)
+
+
+@contextlib.contextmanager
+def _ending_with_us(group: int) -> Iterator[None]:
+    """If this process is killed meanwhile, a shell sees its pipe close and kills that group."""
+    with subprocess.Popen(
+        ["/bin/sh", "-c", f"read -r _ || kill -s KILL -- -{group}"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    ) as guard:
+        try:
+            yield
+        finally:
+            guard.kill()
+
+
+def interruptibly(call: Callable[[], T]) -> T:
+    """The result of a call that can block for long. An interrupt leaves it behind."""
+    answer: Future[T] = Future()
+
+    def work() -> None:
+        try:
+            answer.set_result(call())
+        except BaseException as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    while not wait([answer], POLL_SECONDS).done:
+        check_cancelled()
+    return answer.result()
+
+
+def installed(program: str) -> str | None:
+    """A program that was installed with this package, whether or not it is on the PATH."""
+    schemes = (sysconfig.get_default_scheme(), "posix_user")
+    folders = [sysconfig.get_path("scripts", scheme) for scheme in schemes]
+    return shutil.which(program, path=os.pathsep.join([*folders, os.environ.get("PATH", "")]))
+
+
+def check(argv: Sequence[str | Path], doing: str, *, stdin: str = "") -> str:
+    """The output of a program that has no business failing."""
+    finished = run(argv, stdin=stdin)
+    if finished.code:
+        raise HarnessError(f"could not {doing}: {one_line(finished.err[-300:])}")
+    return finished.out
