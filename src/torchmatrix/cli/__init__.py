@@ -1,9 +1,8 @@
 """The command line. Commands import their stages when called, so that --help is quick."""
 
 import atexit
-import errno
 import gc
-import os
+import logging
 import sys
 import traceback
 from typing import Annotated, NoReturn
@@ -33,7 +32,11 @@ from torchmatrix.cli import (
     upgrade,
 )
 from torchmatrix.util import interrupts
-from torchmatrix.util.errors import Cancelled, DiskFullError, TorchmatrixError
+from torchmatrix.util.errors import (
+    Cancelled,
+    TorchmatrixError,
+    as_torchmatrix_errors,
+)
 from torchmatrix.util.text import printable
 
 app = typer.Typer(
@@ -81,8 +84,19 @@ def _top(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
+    verbose: Annotated[
+        bool,
+        typer.Option("--verbose", "-v", help="Log each program, request and use of the cache."),
+    ] = False,
 ) -> None:
     """Which PyTorch stacks work? Runs real code on real builds, and prints the table."""
+    if verbose:
+        # Only this package's records are shown, since those of libraries can hold passwords.
+        handler = logging.StreamHandler()
+        handler.setFormatter(logging.Formatter("%(asctime)s %(module)s: %(message)s", "%H:%M:%S"))
+        logger = logging.getLogger("torchmatrix")
+        logger.addHandler(handler)
+        logger.setLevel(logging.DEBUG)
 
 
 def _fail(error: TorchmatrixError) -> NoReturn:
@@ -100,7 +114,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        app(prog_name="torchmatrix")
+        with as_torchmatrix_errors():
+            app(prog_name="torchmatrix")
     except TorchmatrixError as error:
         _fail(error)
     except (interrupts.Interrupted, Cancelled):
@@ -108,13 +123,6 @@ def main() -> None:
             "interrupted; finished results are kept, and the next run reuses them", file=sys.stderr
         )
         sys.exit(interrupts.EXIT_CODE)
-    except OSError as error:
-        where = (
-            f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str | bytes) else ""
-        )
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            _fail(DiskFullError(f"{where}cannot write"))
-        _fail(TorchmatrixError(f"{where}{error.strerror or error}"))
     except MemoryError:
         _fail(TorchmatrixError("out of memory", "check `ulimit -v`, or give it less at a time"))
     except Exception:

@@ -1,9 +1,7 @@
 """`bisect`, which takes the arguments of `run` and two ends."""
 
-import contextlib
 from typing import TYPE_CHECKING, Annotated
 
-import typer
 from typer import Option
 
 from torchmatrix.cli.common import options as o
@@ -45,24 +43,18 @@ def bisect(
     as_json: o.Json = False,
 ) -> None:
     """Find the component and the first version that broke a workload, or that fixed it."""
-    from torchmatrix.analysis import pipeline
-    from torchmatrix.analysis.bisect import SearchFlags, exit_code, prepare, run_bisect
-    from torchmatrix.store import Store
+    from torchmatrix.api.session import Session
 
-    flags = SearchFlags(
-        good=good or (),
-        bad=bad or (),
-        every_transition=every_transition,
-        match=match,
-        metric=metric,
-        tolerance=tolerance,
-        confidence=confidence,
-        min_rate=min_rate,
-        max_runs=max_runs,
-    )
-    with output.progress() as progress, pipeline.opened(request, progress) as plan:
-        setups = prepare(plan, flags, progress)
-        with contextlib.closing(Store(request.results)) as store:
-            finished = run_bisect(plan, setups, store, progress)
-    output.conclude(finished, store, "json" if as_json else style)
-    raise typer.Exit(exit_code(finished))
+    with output.progress() as progress:
+        answer = Session.for_request(request, progress).bisect(
+            good=good or (),
+            bad=bad or (),
+            every_transition=every_transition,
+            match=match,
+            metric=metric,
+            tolerance=tolerance,
+            confidence=confidence,
+            min_rate=min_rate,
+            max_runs=max_runs,
+        )
+    output.conclude(answer, "json" if as_json else style)

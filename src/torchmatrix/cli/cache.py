@@ -32,10 +32,10 @@ def cache(
     from torchmatrix.environments.layers.cache import LayerCache
     from torchmatrix.environments.settings import Settings
     from torchmatrix.execution.runtimes.engine import remove_images
-    from torchmatrix.model.results import FORMAT
     from torchmatrix.report import document
     from torchmatrix.report.terminal import table
     from torchmatrix.util.errors import UsageError
+    from torchmatrix.util.json_format import FORMAT
     from torchmatrix.util.workspace import remove_tree, sweep
 
     if to is not None and action is not Action.PRUNE:

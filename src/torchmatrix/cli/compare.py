@@ -2,19 +2,16 @@
 
 import contextlib
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument
 
 from torchmatrix.cli.common import options as o
 from torchmatrix.cli.common import output
-from torchmatrix.cli.common.tolerances import Drift, Slowdown, Style, parse_limits
+from torchmatrix.cli.common.tolerances import Drift, Slowdown, Style
 from torchmatrix.report.names import Format
 from torchmatrix.util.errors import UsageError
-
-if TYPE_CHECKING:
-    pass
 
 
 def compare(
@@ -29,10 +26,11 @@ def compare(
     """Sort the results of two stored runs as `upgrade` does. It runs nothing."""
     from torchmatrix.analysis.upgrade import compare as comparison
     from torchmatrix.analysis.upgrade import document
-    from torchmatrix.model.results import FORMAT
+    from torchmatrix.analysis.upgrade.limits import parse_limits
     from torchmatrix.report import document as as_text
     from torchmatrix.report import upgrade as report
     from torchmatrix.store import Store
+    from torchmatrix.util.json_format import FORMAT
 
     if style not in (Format.TERMINAL, Format.MARKDOWN, Format.JSON):
         raise UsageError(f"a comparison has no {style} form", "choose terminal, markdown or json")

@@ -7,7 +7,7 @@ from typer import Argument
 
 from torchmatrix.cli.common import options as o
 from torchmatrix.cli.common import output
-from torchmatrix.cli.common.text_input import text_of
+from torchmatrix.cli.common.text_input import file_or_stdin
 
 
 def diagnose(
@@ -16,11 +16,8 @@ def diagnose(
     as_json: o.Json = False,
 ) -> None:
     """Say why a run failed: the kind, the root line, what merely followed, and a next step."""
-    from torchmatrix.diagnose import examine
-    from torchmatrix.diagnose.rules import load_rules
+    from torchmatrix.api.reading import diagnose_log
     from torchmatrix.report import diagnosis, document
 
-    own = [rule for path in rules or () for rule in load_rules(path)]
-    with text_of(log) as text:
-        found = diagnosis.document(examine(text, own))
+    found = diagnose_log(file_or_stdin(log), rules=rules or ()).to_dict()
     output.write(document.dump(found) if as_json else diagnosis.render(found))

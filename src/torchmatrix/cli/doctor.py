@@ -10,9 +10,9 @@ def doctor(index: o.Index = None, as_json: o.Json = False) -> None:
     """Check that this machine can run a matrix, and say what would help."""
     from torchmatrix.environments.settings import Settings
     from torchmatrix.execution.doctor import FAILED, examine
-    from torchmatrix.model.results import FORMAT
     from torchmatrix.report import document
     from torchmatrix.report.terminal import table
+    from torchmatrix.util.json_format import FORMAT
 
     checks = examine(Settings.load(index))
     if as_json:

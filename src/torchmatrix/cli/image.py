@@ -39,9 +39,10 @@ def image(
     from torchmatrix.analysis import pipeline
     from torchmatrix.environments.resolve.recipe import Recipe
     from torchmatrix.execution.bake import Baker, split_tag
-    from torchmatrix.model.results import FORMAT, Status, Trial
+    from torchmatrix.model.results import Status, Trial
     from torchmatrix.report import document
     from torchmatrix.store import Store
+    from torchmatrix.util.json_format import FORMAT
 
     if tag and (context or not _TAG.fullmatch(tag)):
         raise UsageError(

@@ -16,9 +16,9 @@ def import_(
     as_json: o.Json = False,
 ) -> None:
     """Add exported runs to the store. `report all` then shows them as one table."""
-    from torchmatrix.model.results import FORMAT
     from torchmatrix.report import document, formats
     from torchmatrix.store import Store, exchange
+    from torchmatrix.util.json_format import FORMAT
 
     bundles = [exchange.read(file, formats.check_printable) for file in files]
     with contextlib.closing(Store(results)) as store:

@@ -2,16 +2,13 @@
 
 import contextlib
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 from torchmatrix.cli.common import options as o
 from torchmatrix.cli.common import output
-
-if TYPE_CHECKING:
-    pass
 
 
 def newest(

@@ -13,15 +13,9 @@ if TYPE_CHECKING:
 @takes_request
 def plan(request: "Request", as_json: o.Json = False) -> None:
     """List the cells that `run` would test, their downloads and predictions. Installs nothing."""
-    from torchmatrix.analysis import pipeline
+    from torchmatrix.api.session import Session
     from torchmatrix.report import document
-    from torchmatrix.report import plan as report
-    from torchmatrix.store import privacy
 
-    with (
-        output.progress() as progress,
-        pipeline.planned(request, progress, pipeline.Purpose.PLAN) as planned,
-    ):
-        facts = report.plan_document(planned)
-    text = document.dump(privacy.scrub_data(facts)) if as_json else report.render(planned, facts)
-    output.write(text if as_json else privacy.scrub(text))
+    with output.progress() as progress:
+        answer = Session.for_request(request, progress).plan()
+    output.write(document.dump(answer.to_dict()) if as_json else answer.render())

@@ -9,9 +9,9 @@ from torchmatrix.util.units import count
 
 def repair(results: o.Results = Path("results"), as_json: o.Json = False) -> None:
     """Save all that can be read of a damaged store, and keep the original beside it."""
-    from torchmatrix.model.results import FORMAT
     from torchmatrix.report import document
     from torchmatrix.store.repair import repair as repaired
+    from torchmatrix.util.json_format import FORMAT
 
     done = repaired(results)
     if as_json:

@@ -2,7 +2,7 @@
 
 import contextlib
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Exit, Option
 
@@ -10,9 +10,6 @@ from torchmatrix.cli.common import options as o
 from torchmatrix.cli.common import output
 from torchmatrix.report.names import BY_SUFFIX, Format
 from torchmatrix.util.errors import UsageError
-
-if TYPE_CHECKING:
-    pass
 
 
 def report(
@@ -52,9 +49,9 @@ def report(
     style = Format.MARKDOWN if update else Format.JSON if as_json else style
     with contextlib.closing(Store(results, create=False)) as store:
         run = chosen_run(store, runs or ())
-    if step_summary and not output.add_to_step_summary(run, store):
+    if step_summary and not output.add_to_step_summary(run, store.logs):
         raise UsageError("GITHUB_STEP_SUMMARY is not set", "GitHub Actions sets it for each step")
-    text = output.render_run(run, store, style, path is None)
+    text = output.render_run(run, store.logs, style, path is None)
     if update:
         text = embed.between_markers(update, "".join(text), marker)
     output.write(text, update or path)

@@ -1,9 +1,6 @@
 """`torchmatrix run` runs a matrix and prints its table."""
 
-import contextlib
 from typing import TYPE_CHECKING
-
-import typer
 
 from torchmatrix.cli.common import options as o
 from torchmatrix.cli.common import output
@@ -16,14 +13,8 @@ if TYPE_CHECKING:
 @takes_request
 def run(request: "Request", as_json: o.Json = False) -> None:
     """Run workloads on every stack of a matrix, and print the table."""
-    from torchmatrix.analysis import pipeline
-    from torchmatrix.store import Store
+    from torchmatrix.api.session import Session
 
-    with (
-        output.progress() as progress,
-        pipeline.planned(request, progress) as planned,
-        contextlib.closing(Store(request.results)) as store,
-    ):
-        finished = pipeline.execute(planned, store, progress)
-    output.conclude(finished, store, "json" if as_json else "terminal")
-    raise typer.Exit(finished.exit_code)
+    with output.progress() as progress:
+        answer = Session.for_request(request, progress).run()
+    output.conclude(answer, "json" if as_json else "terminal")

@@ -1,16 +1,13 @@
 """`torchmatrix upgrade` says whether moving to another stack is safe."""
 
-import contextlib
-import dataclasses
 from typing import TYPE_CHECKING, Annotated
 
-import typer
 from typer import Option
 
 from torchmatrix.cli.common import options as o
 from torchmatrix.cli.common import output
 from torchmatrix.cli.common.request import takes_request
-from torchmatrix.cli.common.tolerances import Drift, Slowdown, Style, parse_limits
+from torchmatrix.cli.common.tolerances import Drift, Slowdown, Style
 from torchmatrix.report.names import Format
 
 if TYPE_CHECKING:
@@ -35,17 +32,14 @@ def upgrade(
     as_json: o.Json = False,
 ) -> None:
     """Run the workloads before and after an upgrade, and say whether it is safe."""
-    from torchmatrix.analysis import pipeline
-    from torchmatrix.analysis.upgrade import command, document, pairs
-    from torchmatrix.store import Store
+    from torchmatrix.api.session import Session
 
-    limits = parse_limits(drift, slowdown)
-    with output.progress() as progress, pipeline.opened(request, progress) as plan:
-        with progress.working("resolving"):
-            ends = pairs.ends_of(plan, before or (), after or ())
-            paired, coverage = pairs.pairs_of(plan, *ends)
-        plan = dataclasses.replace(plan, coverage=coverage)
-        with contextlib.closing(Store(request.results)) as store:
-            finished = command.run_upgrade(plan, paired, ends, limits, bisect, store, progress)
-    output.conclude(finished, store, "json" if as_json else style)
-    raise typer.Exit(document.exit_code(finished.upgrade or {}))
+    with output.progress() as progress:
+        answer = Session.for_request(request, progress).upgrade(
+            before=before or (),
+            after=after or (),
+            bisect=bisect,
+            tolerance=drift,
+            max_slowdown=slowdown,
+        )
+    output.conclude(answer, "json" if as_json else style)

@@ -1,9 +1,11 @@
 """What a log says of a failure."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from torchmatrix.diagnose.rules import Rule
 from torchmatrix.util import resources
+from torchmatrix.util.json_format import FORMAT
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,17 @@ class Diagnosis:
     def brief(self) -> dict[str, object]:
         """What was said, and where."""
         return {"kind": self.kind, "root": self.root, "rank": self.rank, "line": self.line}
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what `diagnose --json` prints."""
+        return {
+            "format": FORMAT,
+            **self.brief(),
+            "ending": self.ending,
+            "meaning": self.meaning,
+            "next_step": self.next_step,
+            "followed": [each.brief() for each in self.followed],
+        }
 
     @property
     def meaning(self) -> str:

@@ -49,12 +49,15 @@ class Settings:
         refresh: bool = False,
         torch_index: str | None = None,
         offline: bool = False,
+        cache: Path | None = None,
+        budget: int | None = None,
     ) -> "Settings":
         """From the environment, with the flags that override it."""
-        cache = os.environ.get("TORCHMATRIX_CACHE") or platformdirs.user_cache_dir("torchmatrix")
-        budget = os.environ.get("TORCHMATRIX_CACHE_BUDGET")
+        named = cache or os.environ.get("TORCHMATRIX_CACHE")
+        if budget is None and (size := os.environ.get("TORCHMATRIX_CACHE_BUDGET")):
+            budget = parse_size(size, "TORCHMATRIX_CACHE_BUDGET")
         torch_index = torch_index or os.environ.get("TORCHMATRIX_TORCH_INDEX")
-        folder = user_path(cache).resolve()
+        folder = user_path(str(named or platformdirs.user_cache_dir("torchmatrix"))).resolve()
         if os.pathsep in str(folder):
             raise UsageError(
                 f"the cache {folder} has a colon in its path, so it cannot go on a PATH",
@@ -77,7 +80,7 @@ class Settings:
             conda_channel=os.environ.get("TORCHMATRIX_CONDA_CHANNEL") or None,
             debian_mirror=os.environ.get("TORCHMATRIX_DEBIAN_MIRROR") or None,
             ubuntu_mirror=os.environ.get("TORCHMATRIX_UBUNTU_MIRROR") or cls.ubuntu_mirror,
-            budget=parse_size(budget, "TORCHMATRIX_CACHE_BUDGET") if budget else None,
+            budget=budget,
             refresh=refresh,
             offline=offline,
             extra_indexes=extra,

@@ -19,7 +19,7 @@ from torchmatrix.environments.layers.venv import make_venv, python_variables
 from torchmatrix.environments.resolve.recipe import Job, Recipe
 from torchmatrix.execution.runtimes import engine
 from torchmatrix.execution.runtimes.docker import image_of
-from torchmatrix.util import commands
+from torchmatrix.util import cancellation
 from torchmatrix.util.errors import HarnessError
 from torchmatrix.util.units import MIB
 from torchmatrix.util.workspace import workspace
@@ -97,7 +97,7 @@ class Baker:
 
     def _write(self, stream: IO[bytes]) -> None:
         def checked(member: tarfile.TarInfo) -> tarfile.TarInfo:
-            commands.check_cancelled()
+            cancellation.check()
             return engine.for_any_user(member)
 
         with (

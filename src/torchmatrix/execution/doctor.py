@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import shutil
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,7 +19,7 @@ from torchmatrix.execution.host import check_platform, detect_host
 from torchmatrix.execution.runtimes import engine
 from torchmatrix.execution.runtimes.apptainer_cli import Apptainer
 from torchmatrix.execution.runtimes.docker_gpus import podman_problem
-from torchmatrix.util import commands
+from torchmatrix.util import cancellation, commands
 from torchmatrix.util.errors import HarnessError, TorchmatrixError
 from torchmatrix.util.text import without_credentials
 from torchmatrix.util.units import GIB, count, rough_size
@@ -40,7 +39,7 @@ class Check:
 
 def examine(settings: Settings) -> list[Check]:
     """Each check really uses the thing that it checks, and leaves cached answers as they are."""
-    with TemporaryDirectory() as scratch, ThreadPoolExecutor() as pool:
+    with TemporaryDirectory() as scratch, cancellation.ThreadPool() as pool:
         sources = Sources.open(dataclasses.replace(settings, cache=Path(scratch)))
         checks: list[tuple[str, str, Callable[[], str]]] = [
             ("host", FAILED, _host),

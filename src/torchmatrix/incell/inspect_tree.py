@@ -51,13 +51,10 @@ def threads_of(pid: int, output: bytes) -> List[Dict[str, Any]]:
 
 def trace(processes: List[Dict[str, Any]], command: List[str], folder: str) -> None:
     """Several at a time, since each reads the symbols of every library."""
-    # Few trials hang, and all would pay for the import.
-    import tempfile
-
     for first in range(0, len(processes), AT_ONCE):
         running = []
         for process in processes[first : first + AT_ONCE]:
-            output = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+            output = open(os.path.join(folder, "stack-%d" % process["pid"]), "w+b")  # noqa: SIM115
             argv = [*command, "--pid", str(process["pid"])]
             running.append(
                 (process, output, subprocess.Popen(argv, stdout=output, stderr=subprocess.DEVNULL))

@@ -6,9 +6,16 @@ file `unprotected` in the trial's folder, and goes on without.
 
 import ctypes
 import os
-import runpy
 import sys
-from typing import List
+from typing import TYPE_CHECKING, List
+
+# Inside a user namespace even root may be unable to read Python's own files, so all that the
+# supervisor needs is imported first.
+if TYPE_CHECKING:
+    from . import supervise
+else:
+    sys.path.append(os.path.dirname(os.path.abspath(__file__)))
+    import supervise
 
 CLONE_NEWNS, CLONE_NEWUSER = 0x20000, 0x10000000
 MS_RDONLY, MS_REMOUNT, MS_BIND, MS_REC, MS_SLAVE = 0x1, 0x20, 0x1000, 0x4000, 0x80000
@@ -59,7 +66,7 @@ def main(folder: str, paths: List[str]) -> None:
         protect(folder, paths)
     else:
         open(os.path.join(folder, "unprotected"), "w").close()
-    runpy.run_path(os.path.join(os.path.dirname(__file__), "supervise.py"), run_name="__main__")
+    supervise.main(folder)
 
 
 if __name__ == "__main__":

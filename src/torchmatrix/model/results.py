@@ -10,7 +10,6 @@ from torchmatrix.diagnose.identity import Failure
 from torchmatrix.diagnose.site import Site
 from torchmatrix.model.lock import Lock
 
-FORMAT = 1
 LOADED = ("torch", "python", "glibc", "cuda", "cudnn", "nccl")
 TIERS = ("cpu", "reduced", "faithful")
 NO_GPU = "no-gpu"

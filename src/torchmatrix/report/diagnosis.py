@@ -3,22 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from torchmatrix.diagnose import Diagnosis
-from torchmatrix.model.results import FORMAT
 from torchmatrix.report.blocks import Block, Code, Headline, Text
 from torchmatrix.report.terminal import render_blocks
-
-
-def document(diagnosis: Diagnosis) -> dict[str, Any]:
-    """As JSON."""
-    return {
-        "format": FORMAT,
-        **diagnosis.brief(),
-        "ending": diagnosis.ending,
-        "meaning": diagnosis.meaning,
-        "next_step": diagnosis.next_step,
-        "followed": [each.brief() for each in diagnosis.followed],
-    }
 
 
 def render(found: Mapping[str, Any]) -> str:

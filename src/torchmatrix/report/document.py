@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from torchmatrix.model.results import FORMAT, Result, Run
+from torchmatrix.model.results import Result, Run
 from torchmatrix.store.privacy import private_path
+from torchmatrix.util.json_format import FORMAT
 
 LogPath = Callable[[str], Path]
 

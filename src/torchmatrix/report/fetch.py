@@ -4,8 +4,8 @@ import re
 from typing import Any
 
 from torchmatrix.analysis.fetch.gather import Gathered
-from torchmatrix.model.results import FORMAT
 from torchmatrix.report.terminal import paragraph, table
+from torchmatrix.util.json_format import FORMAT
 from torchmatrix.util.units import count, rough_size
 
 _MOST_VERSIONS = 5

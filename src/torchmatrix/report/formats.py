@@ -9,6 +9,7 @@ from torchmatrix.report import bisect, document, markdown, summary, terminal, up
 from torchmatrix.report.blocks import Block
 from torchmatrix.report.document import LogPath
 from torchmatrix.report.names import Format
+from torchmatrix.util.errors import UsageError, suggest
 
 __all__ = ["Format", "pieces", "prose", "render"]
 # A page of more results has only their counts for a reader whose scripts are off.
@@ -27,6 +28,14 @@ def pieces(
 def render(run: Run, style: str, log_path: LogPath) -> str:
     """As one text."""
     return "".join(pieces(run, style, log_path))
+
+
+def named(name: str) -> Format:
+    """Return the format with this name."""
+    try:
+        return Format(name)
+    except ValueError:
+        raise UsageError(f"unknown format {name!r}", suggest(name, map(str, Format))) from None
 
 
 def check_printable(run: Run) -> None:

@@ -7,8 +7,8 @@ from torchmatrix import axes
 from torchmatrix.analysis.newest import Candidate
 from torchmatrix.environments.settings import Settings
 from torchmatrix.environments.sources import Sources
-from torchmatrix.model.results import FORMAT
 from torchmatrix.report import summary
+from torchmatrix.util.json_format import FORMAT
 from torchmatrix.util.text import one_line, without_credentials
 
 _MOST_REJECTED = 5

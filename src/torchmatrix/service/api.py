@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.security import HTTPBearer
 
-from torchmatrix.model.results import FORMAT, Result, Run
+from torchmatrix.model.results import Result, Run
 from torchmatrix.report import document, formats, page
 from torchmatrix.report.excerpt import excerpt
 from torchmatrix.report.names import Format
@@ -17,6 +17,7 @@ from torchmatrix.service.works import works
 from torchmatrix.store import Store
 from torchmatrix.store.merge import ALL, chosen_run
 from torchmatrix.util.errors import UsageError
+from torchmatrix.util.json_format import FORMAT
 from torchmatrix.util.units import MIB
 
 _TYPES = {

@@ -1,18 +1,17 @@
 """The process that runs one job. To resume is to run it again: the store has its trials."""
 
 import contextlib
-import dataclasses
+import functools
 import os
 import pickle
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from torchmatrix import axes
 from torchmatrix.analysis import pipeline
-from torchmatrix.analysis.bisect import SearchFlags, prepare, run_bisect
-from torchmatrix.analysis.upgrade import command, pairs, sorting
+from torchmatrix.api.session import Session
 from torchmatrix.environments.resolve import versions
 from torchmatrix.model.results import Run, now
 from torchmatrix.report.verdict import Verdict, verdict
@@ -116,32 +115,24 @@ def _finish(config: Config, job: Job, store: _JobStore) -> None:
 def _answer(config: Config, order: Order, store: Store, progress: Progress) -> Verdict:
     # Checked again, since the definition may have changed while the job waited.
     menu = Menu(config)
-    request = menu.request(order)
-    with pipeline.opened(request, progress) as plan:
-        if order.kind == "bisect":
-            flags = SearchFlags(menu.flags(order.good), menu.flags(order.bad), metric=order.metric)
-            return verdict(run_bisect(plan, prepare(plan, flags, progress), store, progress))
-        if order.kind == "upgrade":
-            ends = pairs.ends_of(plan, menu.flags(order.before), menu.flags(order.after))
-            for end in reversed(ends):
-                _check_ranges(menu, plan, {axis: [value] for axis, value in end.items()})
-            paired, coverage = pairs.pairs_of(plan, *ends)
-            plan = dataclasses.replace(plan, coverage=coverage)
-            limits = sorting.Limits(None, None)
-            return verdict(
-                command.run_upgrade(plan, paired, ends, limits, order.bisect, store, progress)
-            )
-        _check_ranges(menu, plan, {})
-        return verdict(pipeline.execute(pipeline.resolved(plan, progress), store, progress))
+    admit = functools.partial(_check_ranges, menu)
+    session = Session.for_request(menu.request(order), progress, store, admit)
+    if order.kind == "bisect":
+        good, bad = menu.flags(order.good), menu.flags(order.bad)
+        return verdict(session.bisect(good=good, bad=bad, metric=order.metric).run)
+    if order.kind == "upgrade":
+        before, after = menu.flags(order.before), menu.flags(order.after)
+        return verdict(session.upgrade(before=before, after=after, bisect=order.bisect).run)
+    return verdict(session.run().run)
 
 
-def _check_ranges(menu: Menu, plan: pipeline.Plan, held: dict[str, list[str]]) -> None:
+def _check_ranges(menu: Menu, plan: pipeline.Plan, held: Mapping[str, str]) -> None:
     """Only the index knows how many values a range stands for."""
 
     def size(axis: str, value: str) -> int:
         is_range = axes.is_version_axis(axis) and axes.is_specifier(value)
         return len(versions.expand(plan.sources, axis, value)) if is_range else 1
 
-    spelled = {**plan.matrix.axes, **held}
+    spelled = {**plan.matrix.axes, **{axis: (value,) for axis, value in held.items()}}
     sizes = {axis: sum(size(axis, value) for value in spelled[axis]) for axis in spelled}
     menu.check_cells(plan.matrix, sizes)

@@ -40,9 +40,9 @@ class Store:
     def __init__(self, results: Path, *, create: bool = True) -> None:
         path = store_file(results, must_exist=not create)
         self.folder = path.parent
-        self._logs = self.folder / "logs"
+        self.logs = self.folder / "logs"
         if not path.exists():
-            self._logs.mkdir(parents=True, exist_ok=True)
+            self.logs.mkdir(parents=True, exist_ok=True)
             (self.folder / ".gitignore").write_text("*\n")
         filesystem.claim(self.folder, "store", LOCKING_TIP)
         self.db = Database(path)
@@ -53,7 +53,7 @@ class Store:
 
     def log_path(self, name: str) -> Path:
         """Where a trial's log is."""
-        return self._logs / name
+        return self.logs / name
 
     def keep_log(self, log: Path | str) -> str:
         """Copy a file, or write some text, into the store. Returns its name."""

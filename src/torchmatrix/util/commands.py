@@ -1,36 +1,25 @@
-"""The one place where helper programs start, and the switch that stops them all."""
+"""Running helper programs such as uv and git to their end, or until the work is cancelled.
+
+A cell's supervisor and the service's workers live longer, and are started by their own modules.
+"""
 
 import contextlib
+import logging
 import os
+import shlex
 import shutil
 import signal
 import subprocess
 import sysconfig
-import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, wait
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
-from torchmatrix.util.errors import Cancelled, DiskFullError, HarnessError
+from torchmatrix.util import cancellation
+from torchmatrix.util.errors import DiskFullError, HarnessError
 from torchmatrix.util.text import one_line, without_credentials
 
-T = TypeVar("T")
-POLL_SECONDS = 0.2
-cancelled = threading.Event()
-_thread = threading.local()
-
-
-def check_cancelled() -> None:
-    """Unwind this thread if the run has been interrupted."""
-    if cancelled.is_set() or getattr(_thread, "abandoned", cancelled).is_set():
-        raise Cancelled
-
-
-def abandon_on(event: threading.Event) -> None:
-    """From now on this event interrupts this one thread."""
-    _thread.abandoned = event
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -40,6 +29,11 @@ class Finished:
     code: int
     out: str
     err: str
+
+
+def log_start(argv: Sequence[str | Path]) -> None:
+    """Log that a program starts, without the passwords in its addresses."""
+    logger.debug("starting %s", without_credentials(shlex.join(map(str, argv))))
 
 
 def run(
@@ -56,7 +50,8 @@ def run(
     A `cleanup` runs all the same.
     """
     if not cleanup:
-        check_cancelled()
+        cancellation.check()
+    log_start(argv)
     with (
         subprocess.Popen(
             [str(word) for word in argv],
@@ -73,12 +68,12 @@ def run(
         try:
             while True:
                 try:
-                    out, err = process.communicate(feed, timeout=POLL_SECONDS)
+                    out, err = process.communicate(feed, timeout=cancellation.POLL_SECONDS)
                     break
                 except subprocess.TimeoutExpired:
                     feed = None
                     if not cleanup:
-                        check_cancelled()
+                        cancellation.check()
         except BaseException:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
@@ -103,22 +98,6 @@ def _ending_with_us(group: int) -> Iterator[None]:
             yield
         finally:
             guard.kill()
-
-
-def interruptibly(call: Callable[[], T]) -> T:
-    """The result of a call that can block for long. An interrupt leaves it behind."""
-    answer: Future[T] = Future()
-
-    def work() -> None:
-        try:
-            answer.set_result(call())
-        except BaseException as error:
-            answer.set_exception(error)
-
-    threading.Thread(target=work, daemon=True).start()
-    while not wait([answer], POLL_SECONDS).done:
-        check_cancelled()
-    return answer.result()
 
 
 def installed(program: str) -> str | None:

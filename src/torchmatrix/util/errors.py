@@ -1,7 +1,10 @@
 """Every expected failure, each with its exit code. The command line catches them once."""
 
+import contextlib
 import difflib
-from collections.abc import Iterable
+import errno
+import os
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 
@@ -121,7 +124,20 @@ class BuildFailed(Exception):
 
 
 class Cancelled(Exception):
-    """Raised in worker threads once the run has been interrupted."""
+    """The work was stopped by a signal or by `Session.cancel`. Its finished results are kept."""
+
+
+@contextlib.contextmanager
+def as_torchmatrix_errors() -> Iterator[None]:
+    """Turn a refusal of the operating system into an error with a message for the user."""
+    try:
+        yield
+    except OSError as error:
+        name = error.filename
+        where = f"{os.fsdecode(name)}: " if isinstance(name, str | bytes) else ""
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise DiskFullError(f"{where}cannot write") from error
+        raise HarnessError(f"{where}{error.strerror or error}") from error
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

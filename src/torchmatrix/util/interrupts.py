@@ -3,7 +3,7 @@
 import signal
 from types import FrameType
 
-from torchmatrix.util import commands
+from torchmatrix.util import cancellation
 
 EXIT_CODE = 130
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -24,5 +24,5 @@ def _interrupt(_number: int, _frame: FrameType | None) -> None:
     """Unwind once. Cleaning up takes a moment, and a second Ctrl-C must not cut it short."""
     for number in _SIGNALS:
         signal.signal(number, signal.SIG_IGN)
-    commands.cancelled.set()
+    cancellation.cancel_everything()
     raise Interrupted

@@ -10,6 +10,7 @@ from torchmatrix.analysis.bisect.lab import StoreLab
 from torchmatrix.analysis.bisect.progress import Narration
 from torchmatrix.analysis.bisect.setup import Setup
 from torchmatrix.analysis.search import Answer, Verdict, search
+from torchmatrix.model.reports.fields import to_json
 from torchmatrix.model.results import Run
 from torchmatrix.store import Store
 from torchmatrix.util.progress import Progress
@@ -47,7 +48,7 @@ def run_bisect(
     if answer.verdict is Verdict.INCONCLUSIVE and narration.range:
         answer = dataclasses.replace(answer, reason=f"{answer.reason} So far: {narration.range}.")
     store.add_run(
-        dataclasses.replace(record, bisect=Writer(setup, lab, answer, left_out).document())
+        dataclasses.replace(record, bisect=to_json(Writer(setup, lab, answer, left_out).report()))
     )
     return store.run(record.id)
 

@@ -1,4 +1,4 @@
-"""The answer of a search as JSON, which is stored and which every report is drawn from."""
+"""Turning the answer of a search into the report that is stored and shown."""
 
 import contextlib
 import dataclasses
@@ -6,7 +6,7 @@ import math
 import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict
 
 from packaging.version import Version
 
@@ -19,8 +19,11 @@ from torchmatrix.analysis.pipeline.repeat import repeating
 from torchmatrix.analysis.search import Answer, Culprit, Stack
 from torchmatrix.analysis.search.lab import named_changes
 from torchmatrix.analysis.search.metric import readings
-from torchmatrix.analysis.search.question import Pin
+from torchmatrix.analysis.search.question import Pin, Rewording
 from torchmatrix.analysis.search.rate import runs_to_rule_out
+from torchmatrix.model.reports import bisect as reports
+from torchmatrix.model.reports.fields import Omission
+from torchmatrix.model.reports.parsing import from_json
 from torchmatrix.model.results import NotHonoured, Status, Trial
 from torchmatrix.util.errors import TorchmatrixError, UsageError
 from torchmatrix.util.units import parse_size
@@ -31,50 +34,49 @@ _MOST_DRAWN = 100
 
 @dataclass(frozen=True)
 class Writer:
-    """Of one finished search."""
+    """Writes the report of one finished search."""
 
     setup: Setup
     lab: StoreLab
     answer: Answer
     not_honoured: Sequence[NotHonoured] = ()
 
-    def document(self) -> dict[str, Any]:
-        """The keys that a bisect adds to those of a run."""
+    def report(self) -> reports.BisectReport:
+        """Return the answer with its evidence, whose fields a bisect adds to those of a run."""
         answer, question = self.answer, self.setup.question
         runs = {stack: _runs(trials) for stack, trials in answer.trials.items()}
         confidence = answer.confidence
         if answer.culprits and any(runs.get(c.bad_stack) for c in answer.culprits):
             confidence = min(confidence, _SUREST)
-        return {
-            "verdict": answer.verdict.value,
-            "reason": answer.reason or None,
-            "culprits": [self._culprit(culprit) for culprit in answer.culprits],
-            "together": any(culprit.partners for culprit in answer.culprits),
-            "cleared": axes.ordered(answer.cleared),
-            "cleared_at": [{"axis": a, "good": answer.cleared_at[a]} for a in answer.cleared],
-            "not_separated": axes.ordered(answer.not_separated),
-            "suspects": [{"axis": a, "reason": why} for a, why in answer.suspects.items()],
-            "untested": list(answer.untested),
-            "untested_because": dict(answer.untested),
-            "confidence": math.floor(confidence * 10_000 + 1e-6) / 10_000,
-            "runs": sum(runs.values()),
-            "reused": sum(map(self.lab.recalled, runs)),
-            "stacks": sum(map(bool, runs.values())),
-            "workload": self.setup.resolver.plan.matrix.workloads[0].name,
-            "good": self._end(question.good),
-            "bad": self._end(question.bad),
+        return reports.BisectReport(
+            verdict=answer.verdict.value,
+            reason=answer.reason or None,
+            culprits=[self._culprit(culprit) for culprit in answer.culprits],
+            together=any(culprit.partners for culprit in answer.culprits),
+            cleared=axes.ordered(answer.cleared),
+            cleared_at=[reports.ClearedAxis(a, answer.cleared_at[a]) for a in answer.cleared],
+            not_separated=axes.ordered(answer.not_separated),
+            suspects=[reports.Suspect(a, why) for a, why in answer.suspects.items()],
+            untested=list(answer.untested),
+            untested_because=dict(answer.untested),
+            confidence=math.floor(confidence * 10_000 + 1e-6) / 10_000,
+            runs=sum(runs.values()),
+            reused=sum(map(self.lab.recalled, runs)),
+            stacks=sum(map(bool, runs.values())),
+            workload=self.setup.resolver.plan.matrix.workloads[0].name,
+            good=self._end(question.good),
+            bad=self._end(question.bad),
             **_failure(answer.failure),
-            "rate": dict(zip(("failures", "runs"), answer.rate, strict=True)),
-            "background": answer.background
-            and dict(zip(("failures", "runs"), answer.background, strict=True)),
-            "install_limit": answer.install_limit and _limit(answer.install_limit),
-            "not_honoured": [each.to_json() for each in self.not_honoured],
-            "metric": answer.measure,
-            "pin": answer.pin and self._pin(answer.pin),
-            "probes": [self._probe(stack) for stack in self._in_order()],
-            "lines": self._lines(),
-            "incomplete": answer.faulted,
-        }
+            rate=reports.FailureRate(*answer.rate),
+            background=reports.FailureRate(*answer.background) if answer.background else None,
+            install_limit=_limit(answer.install_limit) if answer.install_limit else None,
+            not_honoured=[Omission(each.what, each.why) for each in self.not_honoured],
+            metric=from_json(reports.MetricLimit, answer.measure) if answer.measure else None,
+            pin=self._pin(answer.pin) if answer.pin else None,
+            probes=[self._probe(stack) for stack in self._in_order()],
+            lines=self._lines(),
+            incomplete=answer.faulted,
+        )
 
     def _lines(self) -> dict[str, list[str]]:
         """The values between the ends on each axis that has a few, for drawing the search."""
@@ -96,36 +98,31 @@ class Writer:
         values |= stack
         return {axis: values[axis] for axis in axes.ordered(values)}
 
-    def _culprit(self, culprit: Culprit) -> dict[str, Any]:
+    def _culprit(self, culprit: Culprit) -> reports.Culprit:
         good, bad = culprit.good_stack, culprit.bad_stack
         changed = (change for change in self.lab.changes(good, bad) if change.axis != culprit.axis)
         history = upstream(self.setup.resolver, culprit)
-        return {
-            "axis": culprit.axis,
-            "good": culprit.good,
-            "bad": culprit.bad,
-            "untested": list(culprit.untested),
-            "direction": history.direction,
-            "subject": history.subject,
-            "good_runs": _runs(self.answer.trials.get(good, ())),
-            "carrier": culprit.carrier,
-            "partners": list(culprit.partners),
-            "moved_with": list(culprit.moved_with),
+        return reports.Culprit(
+            axis=culprit.axis,
+            good=culprit.good,
+            bad=culprit.bad,
+            untested=list(culprit.untested),
+            direction=history.direction,
+            subject=history.subject,
+            good_runs=_runs(self.answer.trials.get(good, ())),
+            carrier=culprit.carrier,
+            partners=list(culprit.partners),
+            moved_with=list(culprit.moved_with),
             **_failure(culprit.failure),
-            "reworded": culprit.reworded
-            and {
-                "last": culprit.reworded.last,
-                "first": culprit.reworded.first,
-                **_failure(culprit.reworded.failure),
-            },
-            "unseen_after": culprit.unseen_after,
-            "sampled": culprit.sampled,
-            "earlier_breaks": list(culprit.earlier_breaks),
-            "changed": [{"axis": c.axis, "good": c.good, "bad": c.bad} for c in changed],
-            "compare": history.compare,
-            "good_command": self._command(good),
-            "bad_command": self._command(bad),
-        }
+            reworded=_rewording(culprit.reworded) if culprit.reworded else None,
+            unseen_after=culprit.unseen_after,
+            sampled=culprit.sampled,
+            earlier_breaks=list(culprit.earlier_breaks),
+            changed=[reports.AxisChange(c.axis, c.good, c.bad) for c in changed],
+            compare=history.compare,
+            good_command=self._command(good),
+            bad_command=self._command(bad),
+        )
 
     def _command(self, stack: Stack) -> str:
         """With enough repeats for a flaky failure to show."""
@@ -140,7 +137,7 @@ class Writer:
         job = resolver.job(stack)
         return repeating(plan, job, self.lab.record.runtime, locked=borrowed)
 
-    def _pin(self, pin: Pin) -> dict[str, Any]:
+    def _pin(self, pin: Pin) -> reports.Pin:
         def line(axis: str, value: str) -> str:
             if is_package(axis) and value != axes.NONE:
                 return f"{axis.removeprefix('pkg.')}=={value}"
@@ -149,12 +146,12 @@ class Writer:
                 return f"{wheel.name}=={wheel.version}"
             return f"{axis} {value}" if value == UNSET else f"{axis}={value}"
 
-        return {
-            "values": dict(pin.values),
-            "lines": [line(axis, value) for axis, value in pin.values.items()],
-            "stack": dict(pin.stack),
-            "runs": sum(t.status is Status.PASS for t in self.answer.trials[pin.stack]),
-        }
+        return reports.Pin(
+            values=dict(pin.values),
+            lines=[line(axis, value) for axis, value in pin.values.items()],
+            stack=dict(pin.stack),
+            runs=sum(t.status is Status.PASS for t in self.answer.trials[pin.stack]),
+        )
 
     def _in_order(self) -> list[Stack]:
         """Along the axes, with the plain stacks before those that have something swapped in."""
@@ -184,36 +181,45 @@ class Writer:
         )
         return sorted(tried, key=key)
 
-    def _probe(self, stack: Stack) -> dict[str, Any]:
+    def _probe(self, stack: Stack) -> reports.TriedStack:
         result, trials = self.lab.results[stack], self.answer.trials.get(stack, [])
         state = self.answer.states.get(stack, "too few runs to tell")
         values = readings(trials, self.setup.question.metric or "")
         value = statistics.median(values) if values else math.inf
-        return {
-            "result": result.id,
-            "asked": dict(stack),
-            "stack": {**result.stack, **{a: v for a, v in stack.items() if v != axes.OWN}},
-            "state": state if state in ("good", "bad") else "untested",
-            "reason": None if state in ("good", "bad") else state,
-            "runs": len(values) or _runs(trials),
-            "failures": result.failures,
-            "value": value if math.isfinite(value) else None,
-        }
+        return reports.TriedStack(
+            result=result.id,
+            asked=dict(stack),
+            stack={**result.stack, **{a: v for a, v in stack.items() if v != axes.OWN}},
+            state=state if state in ("good", "bad") else "untested",
+            reason=None if state in ("good", "bad") else state,
+            runs=len(values) or _runs(trials),
+            failures=result.failures,
+            value=value if math.isfinite(value) else None,
+        )
 
 
 def _runs(trials: Iterable[Trial]) -> int:
     return sum(trial.status.ran or trial.kind == "cannot-test" for trial in trials)
 
 
-def _failure(trial: Trial | None) -> dict[str, str | None]:
+class _Failure(TypedDict):
+    kind: str | None
+    root: str | None
+
+
+def _failure(trial: Trial | None) -> _Failure:
     if trial is None:
         return {"kind": None, "root": None}
     return {"kind": trial.kind, "root": trial.root or trial.reason}
 
 
-def _limit(limit: Culprit) -> dict[str, str | None]:
+def _rewording(found: Rewording) -> reports.Rewording:
+    return reports.Rewording(found.last, found.first, **_failure(found.failure))
+
+
+def _limit(limit: Culprit) -> reports.InstallLimit:
     reason = limit.failure.root or limit.failure.reason
-    return {"axis": limit.axis, "good": limit.good, "bad": limit.bad, "reason": reason}
+    return reports.InstallLimit(limit.axis, limit.good, limit.bad, reason)
 
 
 def _rank(axis: str, value: str) -> tuple[float, ...]:

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Sequence
 
 from torchmatrix.analysis.search import Stack
-from torchmatrix.util import commands
+from torchmatrix.util import cancellation
 from torchmatrix.util.errors import BuildFailed, Cancelled, Incompatible, TorchmatrixError
 
 
@@ -31,9 +31,7 @@ class Prefetcher:
         for stack in stacks:
             if stack not in self._wanted:
                 self._wanted[stack] = threading.Event()
-                thread = threading.Thread(target=self._work, args=(stack, self._wanted[stack]))
-                self._threads.append(thread)
-                thread.start()
+                self._threads.append(cancellation.thread(self._work, stack, self._wanted[stack]))
 
     def close(self) -> None:
         """Abandon all, and wait until nothing of them is left running."""
@@ -42,7 +40,7 @@ class Prefetcher:
             thread.join()
 
     def _work(self, stack: Stack, abandoned: threading.Event) -> None:
-        commands.abandon_on(abandoned)
+        cancellation.abandon_on(abandoned)
         # Whatever goes wrong here comes up again, and is reported, if the stack is really needed.
         with contextlib.suppress(Cancelled, TorchmatrixError, Incompatible, BuildFailed, OSError):
             self._fetch(stack)

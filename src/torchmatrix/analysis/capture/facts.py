@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from torchmatrix.model.results import FORMAT
+from torchmatrix.util.json_format import FORMAT
 
 # With how many parts each is given. The others stay as they are spelled.
 PARTS = {"python": 2, "cuda": 2, "cudnn": 3, "nccl": 3, "glibc": 2}
@@ -56,6 +56,8 @@ class Captured:
     def to_json(self) -> dict[str, Any]:
         """What `capture --json` prints, which is a stack file too."""
         return {"format": FORMAT, **vars(self)}
+
+    to_dict = to_json
 
 
 def weigh(facts: Iterable[Fact]) -> tuple[dict[str, Fact], list[str]]:

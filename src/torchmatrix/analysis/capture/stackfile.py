@@ -9,10 +9,10 @@ from typing import Any
 from torchmatrix import axes
 from torchmatrix.analysis.capture import pasted
 from torchmatrix.analysis.capture.facts import COMPONENTS, Captured
-from torchmatrix.model.results import FORMAT
 from torchmatrix.util import tables
 from torchmatrix.util.errors import UsageError
 from torchmatrix.util.files import read_text
+from torchmatrix.util.json_format import FORMAT
 from torchmatrix.util.text import one_line
 
 _KEYS = ("format", "stack", "packages", "bundled", "gpus", "sources", "notes")

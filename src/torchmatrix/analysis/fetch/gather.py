@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from torchmatrix.environments.layers.builder import Builder, download_threads
@@ -11,7 +10,7 @@ from torchmatrix.environments.layers.conda import toolchain_layer
 from torchmatrix.environments.layers.tools import build_tools
 from torchmatrix.environments.resolve.recipe import Job, Recipe
 from torchmatrix.model.results import NO_GPU
-from torchmatrix.util import commands
+from torchmatrix.util import cancellation
 from torchmatrix.util.errors import BuildFailed, HarnessError, Incompatible, Untestable, UsageError
 from torchmatrix.util.units import GIB, count, rough_size
 
@@ -95,7 +94,7 @@ def _read_pages(builder: Builder, recipes: Iterable[Recipe]) -> None:
     """To resolve another mixture of them offline takes their dates, and which index lacks which."""
     packages = (package for recipe in recipes for package in recipe.lock.packages)
     names = {package.name for package in packages if package.kind in ("wheel", "sdist")}
-    with ThreadPoolExecutor(download_threads()) as pool:
+    with cancellation.ThreadPool(download_threads()) as pool:
         list(pool.map(builder.sources.index.releases, sorted(names)))
 
 
@@ -124,11 +123,11 @@ def _build(builder: Builder, wanted: Sequence[Layer]) -> dict[str, str]:
     label = f"fetching {count(len(wanted), 'layer')} ({rough_size(download)})"
     with (
         builder.progress.working(label, download) as advance,
-        ThreadPoolExecutor(download_threads()) as pool,
+        cancellation.ThreadPool(download_threads()) as pool,
     ):
 
         def build(layer: Layer) -> None:
-            commands.check_cancelled()
+            cancellation.check()
             try:
                 builder.obtain(layer)
             except BuildFailed as failure:
@@ -140,6 +139,6 @@ def _build(builder: Builder, wanted: Sequence[Layer]) -> dict[str, str]:
         try:
             list(pool.map(build, sorted(wanted, key=lambda w: not w.name.startswith("python-"))))
         except BaseException:
-            commands.cancelled.set()
+            cancellation.cancel()
             raise
     return problems

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 from torchmatrix import axes
 from torchmatrix.analysis.bisect.changes import installed_changes
@@ -12,7 +11,7 @@ from torchmatrix.analysis.search.lab import named_changes
 from torchmatrix.environments.resolve.recipe import Job, Recipe
 from torchmatrix.execution.trial.summary import summarize
 from torchmatrix.model.results import Status, Trial
-from torchmatrix.util import commands
+from torchmatrix.util import cancellation
 from torchmatrix.util.errors import UsageError
 from torchmatrix.util.progress import Progress
 from torchmatrix.util.units import count
@@ -27,7 +26,7 @@ def bisect_jobs(setups: Sequence[Setup], progress: Progress) -> list[Job]:
     """A later setup is needed only where the one before it moves an end to another Python."""
     jobs: list[Job] = []
     for setup in setups:
-        with ThreadPoolExecutor(_THREADS) as pool:
+        with cancellation.ThreadPool(_THREADS) as pool:
             try:
                 jobs += _Range(setup, pool, progress).jobs()
             except BaseException:
@@ -45,7 +44,7 @@ class _Range:
     resolved offline from what these resolutions leave in the cache.
     """
 
-    def __init__(self, setup: Setup, pool: ThreadPoolExecutor, progress: Progress) -> None:
+    def __init__(self, setup: Setup, pool: cancellation.ThreadPool, progress: Progress) -> None:
         self._setup = setup
         self._pool = pool
         self._progress = progress
@@ -102,7 +101,7 @@ class _Range:
         return [stack for stack, job in jobs if job and isinstance(job.outcome, Recipe)]
 
     def _job(self, stack: Stack) -> Job | None:
-        commands.check_cancelled()
+        cancellation.check()
         try:
             return self._setup.resolver.job(stack)
         except UsageError:

@@ -31,7 +31,7 @@ from torchmatrix.execution.runtimes.survey import Surveys
 from torchmatrix.execution.trial.runner import Options
 from torchmatrix.model.lock import Lock
 from torchmatrix.store import DEFAULT_RESULTS, Store
-from torchmatrix.util import commands
+from torchmatrix.util import cancellation
 from torchmatrix.util.errors import UsageError
 from torchmatrix.util.files import read_text
 from torchmatrix.util.progress import Progress
@@ -53,6 +53,8 @@ class Request:
     torch_index: str | None = None
     offline: bool = False
     executor: str = LOCAL
+    cache: Path | None = None
+    budget: int | None = None
 
 
 class Purpose(enum.Enum):
@@ -107,7 +109,6 @@ def resolved(plan: Plan, progress: Progress, purpose: Purpose = Purpose.RUN) -> 
 @contextlib.contextmanager
 def opened(request: Request, progress: Progress, purpose: Purpose = Purpose.RUN) -> Iterator[Plan]:
     """A plan with no jobs yet. Wrong usage is found before the network or engine is needed."""
-    commands.cancelled.clear()
     check_platform()
     check_runtime_name(request.runtime)
     check_executor(request.executor, request.flags.slurm)
@@ -120,7 +121,14 @@ def opened(request: Request, progress: Progress, purpose: Purpose = Purpose.RUN)
     request, matrix = dataclasses.replace(request, flags=flags), build_matrix(flags)
     options = dataclasses.replace(request.options, device=request.options.device or matrix.device)
     request = dataclasses.replace(request, options=options)
-    settings = Settings.load(request.index, request.refresh, request.torch_index, request.offline)
+    settings = Settings.load(
+        request.index,
+        request.refresh,
+        request.torch_index,
+        request.offline,
+        request.cache,
+        request.budget,
+    )
     host = detect_host()
     mig = any(gpu.is_mig for gpu in host.gpus)
     supply, cluster = Supply(len(host.gpus), options.device, mig), None
@@ -137,7 +145,7 @@ def opened(request: Request, progress: Progress, purpose: Purpose = Purpose.RUN)
     # Writing a report there must not void the trials of a workload whose folder holds it.
     reports = (path for suffix in ("md", "html") for path in results.glob(f"*.{suffix}"))
     leave_out = (results / "local", *reports, settings.cache)
-    with workspace(settings.cache) as folder:
+    with cancellation.scope(), workspace(settings.cache) as folder:
         projects = Projects(sources, folder / "projects", leave_out, progress)
         checkouts = Checkouts(sources, matrix.repositories)
         surveys = Surveys(builder, pull=purpose is not Purpose.PLAN)

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from packaging.version import Version
@@ -18,7 +17,7 @@ from torchmatrix.environments.resolve.recipe import Job, Recipe
 from torchmatrix.environments.resolve.stacks import Stacks
 from torchmatrix.environments.sources import Sources
 from torchmatrix.model.lock import Lock
-from torchmatrix.util import resources
+from torchmatrix.util import cancellation, resources
 from torchmatrix.util.errors import Incompatible
 from torchmatrix.util.memo import Memo
 
@@ -47,7 +46,7 @@ class Predictor:
 
         if not self._targets:
             return list(jobs)
-        with ThreadPoolExecutor(_THREADS) as pool:
+        with cancellation.ThreadPool(_THREADS) as pool:
             return list(pool.map(one, jobs))
 
     def _predict(self, wanted: Wanted, target: Target) -> Prediction:

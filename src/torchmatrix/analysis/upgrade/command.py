@@ -13,6 +13,8 @@ from torchmatrix.analysis.upgrade.sides import SECONDS, Limits, Side, directed, 
 from torchmatrix.analysis.upgrade.sorting import REGRESSED, sort_pair
 from torchmatrix.environments.resolve.recipe import Job
 from torchmatrix.execution.trial.runner import Finding, Pending, Runner
+from torchmatrix.model.reports.parsing import from_json
+from torchmatrix.model.reports.upgrade import BisectSummary
 from torchmatrix.model.results import Run, Status, Trial
 from torchmatrix.store import Store
 from torchmatrix.util.errors import UsageError
@@ -21,10 +23,6 @@ from torchmatrix.util.progress import Progress
 # Four against four tell a change from chance, and twenty against twenty a rate of a quarter.
 USUAL_RUNS, _WHERE_DIFFERENT, _WHERE_FLAKY, _TIMED_RUNS = 3, 4, 20, 3
 _MOST_RUNS_ALONE = 15
-_OF_A_BISECT = (
-    *("verdict", "reason", "culprits", "together", "cleared", "confidence", "pin"),
-    "install_limit",
-)
 
 
 class _Trials:
@@ -172,11 +170,11 @@ def needs_run_alone(before: Side, after: Side, limits: Limits) -> bool:
 
 def _bisected(
     plan: pipeline.Plan, pair: Pair, entry: Entry, runtime: str, store: Store, progress: Progress
-) -> dict[str, Any]:
+) -> BisectSummary:
     assert pair.before and pair.after
     over = next((shift.metric for shift in entry.change.shifts if shift.over), None)
     try:
         run = bisect_between(plan, pair.before, pair.after, runtime, store, progress, over)
     except UsageError as error:
-        return {"id": None, "verdict": "inconclusive", "reason": error.message, "culprits": []}
-    return {"id": run.id, **{key: (run.bisect or {})[key] for key in _OF_A_BISECT}}
+        return BisectSummary(None, "inconclusive", error.message, [])
+    return from_json(BisectSummary, {**(run.bisect or {}), "id": run.id})

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from torchmatrix.analysis import verdict_checks
@@ -14,6 +14,13 @@ from torchmatrix.analysis.upgrade.sorting import (
     REGRESSED,
     UNCHANGED,
     Change,
+)
+from torchmatrix.model.reports.fields import Omission, to_json
+from torchmatrix.model.reports.upgrade import (
+    BisectSummary,
+    MetricDrift,
+    UpgradeReport,
+    WorkloadChange,
 )
 from torchmatrix.model.results import NotHonoured, Status
 
@@ -29,7 +36,7 @@ class Entry:
     before: Side | None
     after: Side | None
     change: Change
-    bisect: Mapping[str, Any] | None = field(default=None)
+    bisect: BisectSummary | None = None
 
 
 def document(
@@ -60,20 +67,21 @@ def document(
     open_ended = missing or NOT_TESTED in kinds or any(e.change.doubtful for e in entries)
     fewest = min((result.runs for result in passed), default=0)
     ordered = sorted(entries, key=lambda entry: ORDER.index(entry.change.change))
-    return {
-        "verdict": "regressed" if REGRESSED in kinds else "incomplete" if open_ended else "safe",
-        "missing_evidence": [] if REGRESSED in kinds else list(dict.fromkeys(missing)),
-        "not_honoured": [each.to_json() for each in not_honoured],
-        "from": ends[0],
-        "to": ends[1],
-        "changes": list(map(_change, ordered)),
-        "least_runs": fewest,
-        "could_miss": round(1 - (1 - _CONFIDENCE) ** (1 / fewest), 3) if fewest else None,
-        "cpu_only": sum(result.device != "gpu" for result in passed),
-        "incomplete": any(
+    report = UpgradeReport(
+        verdict="regressed" if REGRESSED in kinds else "incomplete" if open_ended else "safe",
+        missing_evidence=[] if REGRESSED in kinds else list(dict.fromkeys(missing)),
+        not_honoured=[Omission(each.what, each.why) for each in not_honoured],
+        from_=ends[0],
+        to=ends[1],
+        changes=list(map(_change, ordered)),
+        least_runs=fewest,
+        could_miss=round(1 - (1 - _CONFIDENCE) ** (1 / fewest), 3) if fewest else None,
+        cpu_only=sum(result.device != "gpu" for result in passed),
+        incomplete=any(
             r.status is Status.ERROR or (device == "gpu" and r.missed_gpu) for r in results
         ),
-    }
+    )
+    return to_json(report)
 
 
 def exit_code(found: Mapping[str, Any]) -> int:
@@ -99,25 +107,22 @@ def _unchecked_metrics(entries: Sequence[Entry], limits: Limits) -> Iterator[Not
         yield NotHonoured("--tolerance", "no workload prints a line such as METRIC loss=0.25")
 
 
-def _change(entry: Entry) -> dict[str, Any]:
+def _change(entry: Entry) -> WorkloadChange:
     old, new = (side.result if side else None for side in (entry.before, entry.after))
     bad = next(
         (r for r in (new, old) if r and (r.status.failed or r.status is Status.INCOMPATIBLE)), None
     )
-    return {
-        "workload": entry.workload,
-        "cell": dict(entry.cell),
-        "change": entry.change.change,
-        "from": old and old.status.value,
-        "to": new and new.status.value,
-        "from_result": old and old.id,
-        "to_result": new and new.id,
-        "kind": bad and bad.kind,
-        "root": bad and (bad.root or bad.reason),
-        "reason": entry.change.reason or (new.reason if new and new.stacks else None),
-        "drift": [
-            {"metric": s.metric, "from": s.before, "to": s.after, "over": s.over}
-            for s in entry.change.shifts
-        ],
-        "bisect": entry.bisect,
-    }
+    return WorkloadChange(
+        workload=entry.workload,
+        cell=dict(entry.cell),
+        change=entry.change.change,
+        from_=old.status if old else None,
+        to=new.status if new else None,
+        from_result=old.id if old else None,
+        to_result=new.id if new else None,
+        kind=bad.kind if bad else None,
+        root=(bad.root or bad.reason) if bad else None,
+        reason=entry.change.reason or (new.reason if new and new.stacks else None),
+        drift=[MetricDrift(s.metric, s.before, s.after, s.over) for s in entry.change.shifts],
+        bisect=entry.bisect,
+    )

@@ -6,14 +6,16 @@ import shutil
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
+
+import typer
 
 from torchmatrix.util.progress import Progress
 
 if TYPE_CHECKING:
+    from torchmatrix.api.answers import StoredAnswer
     from torchmatrix.model.results import Run
     from torchmatrix.report.blocks import Block
-    from torchmatrix.store import Store
 
 
 @contextlib.contextmanager
@@ -28,27 +30,28 @@ def progress() -> Iterator[Progress]:
         yield Lines()
 
 
-def conclude(run: "Run", store: "Store", style: str) -> None:
-    """Print the run that a command has just made."""
-    write(render_run(run, store, style))
-    add_to_step_summary(run, store)
+def conclude(answer: "StoredAnswer", style: str) -> NoReturn:
+    """Print the answer that a command has just got, and exit with its code."""
+    write(render_run(answer.run, answer.logs, style))
+    add_to_step_summary(answer.run, answer.logs)
+    raise typer.Exit(answer.exit_code)
 
 
-def render_run(run: "Run", store: "Store", style: str, to_screen: bool = True) -> Iterable[str]:
+def render_run(run: "Run", logs: Path, style: str, to_screen: bool = True) -> Iterable[str]:
     """A run in one of the report formats, in pieces."""
     from torchmatrix.report import formats
 
     colour = to_screen and sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    return formats.pieces(run, style, store.log_path, _width(to_screen), colour)
+    return formats.pieces(run, style, logs.joinpath, _width(to_screen), colour)
 
 
-def add_to_step_summary(run: "Run", store: "Store") -> bool:
+def add_to_step_summary(run: "Run", logs: Path) -> bool:
     """Under GitHub Actions, show the run on the job's page. Elsewhere, return False."""
     if path := os.environ.get("GITHUB_STEP_SUMMARY"):
         from torchmatrix.report import embed, markdown, verdict
 
         in_short = markdown.escape(verdict.verdict(run).words)
-        embed.add_to_summary(Path(path), "".join(render_run(run, store, "markdown")), in_short)
+        embed.add_to_summary(Path(path), "".join(render_run(run, logs, "markdown")), in_short)
     return bool(path)
 
 

@@ -2,6 +2,8 @@
 
 import functools
 import inspect
+import itertools
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -91,6 +93,10 @@ def takes_request(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def wrapper(**given: Any) -> None:
+        from torchmatrix.environments.sources.offline import command_line
+
+        # Only the flags of `torchmatrix` itself can stand before the command's name.
+        command_line.set(list(itertools.dropwhile(lambda word: word[:1] == "-", sys.argv[1:])))
         command(_request(**{name: given.pop(name) for name in shared}), **given)
 
     parameters = [*shared.values(), *own]

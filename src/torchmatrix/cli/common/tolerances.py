@@ -1,15 +1,10 @@
 """The options of `upgrade` and `compare` that say how much may change."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
 from torchmatrix.report.names import Format
-from torchmatrix.util.errors import UsageError
-
-if TYPE_CHECKING:
-    from torchmatrix.analysis.upgrade.sorting import Limits
-
 
 Drift = Annotated[
     str | None,
@@ -28,13 +23,3 @@ Slowdown = Annotated[
 
 
 Style = Annotated[Format, Option("--format", "-f")]
-
-
-def parse_limits(drift: str | None, slowdown: str | None) -> "Limits":
-    from torchmatrix.analysis.bisect.flags import parse_tolerance
-    from torchmatrix.analysis.upgrade.sorting import Limits
-
-    if slowdown is not None and not slowdown.strip().endswith("%"):
-        raise UsageError(f"--max-slowdown {slowdown!r} is not a percentage", "write it like 20%")
-    share = parse_tolerance(slowdown, "")
-    return Limits(parse_tolerance(drift, ""), share.amount if share else None)

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import os
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +19,7 @@ from torchmatrix.environments.sources import Sources
 from torchmatrix.environments.sources.glibc import host_glibc
 from torchmatrix.environments.sources.offline import NotFetched
 from torchmatrix.model.lock import Lock
-from torchmatrix.util import commands
+from torchmatrix.util import cancellation
 from torchmatrix.util.errors import NetworkError
 from torchmatrix.util.progress import Progress
 from torchmatrix.util.units import rough_size
@@ -152,7 +151,7 @@ class Builder:
             self.check_fetched(layers)
             if self.cache.make_room(sum(layer.size for layer in self.missing([recipe]))):
                 for layer in layers:
-                    commands.check_cancelled()
+                    cancellation.check()
                     self.cache.build(layer)
 
     @contextlib.contextmanager
@@ -233,7 +232,7 @@ class Builder:
         names = {layer.name for layer in missing}
         with (
             self.progress.working(label, download) as advance,
-            ThreadPoolExecutor(download_threads()) as pool,
+            cancellation.ThreadPool(download_threads()) as pool,
         ):
 
             def build(chain: Iterable[Layer]) -> None:
@@ -249,5 +248,5 @@ class Builder:
         for _ in range(_ATTEMPTS - 1):
             with contextlib.suppress(NetworkError):
                 return self.cache.build(layer)
-            commands.cancelled.wait(1)
+            cancellation.sleep(1)
         return self.cache.build(layer)

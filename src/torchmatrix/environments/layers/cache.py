@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import json
+import logging
 import os
 import secrets
 import shutil
@@ -13,10 +14,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from torchmatrix.environments.layers.seal import is_unbroken, seal_of, walk
-from torchmatrix.util import commands, filesystem
+from torchmatrix.util import cancellation, filesystem
 from torchmatrix.util.errors import DiskFullError
 from torchmatrix.util.units import rough_size
 from torchmatrix.util.workspace import locked, workspace
+
+logger = logging.getLogger(__name__)
 
 _KEPT_FREE = 0.2
 _META = "layer.json"
@@ -104,8 +107,10 @@ class LayerCache:
         except (FileNotFoundError, ValueError, LookupError, TypeError):
             sound = False
         if sound:
+            logger.debug("the layer %s is in the cache", name)
             self._checked.add(name)
             return True
+        logger.debug("the layer %s is missing or has changed", name)
         # Others may share the very files, as hard links.
         self._checked.clear()
         with contextlib.suppress(FileNotFoundError):
@@ -137,11 +142,12 @@ class LayerCache:
                     if not self.has(layer):
                         self._build(layer)
             except BlockingIOError:
-                commands.cancelled.wait(commands.POLL_SECONDS)
-                commands.check_cancelled()
+                cancellation.sleep()
+                cancellation.check()
         return self.path(layer)
 
     def _build(self, layer: Layer) -> None:
+        logger.debug("building the layer %s (%s)", layer.name, layer.label)
         with workspace(self.folder) as work:
             made = work / "made"
             (made / "root").mkdir(parents=True)
@@ -225,8 +231,10 @@ class LayerCache:
                 for name in names:
                     stack.enter_context(locked(self._locks / name, wait=False))
             except BlockingIOError:
+                logger.debug("not evicting the layer %s, which is in use", names[-1])
                 return False
             for name in names:
+                logger.debug("evicting the layer %s", name)
                 # Without its record a folder is no layer, however far the removal gets.
                 (self._layers / name / _META).unlink(missing_ok=True)
                 shutil.rmtree(self._layers / name, ignore_errors=True)

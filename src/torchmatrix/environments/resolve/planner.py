@@ -1,7 +1,6 @@
 """From a Matrix to its jobs. Nothing is installed here."""
 
 from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -22,7 +21,7 @@ from torchmatrix.environments.resolve.recipe import Job, Recipe
 from torchmatrix.environments.resolve.stacks import Outcome, Stacks
 from torchmatrix.environments.resolve.supply import Supply
 from torchmatrix.environments.sources import Sources
-from torchmatrix.util import commands
+from torchmatrix.util import cancellation
 from torchmatrix.util.errors import Incompatible, Untestable, UsageError, suggest
 
 _THREADS = 8
@@ -49,7 +48,7 @@ class Planner:
         labels = [axes.label(cell.asked) for cell in cells]
         if only_cell is not None and only_cell not in labels:
             raise UsageError(f"there is no cell {only_cell!r}", suggest(only_cell, labels))
-        with ThreadPoolExecutor(_THREADS) as pool:
+        with cancellation.ThreadPool(_THREADS) as pool:
             try:
                 drafts = self._drafts(matrix, cells, pool)
                 chosen = [d for d in drafts if only_cell in (None, axes.label(d.cell.asked))]
@@ -79,14 +78,16 @@ class Planner:
     def _resolve(
         self, key: _Group, glibcs: set[str | None], matrix: Matrix
     ) -> dict[str | None, Outcome]:
-        commands.check_cancelled()
+        cancellation.check()
         return self.stacks.resolve(_wanted(key, matrix), glibcs)
 
     def _alone(self, draft: Draft, matrix: Matrix) -> Job:
         glibc = draft.values.get("glibc")
         return self._job(draft, matrix, self._resolve(self._group(draft), {glibc}, matrix)[glibc])
 
-    def _drafts(self, matrix: Matrix, cells: list[Cell], pool: ThreadPoolExecutor) -> list[Draft]:
+    def _drafts(
+        self, matrix: Matrix, cells: list[Cell], pool: cancellation.ThreadPool
+    ) -> list[Draft]:
         spelled = list(dict.fromkeys(item for cell in cells for item in to_expand(cell).items()))
         expanded = dict(
             zip(spelled, pool.map(lambda item: self._expand(*item), spelled), strict=True)

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import logging
 import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -9,12 +10,14 @@ from urllib.parse import unquote, urlsplit
 
 from torchmatrix.environments.settings import Settings, certificates
 from torchmatrix.environments.sources.offline import need_network
-from torchmatrix.util import commands
+from torchmatrix.util import cancellation
 from torchmatrix.util.errors import NetworkError
 from torchmatrix.util.text import one_line, without_credentials
 
 if TYPE_CHECKING:
     import requests
+
+logger = logging.getLogger(__name__)
 
 _SECONDS_TO_CONNECT = 10.0
 
@@ -34,13 +37,16 @@ def session(settings: Settings, what: str, tip: str) -> Iterator["requests.Sessi
                 options["proxies"] = {"all": settings.proxy}
             options["timeout"] = (min(_SECONDS_TO_CONNECT, settings.timeout), settings.timeout)
             send = super().send
+            # The query is left out, since that of a redirect can hold a token.
+            address = without_credentials(request.url).partition("?")[0]
+            logger.debug("requesting %s %s", request.method, address)
 
             def whole() -> requests.Response:
                 response = send(request, *arguments, **options)
                 _ = options.get("stream") or response.content
                 return response
 
-            return commands.interruptibly(whole)
+            return cancellation.interruptibly(whole)
 
     class Retries(Retry):
         def parse_retry_after(self, retry_after: str) -> float:

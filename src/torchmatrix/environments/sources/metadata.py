@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 import json
+import logging
 import math
 import tempfile
 from collections.abc import Callable
@@ -13,6 +14,8 @@ from torchmatrix.environments.sources.offline import NotFetched
 from torchmatrix.util.digest import digest
 from torchmatrix.util.filesystem import age
 from torchmatrix.util.memo import Memo
+
+logger = logging.getLogger(__name__)
 
 MINUTES_10 = 600.0
 WEEK = 7 * 86400.0
@@ -54,7 +57,10 @@ class Metadata:
             with contextlib.suppress(OSError, ValueError):
                 # One from the future was written under a wrong clock, and would never grow old.
                 if self.offline or (not self._refresh and abs(age(path)) < max_age):
-                    return _read(path)
+                    answer = _read(path)
+                    logger.debug("%s is in the cache", path.name)
+                    return answer
+            logger.debug("%s is not in the cache, or is too old", path.name)
             if self.offline and remote:
                 raise NotFetched(remote)
             text = json.dumps(fetch())

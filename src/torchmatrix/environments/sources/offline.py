@@ -2,12 +2,15 @@
 
 import os
 import shlex
-import sys
+from collections.abc import Sequence
+from contextvars import ContextVar
 
 from torchmatrix.environments.settings import Settings
 from torchmatrix.util.errors import HarnessError
 from torchmatrix.util.text import without_credentials
 
+# The command line sets this to its arguments, so that an error can name the matching `fetch`.
+command_line: ContextVar[Sequence[str]] = ContextVar("command_line", default=())
 _SAME_ARGUMENTS = ("run", "plan", "bisect", "upgrade", "fetch")
 
 
@@ -31,7 +34,7 @@ def need_network(settings: Settings, what: str) -> None:
 
 
 def _fetch_command(flags: tuple[str, ...]) -> str:
-    command, *words = sys.argv[1:] or [""]
+    command, *words = command_line.get() or [""]
     if command not in _SAME_ARGUMENTS:
         return shlex.join(["torchmatrix", "fetch", *flags]) + " with the arguments of the run"
     end = words.index("--") if "--" in words else len(words)

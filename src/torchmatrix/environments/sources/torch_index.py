@@ -2,7 +2,6 @@
 
 import datetime
 import re
-from concurrent.futures import ThreadPoolExecutor
 
 from packaging.version import Version
 
@@ -11,7 +10,7 @@ from torchmatrix.environments.settings import Settings
 from torchmatrix.environments.sources.index import Index, Release
 from torchmatrix.environments.sources.listings import Listing
 from torchmatrix.environments.sources.metadata import Metadata
-from torchmatrix.util import resources
+from torchmatrix.util import cancellation, resources
 from torchmatrix.util.errors import NetworkError
 from torchmatrix.util.memo import Memo
 from torchmatrix.util.text import without_credentials
@@ -74,7 +73,7 @@ class TorchIndex:
             newest = max(Version(v).major for v in resources.data("cuda")["matching_driver"])
             grid = [f"{a}.{b}" for a in range(_OLDEST_MAJOR, newest + 2) for b in range(10)]
             self._check_present()
-            with ThreadPoolExecutor(16) as pool:
+            with cancellation.ThreadPool(16) as pool:
                 found = list(pool.map(lambda cuda: self.builds("torch", cuda, nightly), grid))
             return [cuda for cuda, builds in zip(grid, found, strict=True) if builds]
 

@@ -15,7 +15,7 @@ from torchmatrix.environments.settings import Settings
 from torchmatrix.environments.sources import http
 from torchmatrix.environments.sources.index import Index
 from torchmatrix.environments.sources.metadata import FOREVER, Metadata
-from torchmatrix.util import commands
+from torchmatrix.util import cancellation
 from torchmatrix.util.errors import HarnessError, NetworkError
 from torchmatrix.util.text import without_credentials
 from torchmatrix.util.units import MIB
@@ -150,7 +150,7 @@ def _first_matches(stream: IO[bytes], pattern: re.Pattern[bytes]) -> list[bytes]
     """Those near the first, even across the edge of a chunk."""
     window = b""
     while chunk := stream.read(4 * MIB):
-        commands.check_cancelled()
+        cancellation.check()
         window = window[-4096:] + chunk
         if pattern.search(window):
             return pattern.findall(window + stream.read(4096))

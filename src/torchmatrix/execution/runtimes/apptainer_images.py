@@ -12,7 +12,7 @@ from torchmatrix.environments.layers.cache import Layer
 from torchmatrix.environments.sources.metadata import FOREVER
 from torchmatrix.environments.sources.offline import need_network
 from torchmatrix.execution.runtimes.apptainer_cli import Apptainer
-from torchmatrix.util import commands
+from torchmatrix.util import cancellation
 from torchmatrix.util.digest import digest, file_digest
 from torchmatrix.util.errors import HarnessError, Untestable, UsageError
 from torchmatrix.util.memo import Memo
@@ -111,7 +111,7 @@ def _tree_signature(root: Path) -> str:
     """No link is followed: an absolute one would lead into the host's own files."""
     state = hashlib.sha256()
     for parent, folders, files in os.walk(root):
-        commands.check_cancelled()
+        cancellation.check()
         folders.sort()
         for name in sorted([*folders, *files]):
             path = Path(parent, name)

@@ -5,13 +5,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from torchmatrix.execution.runtimes.interface import Launch
-from torchmatrix.util import commands
+from torchmatrix.util import cancellation, commands
 
 
 def run_supervisor(
     argv: Sequence[str | Path], launch: Launch, env: Mapping[str, str] | None = None
 ) -> str:
     """To its end, or until the run is interrupted. Returns what it had to say itself."""
+    commands.log_start(argv)
     if launch.interactive:
         with subprocess.Popen(argv, env=env) as shell:
             try:
@@ -29,10 +30,10 @@ def run_supervisor(
         try:
             while True:
                 try:
-                    said, _ = supervisor.communicate(timeout=commands.POLL_SECONDS)
+                    said, _ = supervisor.communicate(timeout=cancellation.POLL_SECONDS)
                     return said.decode(errors="replace")
                 except subprocess.TimeoutExpired:
-                    commands.check_cancelled()
+                    cancellation.check()
         finally:
             _stop(supervisor)
 

@@ -1,6 +1,7 @@
 """Cells as containers: a base image with the other layers mounted read-only."""
 
 import contextlib
+import logging
 import os
 import shutil
 import subprocess
@@ -15,10 +16,12 @@ from torchmatrix.environments.resolve.existing import Ground
 from torchmatrix.execution.runtimes import container, engine, host_network, infiniband
 from torchmatrix.execution.runtimes.docker_gpus import run_with_gpus
 from torchmatrix.execution.runtimes.interface import Conditions, Ended, Launch, ReadyCell
-from torchmatrix.util import commands, resources
+from torchmatrix.util import cancellation, resources
 from torchmatrix.util.errors import EngineError
 from torchmatrix.util.units import GIB
 from torchmatrix.util.workspace import abandoned, locked
+
+logger = logging.getLogger(__name__)
 
 _FOLDER_LABEL = "torchmatrix.trial"
 _DEFAULT_SHM = GIB
@@ -103,12 +106,13 @@ class DockerRuntime:
         name = f"torchmatrix-{os.getpid()}-{launch.folder.name}"
         try:
             with engine.engine_errors("run a container"):
+                logger.debug("starting the container %s", name)
                 created = self._client.containers.create(name=name, **options)
                 if launch.interactive:
                     _attach(name)
                 else:
                     created.start()
-                    commands.interruptibly(lambda: api.wait(name))
+                    cancellation.interruptibly(lambda: api.wait(name))
                 state = api.inspect_container(name)["State"]
                 if state.get("Error"):
                     raise EngineError(f"Docker could not run a container: {state['Error']}")

@@ -21,7 +21,7 @@ from torchmatrix.environments.sources.offline import need_network
 from torchmatrix.execution.runtimes import engine
 from torchmatrix.execution.runtimes.apptainer_cli import Apptainer, failure
 from torchmatrix.execution.runtimes.apptainer_images import REGISTRY, Images, is_apptainers
-from torchmatrix.util import commands, resources
+from torchmatrix.util import cancellation, commands, resources
 from torchmatrix.util.digest import file_digest
 from torchmatrix.util.errors import EngineError, Incompatible, Untestable, UsageError
 from torchmatrix.util.memo import Memo
@@ -131,7 +131,7 @@ class Surveys:
             try:
                 with self._builder.progress.working(f"pulling {name}"):
                     for step in client.api.pull(name, stream=True, decode=True):
-                        commands.check_cancelled()
+                        cancellation.check()
                         if "error" in step:
                             raise EngineError(f"cannot pull {name}: {one_line(step['error'])}")
                 return client.images.get(name).attrs

@@ -22,7 +22,7 @@ from torchmatrix.execution.runtimes.interface import Conditions, Launch, ReadyCe
 from torchmatrix.execution.trial.ranks import Share, reserved_port
 from torchmatrix.execution.trial.task import Task
 from torchmatrix.execution.trial.trial_folder import Stage
-from torchmatrix.util import commands, resources
+from torchmatrix.util import cancellation, commands, resources
 from torchmatrix.util.errors import DiskFullError, HarnessError
 from torchmatrix.util.text import one_line
 from torchmatrix.util.units import MIB
@@ -179,7 +179,7 @@ class Bench:
             order["tracer"] = tracer and stage.bind(Path(tracer), paths.TRACER)
             (launch.folder / "order.json").write_text(json.dumps(order))
             ended = self.runtime.execute(launch)
-            commands.check_cancelled()
+            cancellation.check()
             written = (launch.folder, launch.tmp or tmp)
             full = next((f for f in written if shutil.disk_usage(f).free < _NEARLY_FULL), None)
         out = launch.folder / "out"

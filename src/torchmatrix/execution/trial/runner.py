@@ -1,9 +1,10 @@
 """Running many jobs: trials in parallel, while the next cell's layers download."""
 
 import abc
+import logging
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
@@ -16,8 +17,10 @@ from torchmatrix.execution.trial.task import Task
 from torchmatrix.execution.trial.tester import error_trial
 from torchmatrix.model.results import Status, Trial
 from torchmatrix.store import Store, as_stored
-from torchmatrix.util import commands
+from torchmatrix.util import cancellation
 from torchmatrix.util.errors import BuildFailed, HarnessError, Incompatible, Untestable
+
+logger = logging.getLogger(__name__)
 
 # What an executor holds of a cell while its trials run.
 Cell = TypeVar("Cell")
@@ -107,6 +110,12 @@ class Runner(abc.ABC, Generic[Cell]):
                 known[position] = Finding([task])
                 continue
             stored = list(recalled[task.key])
+            logger.debug(
+                "the store has %d trials of %s (key %s)",
+                len(stored),
+                job.workload.name,
+                task.key[:12],
+            )
             if len(stored) >= job.workload.repeat:
                 known[position] = Finding(stored, reused=True, key=task.key)
                 continue
@@ -140,8 +149,8 @@ class Runner(abc.ABC, Generic[Cell]):
         for entry in (entry for entries in by_lock.values() for entry in entries):
             cells.setdefault(entry.task.layers_key, []).append(entry)
         with (
-            ThreadPoolExecutor(self._threads) as trials,
-            ThreadPoolExecutor(len(cells) or 1) as keepers,
+            cancellation.ThreadPool(self._threads) as trials,
+            cancellation.ThreadPool(len(cells) or 1) as keepers,
         ):
             held: dict[Future[None], str] = {}
 
@@ -168,7 +177,7 @@ class Runner(abc.ABC, Generic[Cell]):
                 while wait_for_one():
                     pass
             except BaseException:
-                commands.cancelled.set()
+                cancellation.cancel()
                 raise
 
     def _is_ahead(self, held: list[str], recipe: Recipe) -> bool:
@@ -191,13 +200,13 @@ class Runner(abc.ABC, Generic[Cell]):
         entries: list[Pending],
         cell: Cell,
         lease: ExitStack,
-        pool: ThreadPoolExecutor,
+        pool: cancellation.ThreadPool,
         deliver: Deliver,
     ) -> None:
         """Hold a cell's layers until its last trial has ended."""
 
         def one_trial(entry: Pending) -> None:
-            commands.check_cancelled()
+            cancellation.check()
             trial = self.trial(entry.task, cell, alone=entry.alone)
             with self._mutex:
                 entry.trials.append(trial)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from torchmatrix.util import commands
+from torchmatrix.util import cancellation
 from torchmatrix.util.workspace import locked
 
 
@@ -54,8 +54,8 @@ class Gate:
             self._waiting.append(slot)
             try:
                 while not self._may_start(slot, gpus):
-                    self._changed.wait(commands.POLL_SECONDS)
-                    commands.check_cancelled()
+                    self._changed.wait(cancellation.POLL_SECONDS)
+                    cancellation.check()
             finally:
                 self._waiting.remove(slot)
                 self._changed.notify_all()
@@ -96,5 +96,5 @@ def _wait_for(lock: Path, held: contextlib.ExitStack) -> None:
         try:
             return held.enter_context(locked(lock, wait=False))
         except BlockingIOError:
-            commands.cancelled.wait(commands.POLL_SECONDS)
-            commands.check_cancelled()
+            cancellation.sleep()
+            cancellation.check()

@@ -13,7 +13,7 @@ from torchmatrix.execution.executors.slurm.cluster import Cluster, lack_of_servi
 from torchmatrix.execution.executors.slurm.needs import Needs
 from torchmatrix.execution.executors.slurm.orders import Order, Report
 from torchmatrix.execution.executors.slurm.spool import Spool
-from torchmatrix.util import commands
+from torchmatrix.util import cancellation
 from torchmatrix.util.errors import JobLost, JobRefused, SchedulerError
 from torchmatrix.util.progress import Progress
 
@@ -49,8 +49,8 @@ class Ticket:
 
     def wait(self) -> Report:
         """Raises SchedulerError if there will be none."""
-        while not wait([self.report], commands.POLL_SECONDS).done:
-            commands.check_cancelled()
+        while not wait([self.report], cancellation.POLL_SECONDS).done:
+            cancellation.check()
         return self.report.result()
 
 
@@ -67,8 +67,7 @@ class Queue:
         self._noted: set[str] = set()
         self._sent = self._polled = self._answered = self._listed = time.monotonic()
         self._closed = threading.Event()
-        self._thread = threading.Thread(target=self._serve)
-        self._thread.start()
+        self._thread = cancellation.thread(self._serve)
 
     def close(self) -> None:
         """Submit nothing more. Ending the jobs is for the spool."""
@@ -82,7 +81,7 @@ class Queue:
         return ticket
 
     def _serve(self) -> None:
-        while not self._closed.wait(commands.POLL_SECONDS):
+        while not self._closed.wait(cancellation.POLL_SECONDS):
             try:
                 self._submit()
                 self._collect()
@@ -104,7 +103,7 @@ class Queue:
             self._answered = now
         self._out += batch
         for needs in dict.fromkeys(ticket.needs for ticket in batch):
-            commands.check_cancelled()
+            cancellation.check()
             tickets = [ticket for ticket in batch if ticket.needs == needs]
             try:
                 jobs = sbatch.submit(self.spool, needs, [ticket.order for ticket in tickets])

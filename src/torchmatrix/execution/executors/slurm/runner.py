@@ -10,7 +10,7 @@ from pathlib import Path
 from torchmatrix.environments.layers.builder import Builder, CellLayers
 from torchmatrix.environments.resolve.recipe import Job, Recipe
 from torchmatrix.environments.resolve.supply import Supply
-from torchmatrix.execution.executors.slurm import needs, sbatch, tools, worker
+from torchmatrix.execution.executors.slurm import needs, sbatch, worker
 from torchmatrix.execution.executors.slurm.cluster import Cluster
 from torchmatrix.execution.executors.slurm.orders import Again, Report, Work
 from torchmatrix.execution.executors.slurm.queue import Queue
@@ -53,7 +53,6 @@ def slurm_runner(
     cache = means.builder.cache.folder
     sbatch.check_folder(cache)
     with (
-        tools.plain_environment(),
         open_spool(cache, store, progress) as spool,
         contextlib.closing(Queue(spool, means.cluster, progress)) as queue,
     ):

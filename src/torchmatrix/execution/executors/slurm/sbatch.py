@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from torchmatrix.execution.executors.slurm import worker
+from torchmatrix.execution.executors.slurm import tools, worker
 from torchmatrix.execution.executors.slurm.needs import Needs
 from torchmatrix.execution.executors.slurm.orders import Order
 from torchmatrix.execution.executors.slurm.spool import Spool
@@ -32,6 +32,12 @@ def submit(spool: Spool, needs: Needs, orders: Sequence[Order]) -> list[str]:
     import submitit
     from submitit.core.utils import FailedJobError, FailedSubmissionError
 
+    class Executor(submitit.SlurmExecutor):
+        def _make_submission_command(self, submission_file_path: Path) -> list[str]:
+            # submitit offers no way to set the environment of sbatch.
+            unset = (f"--unset={name}" for name in tools.hidden_from_jobs())
+            return ["env", *unset, *super()._make_submission_command(submission_file_path)]
+
     folder = spool.part("jobs")
     options = {
         **dict(needs.options),
@@ -41,7 +47,7 @@ def submit(spool: Spool, needs: Needs, orders: Sequence[Order]) -> list[str]:
         "no-requeue": True,
         "signal": "B:URG@10",
     }
-    executor = submitit.SlurmExecutor(folder, python=f"{shlex.quote(sys.executable)} -P")
+    executor = Executor(folder, python=f"{shlex.quote(sys.executable)} -P")
     executor.update_parameters(
         job_name=spool.job_name,
         nodes=needs.nodes,
@@ -68,7 +74,9 @@ def submit(spool: Spool, needs: Needs, orders: Sequence[Order]) -> list[str]:
 
 def _exported(spool: Spool) -> Path:
     """Our variables less those with a secret, since Slurm keeps a job's on its own disk."""
-    kept = (f"{n}={v}\0" for n, v in os.environ.items() if not privacy.holds_secret(n, v))
+    hidden = tools.hidden_from_jobs()
+    offered = ((name, value) for name, value in os.environ.items() if name not in hidden)
+    kept = (f"{n}={v}\0" for n, v in offered if not privacy.holds_secret(n, v))
     path = spool.folder / "environment"
     path.write_bytes(os.fsencode("".join(kept)))
     return path

@@ -3,7 +3,6 @@
 import contextlib
 import threading
 from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from torchmatrix.environments.settings import Settings
@@ -13,6 +12,7 @@ from torchmatrix.execution.executors.slurm.orders import Order, Report, Work
 from torchmatrix.execution.executors.slurm.queue import Queue
 from torchmatrix.execution.host import Host
 from torchmatrix.execution.runtimes import AUTO
+from torchmatrix.util import cancellation
 from torchmatrix.util.errors import HarnessError, JobLost, JobRefused, SchedulerError, UsageError
 from torchmatrix.util.memo import Memo
 from torchmatrix.util.progress import Progress
@@ -69,7 +69,7 @@ class Sites:
 
     def survey(self, keys: Iterable[SiteKey]) -> None:
         """All at once. Raises what went wrong if none of them is of any use."""
-        with ThreadPoolExecutor(32) as pool:
+        with cancellation.ThreadPool(32) as pool:
             found = list(pool.map(self.get, dict.fromkeys(keys)))
         errors = [each for each in found if isinstance(each, HarnessError)]
         if errors and len(errors) == len(found):

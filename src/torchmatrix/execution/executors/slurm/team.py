@@ -16,7 +16,7 @@ from torchmatrix.execution.runtimes.interface import ReadyCell
 from torchmatrix.execution.trial.cell_commands import Bench, Outcome
 from torchmatrix.execution.trial.ranks import Share, reserved_port
 from torchmatrix.execution.trial.task import Task
-from torchmatrix.util import commands
+from torchmatrix.util import cancellation
 from torchmatrix.util.errors import Cancelled
 from torchmatrix.util.workspace import workspace
 
@@ -61,21 +61,21 @@ class Team:
         done, stop = threading.Event(), threading.Event()
 
         def watch() -> None:
-            while not done.wait(commands.POLL_SECONDS):
+            while not done.wait(cancellation.POLL_SECONDS):
                 if any(name.startswith((_FAILED, _LAST)) for name in files.names_in(self.folder)):
                     done.wait(_LAST_WORDS)
                     return stop.set()
 
         threading.Thread(target=watch, daemon=True).start()
-        commands.abandon_on(stop)
+        cancellation.abandon_on(stop)
         try:
             yield
         except Cancelled:
-            if commands.cancelled.is_set():
+            if cancellation.is_cancelled():
                 raise
         finally:
             done.set()
-            commands.abandon_on(threading.Event())
+            cancellation.abandon_on(threading.Event())
 
     def _exchange(self, step: str, value: T) -> list[T]:
         if self.size == 1:
@@ -85,8 +85,8 @@ class Team:
         while missing := set(wanted) - (there := files.names_in(self.folder)):
             if any(name.replace(step, _LAST, 1) in there for name in missing):
                 raise TeamEnded
-            commands.cancelled.wait(commands.POLL_SECONDS)
-            commands.check_cancelled()
+            cancellation.sleep()
+            cancellation.check()
         return [files.read(self.folder / name) for name in wanted]
 
 

@@ -4,7 +4,6 @@ import contextlib
 import os
 import shutil
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from torchmatrix.util import commands
@@ -61,15 +60,9 @@ def ask(*argv: str, cleanup: bool = False) -> list[str]:
     return finished.out.splitlines()
 
 
-@contextlib.contextmanager
-def plain_environment() -> Iterator[None]:
-    """For sbatch, which submitit starts with our own variables."""
-    names = [name for name in os.environ if _meddles(name) or name == "CUDA_VISIBLE_DEVICES"]
-    hidden = {name: os.environ.pop(name) for name in names}
-    try:
-        yield
-    finally:
-        os.environ.update(hidden)
+def hidden_from_jobs() -> list[str]:
+    """Name the variables of this process that neither sbatch nor its jobs may get."""
+    return [name for name in os.environ if _meddles(name) or name == "CUDA_VISIBLE_DEVICES"]
 
 
 def _meddles(name: str) -> bool:

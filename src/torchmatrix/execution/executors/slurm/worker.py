@@ -30,7 +30,7 @@ from torchmatrix.execution.trial.scheduler import Gate
 from torchmatrix.execution.trial.task import Task, harness_key
 from torchmatrix.execution.trial.tester import Tester, error_trial, may_be_crowding
 from torchmatrix.model.results import Status, Trial
-from torchmatrix.util import commands
+from torchmatrix.util import cancellation
 from torchmatrix.util.errors import Cancelled, HarnessError
 from torchmatrix.util.progress import Progress
 
@@ -44,7 +44,7 @@ def serve(order: Order) -> None:
     """Leave a report, unless the scheduler cuts in: what a workload does then says nothing."""
     continued = threading.Event()
     for number in _STOPS:
-        signal.signal(number, lambda *_: commands.cancelled.set())
+        signal.signal(number, lambda *_: cancellation.cancel_everything())
     signal.signal(signal.SIGCONT, lambda *_: continued.set())
     spool = Spool(order.spool)
     team = Team.of_this_job(spool, order.name)
@@ -52,8 +52,8 @@ def serve(order: Order) -> None:
     try:
         with contextlib.suppress(TeamEnded):
             report = _report(order, spool, team, notes)
-        commands.cancelled.wait(_SIGNAL_DELAY if order.work else 0)
-        commands.check_cancelled()
+        cancellation.sleep(_SIGNAL_DELAY if order.work else 0)
+        cancellation.check()
         if continued.is_set() and report and report.trial and report.trial.status.failed:
             sys.exit("it was suspended, which may be why its workload did not pass")
         reports = team.finish(report)

@@ -1,0 +1,73 @@
+"""What the methods of a Session return."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from torchmatrix.model.reports.bisect import BisectReport
+from torchmatrix.model.reports.fields import Omission
+from torchmatrix.model.reports.plan import PlanReport
+from torchmatrix.model.reports.upgrade import UpgradeReport
+from torchmatrix.model.results import Result, Run
+from torchmatrix.report import formats, plan
+from torchmatrix.store import privacy
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredAnswer:
+    """An answer whose `run` is in the result store, with its logs in the folder `logs`.
+
+    `exit_code` is the one that the command would have ended with.
+    """
+
+    run: Run = field(repr=False)
+    logs: Path = field(repr=False)
+    exit_code: int
+
+    @property
+    def results(self) -> tuple[Result, ...]:
+        """Return the result of each workload on each stack that was tried."""
+        return self.run.results
+
+    def log(self, result: Result) -> Path | None:
+        """Return the file that has a result's output, or None if nothing ran for it."""
+        return self.logs / result.log if result.log else None
+
+    def render(self, format: str = "terminal") -> str:
+        """Return the report in one of the formats of `torchmatrix report`."""
+        return formats.render(self.run, formats.named(format), self.logs.joinpath)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what the command prints with --json."""
+        return dict(json.loads(self.render("json")))
+
+
+@dataclass(frozen=True)
+class RunAnswer(StoredAnswer):
+    """The results of a matrix."""
+
+    not_honoured: list[Omission]
+
+
+@dataclass(frozen=True)
+class BisectAnswer(StoredAnswer, BisectReport):
+    """The verdict of a bisect, its culprits, and the results that it rests on."""
+
+
+@dataclass(frozen=True)
+class UpgradeAnswer(StoredAnswer, UpgradeReport):
+    """The verdict of an upgrade, what became of each workload, and the results on both sides."""
+
+
+@dataclass(frozen=True)
+class PlanAnswer(PlanReport):
+    """The cells that a run would test, and what it would download."""
+
+    def render(self) -> str:
+        """Return the table that `torchmatrix plan` prints."""
+        return privacy.scrub(plan.render(self))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what the command prints with --json."""
+        return dict(json.loads(json.dumps(privacy.scrub_data(plan.document(self)))))

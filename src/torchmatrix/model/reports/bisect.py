@@ -1,0 +1,160 @@
+"""What a bisect found."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from torchmatrix.model.reports.fields import Omission
+
+BisectVerdict = Literal["found", "range", "never-fails", "always-fails", "inconclusive"]
+
+
+@dataclass(frozen=True)
+class AxisChange:
+    """An axis with its value on the good side and on the bad side."""
+
+    axis: str
+    good: str
+    bad: str
+
+
+@dataclass(frozen=True)
+class Rewording:
+    """The last value whose failure has the culprit's words, and the first with other words."""
+
+    last: str
+    first: str
+    kind: str | None
+    root: str | None
+
+
+@dataclass(frozen=True)
+class Culprit(AxisChange):
+    """The nearest tested values on each side of a break. `untested` are those between them.
+
+    `carrier` is the axis that brought this one along, and `partners` fail only together with it.
+    `changed` has all else that differs between its two stacks. `compare` is a link to the commits.
+    """
+
+    untested: list[str]
+    direction: str | None
+    subject: str | None
+    good_runs: int
+    carrier: str | None
+    partners: list[str]
+    moved_with: list[str]
+    kind: str | None
+    root: str | None
+    reworded: Rewording | None
+    unseen_after: int
+    sampled: bool
+    earlier_breaks: list[str]
+    changed: list[AxisChange]
+    compare: str | None
+    good_command: str
+    bad_command: str
+
+
+@dataclass(frozen=True)
+class InstallLimit(AxisChange):
+    """The last value that installs and the first that does not, with the reason."""
+
+    reason: str | None
+
+
+@dataclass(frozen=True)
+class ClearedAxis:
+    """An axis that is not to blame, since the failure was seen at its good value."""
+
+    axis: str
+    good: str
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """An axis that is neither blamed nor cleared."""
+
+    axis: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class FailureRate:
+    """How often the failure was seen."""
+
+    failures: int
+    runs: int
+
+
+@dataclass(frozen=True)
+class MetricLimit:
+    """A stack is bad if its median is more than `margin` from `good`, in `direction`.
+
+    The direction is 1 for higher, -1 for lower, and 0 for either.
+    """
+
+    name: str
+    good: float
+    margin: float
+    direction: int
+    noise: float
+
+
+@dataclass(frozen=True)
+class Pin:
+    """Values that avoid the failure, as lines to install, and the stack on which they passed."""
+
+    values: dict[str, str]
+    lines: list[str]
+    stack: dict[str, str]
+    runs: int
+
+
+@dataclass(frozen=True)
+class TriedStack:
+    """One stack that the search tried. `result` is the id of its result."""
+
+    result: str
+    asked: dict[str, str]
+    stack: dict[str, str]
+    state: str
+    reason: str | None
+    runs: int
+    failures: int
+    value: float | None
+
+
+@dataclass(frozen=True)
+class BisectReport:
+    """The verdict of a bisect with its evidence. Only the verdict `found` blames a version.
+
+    `incomplete` is true where a fault of torchmatrix or of the host kept it from an answer.
+    """
+
+    verdict: BisectVerdict
+    reason: str | None
+    culprits: list[Culprit]
+    together: bool
+    cleared: list[str]
+    cleared_at: list[ClearedAxis]
+    not_separated: list[str]
+    suspects: list[Suspect]
+    untested: list[str]
+    untested_because: dict[str, str]
+    confidence: float
+    runs: int
+    reused: int
+    stacks: int
+    workload: str
+    good: dict[str, str]
+    bad: dict[str, str]
+    kind: str | None
+    root: str | None
+    rate: FailureRate
+    background: FailureRate | None
+    install_limit: InstallLimit | None
+    not_honoured: list[Omission]
+    metric: MetricLimit | None
+    pin: Pin | None
+    probes: list[TriedStack]
+    lines: dict[str, list[str]]
+    incomplete: bool

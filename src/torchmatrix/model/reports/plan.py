@@ -1,0 +1,33 @@
+"""What a run would do."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from torchmatrix.model.lock import Lock
+
+
+@dataclass(frozen=True)
+class PlannedCell:
+    """One stack and the workloads to run on it. Unless it is `planned`, it has a `reason`."""
+
+    asked: Mapping[str, str]
+    stack: Mapping[str, str]
+    workloads: list[str]
+    status: str
+    reason: str | None
+    as_of: str | None
+    lock: Lock | None
+    predictions: Sequence[Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class PlanReport:
+    """The cells of a run, and the bytes that the cache lacks for them. `disk` is an estimate."""
+
+    cells: list[PlannedCell]
+    download: int
+    disk: int
+    budget: int
+    device: str
+    coverage: str | None
