@@ -1,4 +1,4 @@
-"""Nox sessions for a definition. Like `spec`, this needs nothing beyond what nox brings."""
+"""Nox sessions for a definition. Like `definition`, this needs nothing beyond what nox brings."""
 
 import json
 import sys
@@ -86,6 +86,6 @@ def register(
         cells = plan["cells"]
         idle = ("incompatible",) if plan["device"] == "gpu" else ("incompatible", "skipped")
         # Alone, such a cell would count as "nothing ran", and fail a CI that fans out over them.
-        if all(each["status"] in idle and "not pulled" not in each["reason"] for each in cells):
+        if all(each["status"] in idle and each["kind"] != "not-fetched" for each in cells):
             session.skip(cells[0]["reason"] if cells else "excluded")
         torchmatrix(session, "run", *which)

@@ -6,7 +6,7 @@ import pytest
 
 from torchmatrix.execution.gpus import discover, why_none_is_usable
 from torchmatrix.execution.host import detect_host
-from torchmatrix.execution.trial.scheduler import Gate
+from torchmatrix.execution.trial.scheduler import Scheduler
 
 A100, T400, H100 = "NVIDIA A100-SXM4-40GB", "NVIDIA T400", "NVIDIA H100 PCIe"
 LISTING = f"""\
@@ -113,5 +113,5 @@ def test_a_lost_gpu_is_left_out(install):
 def test_the_instances_of_an_old_driver_can_be_reserved(install, tmp_path):
     listing = f"GPU 0: {A100} (UUID: GPU-a0)\n  MIG 1g.5gb Device 0: (UUID: MIG-GPU-a0/7/0)"
     install(CARDS[:1], listing)
-    with Gate(1, 1, tuple(uuids()), tmp_path).trial(0, 1, alone=False) as slot:
+    with Scheduler(1, 1, tuple(uuids()), tmp_path).trial(0, 1, alone=False) as slot:
         assert slot.gpus == ("MIG-GPU-a0/7/0",)

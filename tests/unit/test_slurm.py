@@ -8,13 +8,13 @@ import pytest
 
 from torchmatrix.definition.flags import Flags, build_matrix
 from torchmatrix.definition.slurm import with_options
-from torchmatrix.environments.resolve.supply import Supply
+from torchmatrix.environments.resolve.hardware import Hardware
 from torchmatrix.execution.executors.slurm import needs, tools
 from torchmatrix.execution.executors.slurm.cluster import Cluster
+from torchmatrix.execution.executors.slurm.hardware import ClusterHardware
 from torchmatrix.execution.executors.slurm.orders import Report
 from torchmatrix.execution.executors.slurm.queue import Queue, Ticket
 from torchmatrix.execution.executors.slurm.spool import Spool
-from torchmatrix.execution.executors.slurm.supply import ClusterSupply
 from torchmatrix.execution.runtimes.interface import Conditions
 from torchmatrix.model.results import Status, Trial
 from torchmatrix.store import Store
@@ -90,7 +90,7 @@ def test_a_bad_option_is_refused(flag, said):
 def test_a_partition_gives_one_type_of_gpu(cluster, flags, gpus, nodes):
     read, cell = cluster(*flags), {"partition": "gpu"}
     assert sorted(node.name for node in read.with_gpus(read.place(cell))) == nodes
-    assert ClusterSupply(0, cluster=read).granted(workload(ranks=8), cell) == gpus
+    assert ClusterHardware(0, cluster=read).granted(workload(ranks=8), cell) == gpus
 
 
 def test_a_job_keeps_to_its_type_of_gpu(cluster):
@@ -120,7 +120,7 @@ def test_whole_gpus_come_before_mig_instances(cluster, partition, flags, nodes, 
     read, cell = cluster(*flags), {"partition": partition}
     chosen = read.with_gpus(read.place(cell))
     assert sorted(node.name for node in chosen) == nodes
-    assert ClusterSupply(0, cluster=read).granted(workload(ranks=8), cell) == gpus
+    assert ClusterHardware(0, cluster=read).granted(workload(ranks=8), cell) == gpus
     assert dict(needs.for_survey(read, read.place(cell), chosen, gpu=True).options)["gres"] == gres
 
 
@@ -131,7 +131,7 @@ def test_a_job_of_several_gpus_keeps_off_a_node_of_mig_instances(cluster):
     task = SimpleNamespace(job=job, gpus=2, host=SimpleNamespace(cores=4), conditions=Conditions())
     options = dict(needs.for_trial(read, place, read.with_gpus(place), task, alone=False).options)
     assert (options["gres"], options["exclude"]) == ("gpu:2", "s1")
-    lack = ClusterSupply(0, cluster=read).shortage(workload(gpus=2), {"partition": "sliced"})
+    lack = ClusterHardware(0, cluster=read).shortage(workload(gpus=2), {"partition": "sliced"})
     assert "MIG instances, of which a trial can use only one" in lack.reason
 
 
@@ -150,7 +150,7 @@ def test_the_default_partition_is_sbatchs_or_one_that_has_the_node(cluster, monk
 def test_several_nodes_need_ranks_and_a_cluster():
     with pytest.raises(UsageError, match="more nodes than ranks"):
         workload(nodes=2)
-    assert "--executor slurm" in Supply(8).shortage(workload(ranks=2, nodes=2), {}).reason
+    assert "--executor slurm" in Hardware(8).shortage(workload(ranks=2, nodes=2), {}).reason
 
 
 @pytest.mark.parametrize(

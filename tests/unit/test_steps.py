@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from torchmatrix.analysis.bisect.scales import Steps
+from torchmatrix.axes.steps import Steps
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ class Candidate:
     def stack(self) -> dict[str, str]:
         """Less params, which belong to the workloads."""
         values = {a: v for result in self.results.values() for a, v in result.stack.items()}
-        return {a: values[a] for a in axes.ordered(values) if not a.startswith("param.")}
+        return {a: values[a] for a in axes.ordered(values) if not axes.is_param(a)}
 
     def objection(self, wanted: Iterable[str], on_gpu: bool) -> str | None:
         """Why it does not pass everything. What went wrong says more than what was not run."""
@@ -94,11 +94,7 @@ def candidates(runs: Iterable[Run], constraints: Rule) -> tuple[list[Candidate],
                 candidate.regressed -= {name}
                 candidate.regressed |= {name} if verdicts[result.id] == "regressed" else set()
             # A workload that only Apex cells have is no demand on a stack without Apex.
-            if (
-                with_git
-                or constraints.workloads
-                or not any(axes.is_git_axis(a) and v != axes.NONE for a, v in result.stack.items())
-            ):
+            if with_git or constraints.workloads or not axes.commits(result.stack):
                 wanted[name] = None
     for candidate in found.values():
         for name, history in candidate.history.items():
@@ -113,7 +109,7 @@ def _identity(result: Result) -> tuple[tuple[str, str], ...]:
     named = {"torch", "python", "glibc", "pkg.numpy", *result.asked}
     unset = (axes.NONE, axes.BUNDLED, axes.DEFAULT)
     kept = (a for a in named & result.stack.keys() if result.asked.get(a, "").lower() not in unset)
-    return tuple((a, result.stack[a]) for a in sorted(kept) if not a.startswith("param."))
+    return tuple((a, result.stack[a]) for a in sorted(kept) if not axes.is_param(a))
 
 
 def _age(stack: Mapping[str, str]) -> list[Sequence[Version]]:

@@ -43,6 +43,6 @@ def shell(request: "Request") -> None:
             toolchain = (
                 held.enter_context(plan.builder.toolchain()) if job.workload.compiler else None
             )
-            slot = held.enter_context(runner.gate.trial(0, task.gpus, alone=False))
+            slot = held.enter_context(runner.scheduler.trial(0, task.gpus, alone=False))
         argv = job.argv if request.flags.run is not None else ["bash", "--norc"]
-        raise typer.Exit(runner.bench.shell(task, cell, slot.gpus, toolchain, argv))
+        raise typer.Exit(runner.cell_commands.shell(task, cell, slot.gpus, toolchain, argv))

@@ -145,7 +145,7 @@ def _axes(table: object, where: str, folder: Path) -> dict[str, tuple[str, ...]]
                     f'put it in quotes: "{item}"',
                 )
         parsed[axis] = tuple(
-            str(folder / user_path(text)) if axes.names_path(axis, text) else text
+            str(folder / user_path(text)) if axes.of(axis).names_path(text) else text
             for text in dict.fromkeys(tables.texts(value, f"{axis} in {where}"))
         )
         if not parsed[axis]:
@@ -219,7 +219,7 @@ def _workload(name: str, entry: object, folder: Path) -> Workload:
         command=command,
         folder=folder,
         requires=parse_requires(texts("requires"), folder),
-        params={axis.removeprefix("param."): values for axis, values in params.items()},
+        params={axes.of(axis).member: values for axis, values in params.items()},
         mounts=tuple(mount_path(path, folder) for path in texts("mounts")),
         inputs=tuple(existing_path(path, folder, "inputs") for path in texts("inputs")),
         env=variables(tables.assignments(table.get("env", []), f"env in {where}")),

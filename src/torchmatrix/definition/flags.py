@@ -13,12 +13,12 @@ from packaging.version import Version
 
 from torchmatrix import axes
 from torchmatrix.axes import spelling
+from torchmatrix.axes.versions import version_matches
 from torchmatrix.definition.file import find_definition, load_definition
 from torchmatrix.definition.matrix import Matrix, parse_as_of
 from torchmatrix.definition.operators import refuse_operators
 from torchmatrix.definition.repository import with_flags
 from torchmatrix.definition.requires import parse_requires
-from torchmatrix.definition.rules import version_matches
 from torchmatrix.definition.runnable import check_runnable
 from torchmatrix.definition.slurm import with_options
 from torchmatrix.definition.target import chosen_targets
@@ -155,8 +155,8 @@ def _not_displaced(
 def check_params(names: list[str], used: set[str]) -> None:
     """Refuse a param axis that is not among those used, since it would change nothing."""
     for axis in names:
-        name = axis.removeprefix("param.")
-        if name != axis and name not in used:
+        name = axes.of(axis).member
+        if axes.is_param(axis) and name not in used:
             raise UsageError(
                 f"no workload uses {axis}",
                 f"put {{{name}}} in its command, as in: train.py -- --{name} '{{{name}}}'",
@@ -170,7 +170,7 @@ def check_not_pinned(ends: Iterable[Mapping[str, str]], workloads: Iterable[Work
     """
     required = [Requirement(text) for each in workloads for text in each.requires.packages]
     for axis, value in (item for end in ends for item in end.items()):
-        name, version = axis.removeprefix("pkg."), value.removeprefix("==")
+        name, version = axes.of(axis).member, value.removeprefix("==")
         for requirement in (r for r in required if canonicalize_name(r.name) == name):
             pin = re.fullmatch(r"==([^,*=]+)", str(requirement.specifier))
             is_release = axes.is_version_axis(axis) and re.fullmatch(r"\d+(\.\d+)*", version)

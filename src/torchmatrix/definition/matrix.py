@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from torchmatrix import axes
 from torchmatrix.definition.repository import Repository
 from torchmatrix.definition.rules import Rule
 from torchmatrix.definition.slurm import SlurmOptions
@@ -79,11 +80,7 @@ class Matrix:
 
     def _surely_excluded(self, asked: Mapping[str, str]) -> bool:
         # "2.5" may turn out to be 2.5.1, so only whole versions can be compared with a range.
-        whole = {
-            axis: value
-            for axis, value in asked.items()
-            if value.count(".") >= {"glibc": 1, "cuda": 1, "cudnn": 3}.get(axis, 2)
-        }
+        whole = {axis: value for axis, value in asked.items() if axes.of(axis).is_whole(value)}
         return any(rule.matches(asked, whole) for rule in self.exclude)
 
 

@@ -42,7 +42,7 @@ class Repository:
     @property
     def name(self) -> str:
         """Of its package."""
-        return self.axis.removeprefix("git.")
+        return axes.of(self.axis).member
 
 
 def parse_repository(name: str, entry: object, folder: Path) -> Repository:

@@ -8,7 +8,7 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 
 from torchmatrix import axes
-from torchmatrix.axes import spelling
+from torchmatrix.axes.versions import check_numbers
 from torchmatrix.util.errors import UsageError
 from torchmatrix.util.files import read_text, user_path
 
@@ -49,7 +49,7 @@ def _parse(entry: str, base: Path, inside: tuple[Path, ...]) -> Requires:
             f"requires: {entry.split('://')[0]!r}: URLs and pip's options are not supported",
             "give a requirement or a local path, and name another index with --index",
         )
-    spelling.check_numbers(entry, "requires")
+    check_numbers(entry, "requires")
     spelled, _, extras = entry.removesuffix("]").partition("[")
     path = (base / user_path(spelled)).resolve()
     is_project = any((path / name).is_file() for name in _PROJECT_FILES)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from packaging.version import Version
 
 from torchmatrix.axes import spelling
+from torchmatrix.axes.versions import check_numbers
 from torchmatrix.util import resources, tables
 from torchmatrix.util.errors import UsageError, suggest
 
@@ -34,7 +35,7 @@ def parse_target(name: str, entry: object) -> Target:
     spelled = given.get("capability") or given.get("gpu")
     capability = _capability(spelled) if spelled else None
     driver = given.get("driver", "").lower().removeprefix("r")
-    spelling.check_numbers(driver, where)
+    check_numbers(driver, where)
     glibc = spelling.normal_value("glibc", given["glibc"]) if "glibc" in given else ""
     if "driver" in given and not re.fullmatch(r"\d{3}(\.\d+)*", driver):
         raise UsageError(f"{where}: {driver!r} is not a driver", "write it like 535 or 535.104.05")

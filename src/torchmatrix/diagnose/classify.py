@@ -6,7 +6,7 @@ import signal as signals
 from collections.abc import Iterable, Sequence
 
 from torchmatrix.diagnose.diagnosis import Diagnosis
-from torchmatrix.diagnose.reader import RAISED, Finding, Reader
+from torchmatrix.diagnose.reader import RAISED, ErrorLine, Reader
 from torchmatrix.diagnose.rules import BLOCKED, FOLLOWS, SYMPTOM, VAGUE, Rule
 from torchmatrix.util.text import one_line
 
@@ -22,7 +22,7 @@ def classify(log: Iterable[str], code: int | None = None, own: Sequence[Rule] = 
     if signalled := _signal(code):
         # An abort is how C++ ends on an exception, and the exception says more.
         level = RAISED + (0.1 if code == -signals.SIGABRT else -0.1)
-        findings.append(Finding(level, signalled, 0))
+        findings.append(ErrorLine(level, signalled, 0))
     return _root(findings) or Diagnosis("unknown", one_line(reader.last) or f"exit code {code}")
 
 
@@ -46,16 +46,16 @@ def _read(log: Iterable[str], own: Sequence[Rule]) -> Reader:
     return reader
 
 
-def _findings(reader: Reader) -> list[Finding]:
+def _findings(reader: Reader) -> list[ErrorLine]:
     """With a warning about the driver or the build, if the GPU then turned out to be unusable."""
     findings = list(reader.findings.values())
     raised = (f for f in findings if SYMPTOM <= f.level <= RAISED and not f.recovered)
     if reader.warned and any(re.search(r"(?i)gpu|cuda", f.diagnosis.root) for f in raised):
-        findings.append(Finding(SYMPTOM - 0.5, reader.warned, 0))
+        findings.append(ErrorLine(SYMPTOM - 0.5, reader.warned, 0))
     return findings
 
 
-def _root(findings: list[Finding]) -> Diagnosis | None:
+def _root(findings: list[ErrorLine]) -> Diagnosis | None:
     """What was handled is the root only if nothing else names a failure."""
     if not findings:
         return None

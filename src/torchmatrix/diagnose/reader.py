@@ -29,7 +29,7 @@ _NUMBERS_MATTER = re.compile(
 
 
 @dataclass
-class Finding:
+class ErrorLine:
     """`recovered` says that the log goes on to tell that it was handled."""
 
     level: float
@@ -46,8 +46,8 @@ class Reader:
         self._suspects: list[str] = resources.data("failures")["phrases"]["suspect"]
         self._statements = Statements()
         self._lines = self._count = 0
-        self._latest: Finding | None = None
-        self.findings: dict[tuple[object, ...], Finding] = {}
+        self._latest: ErrorLine | None = None
+        self.findings: dict[tuple[object, ...], ErrorLine] = {}
         self._harmless: dict[bytes, bool] = {}
         self._passed_over: str | None = None
         self._warned_kinds = resources.data("failures")["phrases"]["warned"]
@@ -190,7 +190,7 @@ class Reader:
         else:
             self.findings.setdefault((finding.level, finding.diagnosis.kind, recovered), finding)
 
-    def _finding(self, statement: Statement, suspect: bool) -> Finding | None:
+    def _finding(self, statement: Statement, suspect: bool) -> ErrorLine | None:
         text, rank = statement.text, statement.rank
         rules = (
             (*self._own, *built_in())
@@ -209,9 +209,9 @@ class Reader:
         if rank is None and (named := _RANK_IN_TEXT.search(text)):
             rank = int(named[1][:9])
         if kind or not rule:
-            return Finding(RAISED, Diagnosis(str(kind), root, rank, self._lines), self._count)
+            return ErrorLine(RAISED, Diagnosis(str(kind), root, rank, self._lines), self._count)
         diagnosis = Diagnosis(rule.kind, root, rank, self._lines, rule.ending, rule=rule)
-        return Finding(rule.level, diagnosis, self._count)
+        return ErrorLine(rule.level, diagnosis, self._count)
 
 
 def _exception_kind(statement: Statement) -> str | None:

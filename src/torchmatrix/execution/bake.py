@@ -85,7 +85,7 @@ class Baker:
             "PATH": ":".join([f"{_VENV}/bin", *path]),
             "LC_CTYPE": "C.UTF-8",
             "PYTHONIOENCODING": "utf-8:surrogateescape",
-            **axes.members(stack, "env"),
+            **axes.variables(stack),
         }
         software = json.dumps({a: v for a, v in stack.items() if axes.is_software(a)})
         return [

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from torchmatrix import axes
+from torchmatrix.axes.base import UNKNOWN
 from torchmatrix.model.results import Run
 from torchmatrix.report import summary
 from torchmatrix.report.blocks import Block, Code, Headline, Link, Table, Text
-from torchmatrix.report.grid import UNKNOWN, title
 from torchmatrix.util.units import count, rough_size
 
 Document = Mapping[str, Any]
@@ -54,7 +54,7 @@ def blocks(run: Run) -> Iterator[Block]:
 
 
 def _name(axis: str) -> str:
-    return axis if axis.startswith(("python", "env.", "param.")) else title(axis)
+    return axes.of(axis).title_in_prose
 
 
 def _names(names: Sequence[str]) -> str:

@@ -2,27 +2,18 @@
 
 import dataclasses
 import functools
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from torchmatrix import axes
+from torchmatrix.axes.base import UNKNOWN
 from torchmatrix.model.results import Result, Status
 from torchmatrix.util import resources
 from torchmatrix.util.text import one_line
 
-UNKNOWN = "-"
 _ALWAYS = ("torch", "cuda", "cudnn", "apex", "python", "glibc")
-_TITLES = {
-    "cuda": "CUDA",
-    "cudnn": "cuDNN",
-    "nccl": "NCCL",
-    "apex": "Apex",
-    "gpu": "GPU",
-    "python": "py",
-}
 _MOST_PIVOTED = 8
-_LIBRARY_AXES = ("cuda", "cudnn", "nccl")
+_LIBRARY_AXES = ("cuda", *axes.LIBRARIES)
 
 
 @dataclass(frozen=True)
@@ -55,18 +46,14 @@ def arrange(results: Sequence[Result]) -> Grid:
     results = with_known_builds(results)
     named = axes.ordered({axis for result in results for axis in result.asked} | set(_ALWAYS))
     # A param that not every workload has tells columns apart, not rows.
-    partial = [
-        a for a in named if a.startswith("param.") and any(a not in r.asked for r in results)
-    ]
+    partial = [a for a in named if axes.is_param(a) and any(a not in r.asked for r in results)]
     named = [axis for axis in named if axis not in partial]
     values = {axis: {value_of(result, axis) for result in results} for axis in named}
     constants = {a: min(values[a]) for a in named if len(values[a]) == 1 and a not in _ALWAYS}
     shown = [axis for axis in named if axis not in constants]
 
     def workload(result: Result) -> str:
-        params = [
-            f"{a.removeprefix('param.')}={result.stack[a]}" for a in partial if a in result.stack
-        ]
+        params = [f"{axes.of(a).member}={result.stack[a]}" for a in partial if a in result.stack]
         return " ".join([result.workload, *params])
 
     column: Callable[[Result], str] = workload
@@ -74,7 +61,7 @@ def arrange(results: Sequence[Result]) -> Grid:
     # An image or an environment brings its own versions, which one row could not hold.
     wholes = {
         "image",
-        *(["python"] if any(axes.is_path(r.asked.get("python")) for r in results) else []),
+        *(["python"] if any(axes.has_existing_python(r.asked) for r in results) else []),
     }
     across = [a for a in across if len(values[a]) <= _MOST_PIVOTED and a not in wholes]
     if len(set(map(workload, results))) == 1 and across:
@@ -103,13 +90,13 @@ def with_known_builds(results: Sequence[Result]) -> list[Result]:
 
     def build(result: Result) -> tuple[str | None, ...]:
         deciding = (*_LIBRARY_AXES, "image")
-        own = result.asked.get("python") if axes.is_path(result.asked.get("python")) else None
+        own = result.asked.get("python") if axes.has_existing_python(result.asked) else None
         return result.stack["torch"], own, *(result.asked.get(axis) for axis in deciding)
 
     known: dict[tuple[str | None, ...], dict[str, str]] = {}
     for result in results:
         if result.loaded["torch"] and result.status is not Status.ERROR:
-            libraries = {a: v for a, v in result.stack.items() if a in _LIBRARY_AXES}
+            libraries = {a: v for a, v in result.stack.items() if axes.comes_with_torch(a)}
             known.setdefault(build(result), libraries)
     return [
         result
@@ -121,7 +108,7 @@ def with_known_builds(results: Sequence[Result]) -> list[Result]:
 
 def title(axis: str) -> str:
     """The heading of an axis."""
-    return _TITLES.get(axis, axis.partition(".")[2] or axis)
+    return axes.of(axis).title
 
 
 def _varies(results: Sequence[Result], axis: str) -> bool:
@@ -133,7 +120,7 @@ def _identity(result: Result, axis: str) -> str | None:
     if axis in axes.LIBRARIES and result.asked.get(axis, "").strip().lower() == axes.BUNDLED:
         return None
     named = axis in ("torch", "glibc") or axis in result.asked
-    return value_of(result, axis) if named or axes.is_git_axis(axis) or axis == "image" else None
+    return value_of(result, axis) if named or axes.is_named_software(axis) else None
 
 
 @dataclass(frozen=True)
@@ -173,22 +160,8 @@ def value_of(result: Result, axis: str) -> str:
 @functools.lru_cache(1 << 16)
 def _shown(axis: str, value: str | None, spelled: str) -> str:
     if value is None:
-        return axes.NONE if axis in ("image", "memory") or axes.is_git_axis(axis) else UNKNOWN
-    if axes.is_git_axis(axis) and re.fullmatch(r"[0-9a-f]{12}", value):
-        by_name = spelled and not spelled.lower().startswith(value[:4])
-        return f"{spelled} ({value[:7]})" if by_name else value[:7]
-    if axis == "python" and axes.is_path(spelled):
-        return spelled if axes.is_path(value) else f"{value} {spelled}"
-    if axis == "glibc" and (named := axes.distribution(spelled)):
-        return f"{value} as in {named['title']}"
-    if axis == "glibc" and spelled.strip().lower() == axes.HOST:
-        return f"{value} host"
-    if axis == "python" and spelled.count(".") < 2:
-        return ".".join(value.split(".")[:2])
-    if axis in axes.LIBRARIES and spelled.count(".") < 3 and not axes.is_specifier(value):
-        return ".".join(value.split(".")[:3])
-    # Values that differ only in their white space must not look alike.
-    return value if value == one_line(value) and value not in ("", UNKNOWN) else repr(value)
+        return axes.NONE if axes.of(axis).is_optional else UNKNOWN
+    return axes.of(axis).display(value, spelled)
 
 
 class Footnotes:

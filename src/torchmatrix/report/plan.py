@@ -3,9 +3,10 @@
 from typing import Any
 
 from torchmatrix import axes
+from torchmatrix.axes.base import UNKNOWN
 from torchmatrix.model.reports.plan import PlanReport
 from torchmatrix.report import predictions, summary
-from torchmatrix.report.grid import UNKNOWN, title
+from torchmatrix.report.grid import title
 from torchmatrix.report.terminal import paragraph, render_blocks, table
 from torchmatrix.util.json_format import FORMAT
 from torchmatrix.util.text import one_line

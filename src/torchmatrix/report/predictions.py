@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
 from torchmatrix import axes
+from torchmatrix.axes.base import UNKNOWN
 from torchmatrix.report.blocks import Block, Headline, Table, Text
-from torchmatrix.report.grid import UNKNOWN, title
+from torchmatrix.report.grid import title
 
 _WORDS = {"compatible": "yes", "caution": "maybe", "incompatible": "no", "unknown": "unknown"}
 _TARGETS_ACROSS = 3

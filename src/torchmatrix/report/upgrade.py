@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from torchmatrix import axes
+from torchmatrix.axes.base import UNKNOWN
 from torchmatrix.report import bisect, summary
 from torchmatrix.report.blocks import Block, Headline, Table, Text
-from torchmatrix.report.grid import UNKNOWN, title
+from torchmatrix.report.grid import title
 from torchmatrix.util.units import count
 
 Document = Mapping[str, Any]

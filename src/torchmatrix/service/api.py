@@ -11,7 +11,7 @@ from torchmatrix.report.excerpt import excerpt
 from torchmatrix.report.names import Format
 from torchmatrix.report.verdict import verdict
 from torchmatrix.service.config import MAX_BODY_BYTES, MAX_REPEAT, Config
-from torchmatrix.service.orders import Menu, Order
+from torchmatrix.service.orders import AllowedChoices, Order
 from torchmatrix.service.queue import ACTIVE, Event, Job, Queue
 from torchmatrix.service.works import works
 from torchmatrix.store import Store
@@ -72,12 +72,12 @@ def job_routes(config: Config, store: Store) -> APIRouter:
     def definition() -> dict[str, Any]:
         """The workloads and axes that a job can choose among, and the limits."""
         limits = {**vars(config.limits), "repeat": MAX_REPEAT, "request_bytes": MAX_BODY_BYTES}
-        return {**Menu(config).to_json(), "limits": limits, "watch_seconds": config.watch}
+        return {**AllowedChoices(config).to_json(), "limits": limits, "watch_seconds": config.watch}
 
     @router.post("/jobs", status_code=201)
     def submit(order: Order, response: Response) -> Job:
         """Queue a matrix, a bisect or an upgrade."""
-        Menu(config).request(order)
+        AllowedChoices(config).request(order)
         if not (queued := queue.submit(order.to_json(), config.limits.queue)):
             raise HTTPException(429, f"the queue is full: its limit is {config.limits.queue} jobs")
         response.headers["Location"] = f"/api/jobs/{queued.id}"
@@ -179,7 +179,7 @@ def result_routes(config: Config, store: Store) -> APIRouter:
         ]
         if len(dict(pairs)) < len(pairs):
             raise UsageError("a stack has one value on each axis")
-        matrix, stored = Menu(config).matrix, list(store.runs())
+        matrix, stored = AllowedChoices(config).matrix, list(store.runs())
         found = works(stored, matrix, dict(pairs), workload or (), device == "gpu")
         return Response(document.dump({"format": FORMAT, **found}), media_type=_TYPES[Format.JSON])
 

@@ -67,7 +67,7 @@ class Order(BaseModel):
 _KEYS = {"matrix": (), "bisect": ("good", "bad", "metric"), "upgrade": ("from", "to", "bisect")}
 
 
-class Menu:
+class AllowedChoices:
     """Read from the definition as it is now."""
 
     def __init__(self, config: Config) -> None:
@@ -78,7 +78,7 @@ class Menu:
         packages = (f"pkg.{canonicalize_name(Requirement(text).name)}" for text in required)
         free = {*_ANY_VERSION, *map(axes.axis_name, packages)}
         free |= set(filter(axes.is_version_axis, self._listed))
-        closed = (a for a in self._listed if a != "image" and not a.startswith("env."))
+        closed = (a for a in self._listed if a != "image" and not axes.is_variable(a))
         self._axes = axes.ordered({*free, *closed})
 
     def to_json(self) -> dict[str, Any]:

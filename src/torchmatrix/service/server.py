@@ -13,7 +13,7 @@ from torchmatrix.service.access import Access, is_loopback
 from torchmatrix.service.app import create_app
 from torchmatrix.service.config import Config
 from torchmatrix.service.dispatcher import Dispatcher
-from torchmatrix.service.orders import Menu
+from torchmatrix.service.orders import AllowedChoices
 from torchmatrix.store import Store
 from torchmatrix.util.errors import UsageError
 from torchmatrix.util.workspace import locked
@@ -35,7 +35,7 @@ def run_server(
         raise UsageError("--fresh, --cell, --lock and stack files do not go with serve")
     check_runtime_name(request.runtime)
     check_executor(request.executor, request.flags.slurm)
-    Menu(config)
+    AllowedChoices(config)
     with contextlib.ExitStack() as stack:
         store = stack.enter_context(contextlib.closing(Store(request.results)))
         try:

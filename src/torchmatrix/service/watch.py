@@ -12,9 +12,9 @@ from torchmatrix import axes
 from torchmatrix.analysis import pipeline
 from torchmatrix.analysis.bisect.between import bisect_between
 from torchmatrix.axes import spelling
+from torchmatrix.axes.versions import version_matches
 from torchmatrix.definition.matrix import Cell, Matrix
-from torchmatrix.definition.rules import version_matches
-from torchmatrix.environments.resolve import versions
+from torchmatrix.environments.resolve import catalog
 from torchmatrix.environments.resolve.recipe import Job
 from torchmatrix.model.results import Run, Status
 from torchmatrix.report.verdict import Verdict, verdict
@@ -73,7 +73,7 @@ def watch(request: pipeline.Request, store: Store, progress: Progress) -> Verdic
 
 
 def _package(axis: str) -> str:
-    return axis.removeprefix("pkg.")
+    return axes.of(axis).member
 
 
 def _watched(plan: pipeline.Plan) -> dict[str, tuple[str, ...]]:
@@ -82,14 +82,14 @@ def _watched(plan: pipeline.Plan) -> dict[str, tuple[str, ...]]:
     existing = any(_is_existing({axis: value}) for axis in named for value in named[axis])
     if (named or not plan.matrix.include) and not existing:
         named.setdefault("torch", (axes.LATEST,))
-    packages = (axis for axis in named if axis == "torch" or axis.startswith("pkg."))
+    packages = (axis for axis in named if axes.is_release_axis(axis))
     normal = {axis: [spelling.normal_value(axis, v) for v in named[axis]] for axis in packages}
     found = {axis: tuple(filter(_is_release, values)) for axis, values in normal.items()}
     return {axis: values for axis, values in found.items() if values}
 
 
 def _is_existing(asked: Mapping[str, str]) -> bool:
-    return asked.get("image", axes.NONE) != axes.NONE or axes.is_path(asked.get("python"))
+    return axes.has_own_glibc(asked)
 
 
 def _is_release(value: str) -> bool:
@@ -106,7 +106,7 @@ def _line(
         for version, release in releases.items()
         if not (version.is_prerelease or release.yanked or release.elsewhere)
     }
-    defined = [Version(v) for text in spelled for v in versions.expand(plan.sources, axis, text)]
+    defined = [Version(v) for text in spelled for v in catalog.expand(plan.sources, axis, text)]
     seen = set(map(Version, saved["seen"])) if saved else usable
     tested = {*map(Version, saved["tested"] if saved else ()), *(seen & {*defined})} & usable
     # Ranges say which releases matter. Beside single versions, all later ones do.

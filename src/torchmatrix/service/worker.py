@@ -12,11 +12,11 @@ from collections.abc import Callable, Iterator, Mapping
 from torchmatrix import axes
 from torchmatrix.analysis import pipeline
 from torchmatrix.api.session import Session
-from torchmatrix.environments.resolve import versions
+from torchmatrix.environments.resolve import catalog
 from torchmatrix.model.results import Run, now
 from torchmatrix.report.verdict import Verdict, verdict
 from torchmatrix.service.config import Config
-from torchmatrix.service.orders import Menu, Order
+from torchmatrix.service.orders import AllowedChoices, Order
 from torchmatrix.service.queue import ACTIVE, WATCH, Job, Queue, State
 from torchmatrix.service.watch import watch
 from torchmatrix.store import Store
@@ -114,25 +114,25 @@ def _finish(config: Config, job: Job, store: _JobStore) -> None:
 
 def _answer(config: Config, order: Order, store: Store, progress: Progress) -> Verdict:
     # Checked again, since the definition may have changed while the job waited.
-    menu = Menu(config)
-    admit = functools.partial(_check_ranges, menu)
-    session = Session.for_request(menu.request(order), progress, store, admit)
+    choices = AllowedChoices(config)
+    admit = functools.partial(_check_ranges, choices)
+    session = Session.for_request(choices.request(order), progress, store, admit)
     if order.kind == "bisect":
-        good, bad = menu.flags(order.good), menu.flags(order.bad)
+        good, bad = choices.flags(order.good), choices.flags(order.bad)
         return verdict(session.bisect(good=good, bad=bad, metric=order.metric).run)
     if order.kind == "upgrade":
-        before, after = menu.flags(order.before), menu.flags(order.after)
+        before, after = choices.flags(order.before), choices.flags(order.after)
         return verdict(session.upgrade(before=before, after=after, bisect=order.bisect).run)
     return verdict(session.run().run)
 
 
-def _check_ranges(menu: Menu, plan: pipeline.Plan, held: Mapping[str, str]) -> None:
+def _check_ranges(choices: AllowedChoices, plan: pipeline.Plan, held: Mapping[str, str]) -> None:
     """Only the index knows how many values a range stands for."""
 
     def size(axis: str, value: str) -> int:
         is_range = axes.is_version_axis(axis) and axes.is_specifier(value)
-        return len(versions.expand(plan.sources, axis, value)) if is_range else 1
+        return len(catalog.expand(plan.sources, axis, value)) if is_range else 1
 
     spelled = {**plan.matrix.axes, **{axis: (value,) for axis, value in held.items()}}
     sizes = {axis: sum(size(axis, value) for value in spelled[axis]) for axis in spelled}
-    menu.check_cells(plan.matrix, sizes)
+    choices.check_cells(plan.matrix, sizes)

@@ -9,6 +9,7 @@ from typing import Any
 from torchmatrix import axes
 from torchmatrix.analysis import verdict_checks
 from torchmatrix.axes import spelling
+from torchmatrix.axes.versions import VersionAxis
 from torchmatrix.definition.matrix import Matrix
 from torchmatrix.definition.rules import Rule
 from torchmatrix.model.results import Result, Run, Status
@@ -66,11 +67,12 @@ def _constraint(pair: tuple[str, str]) -> tuple[str, str]:
     if name.lower() in HOST_AXES:
         return name.lower(), spelled.strip()
     axis = axes.axis_name(name)
-    if axes.names_path(axis, spelled):
+    if axes.of(axis).names_path(spelled):
         raise UsageError(f"{axis} cannot be a path here")
     value = spelling.normal_value(axis, spelled)
     moving = value in (axes.LATEST, axes.NIGHTLY, axes.HOST) or axes.is_specifier(value)
-    dots = 2 if axis == "torch" else int(not axis.startswith("pkg."))
+    kind = axes.of(axis)
+    dots = kind.dots_of_a_release if isinstance(kind, VersionAxis) else 0
     partial = "*" in spelled or "+" in value or (value[:1].isdigit() and value.count(".") < dots)
     if (axes.is_software(axis) and moving) or (axes.is_version_axis(axis) and partial):
         tip = "give a whole version, as in torch=2.6.0&cuda=12.4"
@@ -80,7 +82,7 @@ def _constraint(pair: tuple[str, str]) -> tuple[str, str]:
 
 def _matches(stack: Mapping[str, str], result: Result) -> bool:
     """A package that no axis named is known from the lock, and its version must be exact."""
-    locked = result.lock.values(a for a in stack if a.startswith("pkg.")) if result.lock else {}
+    locked = result.lock.values(a for a in stack if axes.is_package_axis(a)) if result.lock else {}
     known = {**locked, **result.stack}
 
     def agrees(axis: str, value: str) -> bool:
@@ -88,9 +90,9 @@ def _matches(stack: Mapping[str, str], result: Result) -> bool:
             return bool(re.search(rf"(?<!\w){re.escape(value)}(?!\w)", known[axis], re.IGNORECASE))
         if axis == "driver":
             return f"{known[axis]}.".startswith(f"{value}.")
-        if axis.startswith("param.") and axis not in known:
+        if axes.is_param(axis) and axis not in known:
             return True
-        exact = axis.startswith("pkg.") and value[:1].isdigit()
+        exact = axes.is_package_axis(axis) and value[:1].isdigit()
         return Rule({axis: ("==" * exact + value,)}).matches(result.asked, known)
 
     return all(itertools.starmap(agrees, stack.items()))
@@ -119,7 +121,7 @@ def _wanted(matrix: Matrix, names: Sequence[str], stack: Mapping[str, str]) -> l
 def _one_stack_passes(passes: Iterable[Result], wanted: Sequence[Rule]) -> bool:
     stacks: dict[object, list[Result]] = {}
     for result in passes:
-        named = (a for a in sorted({"torch", "glibc", *result.asked}) if not a.startswith("param."))
+        named = (a for a in sorted({"torch", "glibc", *result.asked}) if not axes.is_param(a))
         stacks.setdefault(tuple((a, result.stack.get(a)) for a in named), []).append(result)
     return any(
         all(any(rule.matches(r.asked, r.stack, r.workload) for r in results) for rule in wanted)

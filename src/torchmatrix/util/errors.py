@@ -106,6 +106,14 @@ class Incompatible(Exception):
         self.reason = reason
 
 
+class GlibcTooOld(Incompatible):
+    """A release has wheels only for glibc `needed` and later."""
+
+    def __init__(self, release: str, needed: str) -> None:
+        super().__init__("glibc-too-old", f"{release} needs glibc {needed}")
+        self.needed = needed
+
+
 class Untestable(Incompatible):
     """A stack cannot be tested here, which says nothing against it."""
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator, Mapping
 
 from torchmatrix import axes
-from torchmatrix.analysis.bisect.resolver import shortened
 from torchmatrix.analysis.search import Change
+from torchmatrix.axes.versions import shortened
 from torchmatrix.model.lock import Lock
 from torchmatrix.model.results import Result
 
@@ -19,8 +19,8 @@ def installed_changes(good: Result, bad: Result) -> Iterator[Change]:
     if not good.lock or not bad.lock:
         return
     asked = [side.asked for side in (good, bad)]
-    existing = any(a.get("torch") == axes.OWN or axes.is_path(a.get("python")) for a in asked)
-    on_image = any(a.get("image", axes.NONE) != axes.NONE for a in asked)
+    existing = any(a.get("torch") == axes.OWN or axes.has_existing_python(a) for a in asked)
+    on_image = any(axes.has_image(a) for a in asked)
     for change in _changes(good, bad):
         fixed = existing or (on_image and change.axis == "glibc")
         yield dataclasses.replace(change, swappable=False) if fixed else change
@@ -30,10 +30,10 @@ def installed_changes(good: Result, bad: Result) -> Iterator[Change]:
 
 def installed_value(result: Result, axis: str) -> str | None:
     """Return what a stack had on an axis, spelled as in `installed_changes`."""
-    if axis.startswith("pkg.") and result.lock:
-        return result.lock.version_of(axis.removeprefix("pkg.")) or axes.NONE
+    if axes.is_package_axis(axis) and result.lock:
+        return result.lock.version_of(axes.of(axis).member) or axes.NONE
     value = result.stack.get(axis)
-    return value and shortened(value, 2 if axis == "python" else 3)
+    return value and axes.of(axis).shortened(value)
 
 
 def _changes(good: Result, bad: Result) -> Iterator[Change]:

@@ -5,9 +5,9 @@ import dataclasses
 from collections.abc import Sequence
 
 from torchmatrix.analysis import pipeline, verdict_checks
-from torchmatrix.analysis.bisect.document import Writer
+from torchmatrix.analysis.bisect.document import ReportWriter
 from torchmatrix.analysis.bisect.lab import StoreLab
-from torchmatrix.analysis.bisect.progress import Narration
+from torchmatrix.analysis.bisect.progress import BisectProgress
 from torchmatrix.analysis.bisect.setup import Setup
 from torchmatrix.analysis.search import Answer, Verdict, search
 from torchmatrix.model.reports.fields import to_json
@@ -24,7 +24,7 @@ def run_bisect(
     """The next setup is used only if holding Python constant may have changed what an end does."""
     first = setups[0]
     ends = [first.resolver.job(end) for end in (first.question.good, first.question.bad)]
-    narration = Narration(progress)
+    bisect_progress = BisectProgress(progress)
     with pipeline.started(dataclasses.replace(plan, jobs=ends), store, progress) as (run, runner):
         record = dataclasses.replace(run, planned=0)
         jobs = {"--good": ends[:1], "--bad": ends[1:]}
@@ -32,8 +32,10 @@ def run_bisect(
         left_out += plan.files.not_honoured({"-a": ends}, run.host["driver"])
         for setup in setups:
             question = setup.question
-            question = dataclasses.replace(question, max_runs=question.max_runs - narration.runs)
-            with contextlib.closing(StoreLab(setup, record, runner, store, narration)) as lab:
+            question = dataclasses.replace(
+                question, max_runs=question.max_runs - bisect_progress.runs
+            )
+            with contextlib.closing(StoreLab(setup, record, runner, store, bisect_progress)) as lab:
                 answer = search(lab, question)
                 ignored = (each for result in lab.results.values() for each in result.left_out)
                 left_out = list(dict.fromkeys([*left_out, *ignored]))
@@ -45,10 +47,14 @@ def run_bisect(
                 f"{answer.verdict} on Python 3.{setup.resolver.python_near}; "
                 "trying again with the Python that `run` gives each release"
             )
-    if answer.verdict is Verdict.INCONCLUSIVE and narration.range:
-        answer = dataclasses.replace(answer, reason=f"{answer.reason} So far: {narration.range}.")
+    if answer.verdict is Verdict.INCONCLUSIVE and bisect_progress.range:
+        answer = dataclasses.replace(
+            answer, reason=f"{answer.reason} So far: {bisect_progress.range}."
+        )
     store.add_run(
-        dataclasses.replace(record, bisect=to_json(Writer(setup, lab, answer, left_out).report()))
+        dataclasses.replace(
+            record, bisect=to_json(ReportWriter(setup, lab, answer, left_out).report())
+        )
     )
     return store.run(record.id)
 

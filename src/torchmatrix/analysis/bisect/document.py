@@ -6,13 +6,11 @@ import math
 import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypedDict
-
-from packaging.version import Version
+from typing import Any, TypedDict
 
 from torchmatrix import axes
 from torchmatrix.analysis.bisect.lab import StoreLab
-from torchmatrix.analysis.bisect.resolver import UNSET, is_package, shortened
+from torchmatrix.analysis.bisect.resolver import UNSET
 from torchmatrix.analysis.bisect.setup import Setup
 from torchmatrix.analysis.bisect.upstream import upstream
 from torchmatrix.analysis.pipeline.repeat import repeating
@@ -21,19 +19,19 @@ from torchmatrix.analysis.search.lab import named_changes
 from torchmatrix.analysis.search.metric import readings
 from torchmatrix.analysis.search.question import Pin, Rewording
 from torchmatrix.analysis.search.rate import runs_to_rule_out
+from torchmatrix.axes.versions import shortened
 from torchmatrix.model.reports import bisect as reports
 from torchmatrix.model.reports.fields import Omission
 from torchmatrix.model.reports.parsing import from_json
 from torchmatrix.model.results import NotHonoured, Status, Trial
-from torchmatrix.util.errors import TorchmatrixError, UsageError
-from torchmatrix.util.units import parse_size
+from torchmatrix.util.errors import TorchmatrixError
 
 _SUREST = 0.9999
 _MOST_DRAWN = 100
 
 
 @dataclass(frozen=True)
-class Writer:
+class ReportWriter:
     """Writes the report of one finished search."""
 
     setup: Setup
@@ -139,7 +137,7 @@ class Writer:
 
     def _pin(self, pin: Pin) -> reports.Pin:
         def line(axis: str, value: str) -> str:
-            if is_package(axis) and value != axes.NONE:
+            if axes.is_release_axis(axis) and value != axes.NONE:
                 return f"{axis.removeprefix('pkg.')}=={value}"
             lock = self.setup.resolver.lock(pin.stack)
             if axis in axes.LIBRARIES and lock and (wheel := lock.nvidia(axis)):
@@ -160,13 +158,12 @@ class Writer:
         lines = {
             change.axis: self.lab.values(change, ends)
             for change in named_changes(self.setup.question.good, ends)
-            if change.axis == "image" or axes.is_git_axis(change.axis)
+            if axes.is_named_software(change.axis)
         }
 
-        def rank(axis: str, value: str) -> tuple[float, ...]:
-            return (
-                (lines[axis].index(value),) if value in lines.get(axis, ()) else _rank(axis, value)
-            )
+        def rank(axis: str, value: str) -> tuple[bool, Any]:
+            in_line = value in lines.get(axis, ())
+            return (False, lines[axis].index(value)) if in_line else _rank(axis, value)
 
         def key(stack: Stack) -> list[object]:
             return [len(stack) > len(ends), *((rank(a, stack[a]), stack[a]) for a in ends)]
@@ -222,10 +219,8 @@ def _limit(limit: Culprit) -> reports.InstallLimit:
     return reports.InstallLimit(limit.axis, limit.good, limit.bad, reason)
 
 
-def _rank(axis: str, value: str) -> tuple[float, ...]:
+def _rank(axis: str, value: str) -> tuple[bool, Any]:
     """Values that are not numbers go last."""
-    with contextlib.suppress(ValueError, UsageError):
-        if axis in axes.SIZES:
-            return (parse_size(value, axis),)
-        return Version(value).release if axes.is_version_axis(axis) else (float(value),)
-    return (math.inf,)
+    with contextlib.suppress(ValueError):
+        return False, axes.of(axis).sort_key(value)
+    return True, 0

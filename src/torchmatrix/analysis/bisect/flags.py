@@ -106,8 +106,8 @@ def _other_axes(
     listed: dict[str, Sequence[str]] = {}
     for axis, values in {**params, **plan.matrix.axes}.items():
         searched = axis in good and axis in bad
-        is_param = axis.startswith("param.")
-        if is_param and axis.removeprefix("param.") not in workload.placeholders:
+        is_param = axes.is_param(axis)
+        if is_param and axes.of(axis).member not in workload.placeholders:
             continue
         if searched and (
             axis in flagged or (axis == "image" and {good[axis], bad[axis]} <= {*values})
@@ -121,7 +121,7 @@ def _other_axes(
                 f"choose one, as in -a {spelling.assignment(axis, values[0])}",
             )
     for axis in {*good, *bad} - held.keys():
-        if axis.startswith("param.") and not (axis in good and axis in bad):
+        if axes.is_param(axis) and not (axis in good and axis in bad):
             raise UsageError(f"{axis} has a value at one end only", "give it to --good and --bad")
     return held, listed
 

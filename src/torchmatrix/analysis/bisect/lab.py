@@ -10,13 +10,12 @@ from torchmatrix.analysis import pipeline
 from torchmatrix.analysis.bisect.cells import Cells
 from torchmatrix.analysis.bisect.changes import installed_changes, installed_value
 from torchmatrix.analysis.bisect.prefetch import Prefetcher
-from torchmatrix.analysis.bisect.progress import Narration
-from torchmatrix.analysis.bisect.resolver import shortened
+from torchmatrix.analysis.bisect.progress import BisectProgress
 from torchmatrix.analysis.bisect.setup import Setup
 from torchmatrix.analysis.search import Change, Lab, Stack
 from torchmatrix.analysis.search.lab import UNRESOLVED, named_changes
 from torchmatrix.environments.resolve.recipe import Job, Recipe
-from torchmatrix.execution.trial.runner import Finding, Runner
+from torchmatrix.execution.trial.runner import JobTrials, Runner
 from torchmatrix.execution.trial.task import Task
 from torchmatrix.execution.trial.tester import error_trial
 from torchmatrix.model.results import Result, Run, Status, Trial
@@ -38,13 +37,18 @@ class StoreLab(Lab):
     """Every stack with a trial is a result of `record`, stored as soon as it is known."""
 
     def __init__(
-        self, setup: Setup, record: Run, runner: Runner[Any], store: Store, narration: Narration
+        self,
+        setup: Setup,
+        record: Run,
+        runner: Runner[Any],
+        store: Store,
+        bisect_progress: BisectProgress,
     ) -> None:
         self._setup = setup
         self._plan = setup.resolver.plan
         self._runner = runner
         self._store = store
-        self._narration = narration
+        self._bisect_progress = bisect_progress
         self._cells = Cells(runner, self._plan.builder)
         self._prefetcher = Prefetcher(self._fetch)
         self._expected: Sequence[Stack] = ()
@@ -59,7 +63,7 @@ class StoreLab(Lab):
         self._cells.close()
 
     def values(self, change: Change, stack: Stack) -> Sequence[str]:
-        return self._setup.scales.values(change, stack)
+        return self._setup.axis_values.values(change, stack)
 
     def recall(self, stack: Stack) -> list[Trial]:
         subject = self._subject(stack)
@@ -75,7 +79,7 @@ class StoreLab(Lab):
 
     def remembered(self, axis: str) -> Iterator[str]:
         for value in (value for name, value in self._asked_before if name == axis):
-            yield from (value, shortened(value, 2 if axis == "python" else 3))
+            yield from (value, axes.of(axis).shortened(value))
 
     def run(self, stack: Stack, *, alone: bool) -> Trial:
         subject = self._subject(stack)
@@ -83,7 +87,7 @@ class StoreLab(Lab):
         if not isinstance(subject, Trial):
             subject.trials.append(trial)
             self._keep(stack, subject)
-        self._narration.ran(stack, trial)
+        self._bisect_progress.ran(stack, trial)
         return trial
 
     def changes(self, good: Stack, bad: Stack) -> list[Change]:
@@ -122,7 +126,7 @@ class StoreLab(Lab):
         self._expected = stacks
 
     def narrowed(self, axis: str, values: Sequence[str], good: int, bad: int) -> None:
-        self._narration.narrowed(axis, values, good, bad)
+        self._bisect_progress.narrowed(axis, values, good, bad)
 
     @functools.cached_property
     def _asked_before(self) -> set[tuple[str, str]]:
@@ -157,7 +161,7 @@ class StoreLab(Lab):
         return self._runner.trial(task, cell, alone=alone)
 
     def _fetch(self, stack: Stack) -> None:
-        with self._runner.gate.background():
+        with self._runner.scheduler.background():
             outcome = self._setup.resolver.job(stack).outcome
             if isinstance(outcome, Recipe):
                 self._plan.builder.prefetch(outcome)
@@ -168,7 +172,7 @@ class StoreLab(Lab):
             self.record = dataclasses.replace(self.record, planned=self.record.planned + 1)
             self._store.add_run(self.record)
         position = self._positions[stack]
-        finding = Finding(
+        finding = JobTrials(
             subject.trials,
             reused=subject.recalled == len(subject.trials),
             key=subject.task.key if isinstance(subject.task, Task) else None,

@@ -12,7 +12,7 @@ _MOST_NAMED = 4
 _LONG_HANG = 120
 
 
-class Narration:
+class BisectProgress:
     """Each run is a passing status, and each narrowing of the range a line that stays."""
 
     def __init__(self, progress: Progress) -> None:

@@ -59,14 +59,4 @@ class Resolver:
 
     def _spelled(self, axis: str, value: str) -> str:
         short = value[:1].isdigit() and value.count(".") < 2
-        return f"=={value}" if self.exact and short and is_package(axis) else value
-
-
-def is_package(axis: str) -> bool:
-    """Whether its values are the releases of one package on the index."""
-    return axis == "torch" or axis.startswith("pkg.")
-
-
-def shortened(version: str, parts: int) -> str:
-    """'9.5.1' of '9.5.1.17'."""
-    return ".".join(version.split(".")[:parts])
+        return f"=={value}" if self.exact and short and axes.is_release_axis(axis) else value

@@ -7,19 +7,18 @@ from dataclasses import dataclass
 from packaging.version import Version
 
 from torchmatrix import axes
+from torchmatrix.analysis.bisect.axis_values import AxisValues
 from torchmatrix.analysis.bisect.flags import SearchFlags, question_of
-from torchmatrix.analysis.bisect.resolver import UNSET, Resolver, is_package, shortened
-from torchmatrix.analysis.bisect.scales import Scales
+from torchmatrix.analysis.bisect.resolver import UNSET, Resolver
 from torchmatrix.analysis.pipeline import Plan
 from torchmatrix.analysis.search import Question, Stack
 from torchmatrix.analysis.search.lab import named_changes
 from torchmatrix.axes import spelling
+from torchmatrix.axes.versions import shortened
 from torchmatrix.environments.resolve import versions, wheels
 from torchmatrix.environments.resolve.recipe import Job, Recipe
 from torchmatrix.util.errors import UsageError
 from torchmatrix.util.progress import Progress
-
-_OMITTED = {"memory": axes.NONE, "shm": "1G"}
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class Setup:
 
     question: Question
     resolver: Resolver
-    scales: Scales
+    axis_values: AxisValues
     displaced: tuple[str, ...] = ()
 
 
@@ -52,10 +51,10 @@ def prepare(plan: Plan, flags: SearchFlags, progress: Progress) -> list[Setup]:
 
     def setup(python: int | None, displaced: tuple[str, ...] = ()) -> Setup:
         resolver = Resolver(plan, python_near=python, oldest_glibc=oldest[1].get("glibc"))
-        return Setup(question, resolver, Scales(resolver, listed), displaced)
+        return Setup(question, resolver, AxisValues(resolver, listed), displaced)
 
     free = setup(None)
-    lines = {change.axis: free.scales.values(change, bad) for change in changes}
+    lines = {change.axis: free.axis_values.values(change, bad) for change in changes}
     if good["torch"] == axes.OWN or "python" in bad:
         return [free]
     own = {
@@ -63,7 +62,7 @@ def prepare(plan: Plan, flags: SearchFlags, progress: Progress) -> list[Setup]:
         for side, job in zip(("good", "bad"), jobs, strict=True)
         if "python" in job.stack
     }
-    packages = {axis: lines.get(axis, [bad[axis]]) for axis in bad if is_package(axis)}
+    packages = {axis: lines.get(axis, [bad[axis]]) for axis in bad if axes.is_release_axis(axis)}
     if not own or not packages.keys() & lines.keys():
         return [free]
     held = _steadiest_python(plan, packages, own.get("bad") or own["good"])
@@ -88,7 +87,7 @@ def _exact_ends(question: Question, jobs: Sequence[Job]) -> tuple[Stack, Stack]:
 
 def _is_grounded(job: Job) -> bool:
     """Whether an image or an environment decides its glibc."""
-    return job.stack.get("image", axes.NONE) != axes.NONE or axes.is_path(job.asked.get("python"))
+    return axes.has_image(job.stack) or axes.has_existing_python(job.asked)
 
 
 def _implied(jobs: Sequence[Job]) -> list[str]:
@@ -112,7 +111,7 @@ def _exact(axis: str, spelled: str | None, job: Job) -> str | None:
         return axes.OWN
     if axis == "cuda":
         return value or axes.DEFAULT
-    if axis == "image" or axes.is_git_axis(axis):
+    if axes.is_named_software(axis):
         return axes.NONE if spelled is None else value
     lock = recipe.lock if recipe else None
     if axis == "python" and value:
@@ -121,9 +120,11 @@ def _exact(axis: str, spelled: str | None, job: Job) -> str | None:
         if not value:
             return axes.BUNDLED
         return value if not lock or (spelled or "").count(".") > 2 else shortened(value, 3)
-    if value is None and axis.startswith("pkg."):
-        return (lock.version_of(axis.removeprefix("pkg.")) or axes.NONE) if lock else None
-    return _OMITTED.get(axis, UNSET) if value is None and axis != "python" else value
+    if value is None and axes.is_package_axis(axis):
+        return (lock.version_of(axes.of(axis).member) or axes.NONE) if lock else None
+    if value is None and not axes.is_software(axis):
+        return axes.of(axis).default or UNSET
+    return UNSET if value is None and axis != "python" else value
 
 
 def _steadiest_python(plan: Plan, packages: Mapping[str, Sequence[str]], usual: int) -> int:
@@ -132,7 +133,7 @@ def _steadiest_python(plan: Plan, packages: Mapping[str, Sequence[str]], usual: 
     fits = dict.fromkeys(pythons, 0)
     newest = dict.fromkeys(pythons, 0)
     for axis, values in packages.items():
-        known = plan.sources.index.releases(axis.removeprefix("pkg."))
+        known = plan.sources.index.releases(axes.of(axis).member)
         releases = (known.get(Version(value)) for value in values if value[:1].isdigit())
         for release in filter(None, releases):
             fitting = [python for python in pythons if wheels.fits(release, python)]

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from packaging.version import InvalidVersion, Version
 
 from torchmatrix import axes
-from torchmatrix.analysis.bisect.resolver import Resolver, shortened
+from torchmatrix.analysis.bisect.resolver import Resolver
 from torchmatrix.analysis.search import Culprit, Stack
+from torchmatrix.axes.versions import shortened
 from torchmatrix.util import resources
 
 _GITHUB = re.compile(r"(?:https://(?:[^/]*@)?|git@)github\.com[:/]([\w.-]+/[\w.-]+?)(?:\.git)?/?")

@@ -11,7 +11,7 @@ from torchmatrix import axes
 from torchmatrix.analysis.capture import listings, pasted
 from torchmatrix.analysis.capture.facts import Captured, Fact, Weight
 from torchmatrix.environments.layers.packages import WITNESS
-from torchmatrix.environments.resolve.existing import OwnPython
+from torchmatrix.environments.resolve.existing import ExistingPython
 from torchmatrix.execution.gpus import discover
 from torchmatrix.execution.runtimes.survey import survey_host
 from torchmatrix.util import commands, resources
@@ -51,7 +51,7 @@ def read(python: str | None) -> Captured:
     return pasted.assemble(facts, rows, list(dict.fromkeys(gpu.name for gpu in gpus)), notes)
 
 
-def _loaded(own: OwnPython) -> tuple[dict[str, str], str | None]:
+def _loaded(own: ExistingPython) -> tuple[dict[str, str], str | None]:
     """By the probe of a cell, with this shell's variables, which can decide what is loaded."""
     with tempfile.TemporaryDirectory() as folder:
         shutil.copy(resources.INCELL / "witness.py", Path(folder, f"{WITNESS}.py"))

@@ -13,13 +13,13 @@ from torchmatrix.analysis.capture import honoured, stackfile
 from torchmatrix.analysis.capture.facts import Captured
 from torchmatrix.analysis.capture.honoured import Given
 from torchmatrix.axes import spelling
+from torchmatrix.axes.versions import nightly_date
 from torchmatrix.definition.matrix import TODAY, Cell, Matrix
 from torchmatrix.environments.resolve.planner import Planner
 from torchmatrix.environments.resolve.recipe import Job, Recipe
 from torchmatrix.environments.resolve.solver import today
 from torchmatrix.environments.sources import Sources
 from torchmatrix.environments.sources.glibc import host_glibc
-from torchmatrix.environments.sources.torch_index import nightly_date
 from torchmatrix.model.lock import Lock
 from torchmatrix.model.results import NotHonoured
 from torchmatrix.util.errors import UsageError

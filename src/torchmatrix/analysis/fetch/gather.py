@@ -68,7 +68,10 @@ def gather(builder: Builder, jobs: Sequence[Job]) -> Gathered:
     ]
     return Gathered(
         stacks=len(recipes),
-        incompatible=sum(type(outcome) is Incompatible for outcome in refusals),
+        incompatible=sum(
+            isinstance(outcome, Incompatible) and not isinstance(outcome, Untestable)
+            for outcome in refusals
+        ),
         layers=[after[name] for name in layers if name in after],
         new=len(made),
         download=sum(layer.download for layer in made),

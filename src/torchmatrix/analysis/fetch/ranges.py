@@ -62,7 +62,7 @@ class _Range:
         return list(filter(None, self._jobs.values()))
 
     def _line(self, change: Change, rest: Stack, settled: frozenset[str]) -> None:
-        values = self._setup.scales.values(change, rest | {change.axis: change.bad})
+        values = self._setup.axis_values.values(change, rest | {change.axis: change.bad})
         stacks = self._resolve([rest | {change.axis: value} for value in values])
         for good, bad in itertools.pairwise(stacks):
             self._passengers(good, bad, settled)

@@ -14,16 +14,16 @@ from torchmatrix.definition.flags import Flags, build_matrix
 from torchmatrix.definition.matrix import Matrix
 from torchmatrix.environments.layers.builder import Builder
 from torchmatrix.environments.resolve.checkouts import Checkouts
+from torchmatrix.environments.resolve.hardware import Hardware, UnlimitedHardware
 from torchmatrix.environments.resolve.planner import Planner
 from torchmatrix.environments.resolve.projects import Projects
 from torchmatrix.environments.resolve.recipe import Job, Recipe
 from torchmatrix.environments.resolve.stacks import Stacks
-from torchmatrix.environments.resolve.supply import Boundless, Supply
 from torchmatrix.environments.settings import Settings
 from torchmatrix.environments.sources import Sources
 from torchmatrix.execution.executors import LOCAL, check_executor
 from torchmatrix.execution.executors.slurm.cluster import Cluster
-from torchmatrix.execution.executors.slurm.supply import ClusterSupply
+from torchmatrix.execution.executors.slurm.hardware import ClusterHardware
 from torchmatrix.execution.host import Host, check_platform, detect_host
 from torchmatrix.execution.runtimes import AUTO, check_runtime_name
 from torchmatrix.execution.runtimes.engine import read_image_glibc
@@ -131,12 +131,12 @@ def opened(request: Request, progress: Progress, purpose: Purpose = Purpose.RUN)
     )
     host = detect_host()
     mig = any(gpu.is_mig for gpu in host.gpus)
-    supply, cluster = Supply(len(host.gpus), options.device, mig), None
+    hardware, cluster = Hardware(len(host.gpus), options.device, mig), None
     if purpose is Purpose.BAKE:
-        supply = Boundless()
+        hardware = UnlimitedHardware()
     elif request.executor != LOCAL:
         cluster = Cluster.read(matrix.slurm)
-        supply = ClusterSupply(0, options.device, cluster=cluster)
+        hardware = ClusterHardware(0, options.device, cluster=cluster)
     replay = _read_lock(request.lock, request.results) if request.lock else None
     sources = Sources.open(settings)
     builder = Builder(sources, read_image_glibc, progress)
@@ -158,7 +158,7 @@ def opened(request: Request, progress: Progress, purpose: Purpose = Purpose.RUN)
             replay,
             builder.source_metadata,
         )
-        planner = Planner(sources, stacks, supply)
+        planner = Planner(sources, stacks, hardware)
         files = StackFiles(sources, planner, matrix, progress)
         matrix = files.as_matrix(named) if named else matrix
         yield Plan(

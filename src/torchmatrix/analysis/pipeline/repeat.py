@@ -21,8 +21,11 @@ def repeating(plan: Plan, job: Job, runtime: str, *, locked: bool = True) -> str
         words.append("--only")
     recipe = job.outcome if isinstance(job.outcome, Recipe) else None
     for axis, value in exact_values(job, recipe).items():
-        is_package = axis.startswith(("torch", "pkg."))
-        if job.asked.get(axis, "").strip().startswith("==") and is_package and not locked:
+        if (
+            job.asked.get(axis, "").strip().startswith("==")
+            and axes.is_release_axis(axis)
+            and not locked
+        ):
             value = f"=={value}"
         words += ["-a", spelling.assignment(axis, value)]
     if recipe and not recipe.own and locked:

@@ -14,10 +14,10 @@ from torchmatrix.analysis.pipeline.plan import Plan
 from torchmatrix.analysis.pipeline.repeat import repeating
 from torchmatrix.environments.resolve.recipe import Job
 from torchmatrix.execution.executors.local import LocalRunner
-from torchmatrix.execution.executors.slurm.runner import Means, slurm_runner
+from torchmatrix.execution.executors.slurm.runner import SlurmContext, slurm_runner
 from torchmatrix.execution.host import Host
 from torchmatrix.execution.runtimes import choose_runtime, suited
-from torchmatrix.execution.trial.runner import Finding, Runner
+from torchmatrix.execution.trial.runner import JobTrials, Runner
 from torchmatrix.execution.trial.summary import summarize
 from torchmatrix.execution.trial.task import Tasks
 from torchmatrix.model.results import Result, Run, now
@@ -51,10 +51,10 @@ def started(plan: Plan, store: Store, progress: Progress) -> Iterator[tuple[Run,
         return
     request = plan.request
     runtime = suited(request.runtime, plan.recipes, progress)
-    means = Means(
-        plan.cluster, plan.builder, plan.planner.supply, plan.host, runtime, plan.leave_out
+    context = SlurmContext(
+        plan.cluster, plan.builder, plan.planner.hardware, plan.host, runtime, plan.leave_out
     )
-    with slurm_runner(means, plan.jobs, request.options, store, progress) as runner:
+    with slurm_runner(context, plan.jobs, request.options, store, progress) as runner:
         yield _record(plan, runner.sites.only_host() or plan.host, runner.sites.runtime), runner
 
 
@@ -79,7 +79,7 @@ def execute(plan: Plan, store: Store, progress: Progress) -> Run:
         store.add_run(run)
         progress.expect(len(plan.jobs))
 
-        def deliver(findings: Mapping[int, Finding], quietly: bool = False) -> None:
+        def deliver(findings: Mapping[int, JobTrials], quietly: bool = False) -> None:
             results = {}
             for position, finding in findings.items():
                 results[position] = result_of(plan, run, position, plan.jobs[position], finding)
@@ -96,7 +96,7 @@ def execute(plan: Plan, store: Store, progress: Progress) -> Run:
     return finished
 
 
-def result_of(plan: Plan, run: Run, position: int, job: Job, finding: Finding) -> Result:
+def result_of(plan: Plan, run: Run, position: int, job: Job, finding: JobTrials) -> Result:
     """As it is stored, with its id and the command that repeats it."""
     command, flags = repeating(plan, job, run.runtime), plan.request.flags
     result = summarize(

@@ -8,7 +8,13 @@ from packaging.version import Version
 
 from torchmatrix import axes
 from torchmatrix.analysis.preflight import rules
-from torchmatrix.analysis.preflight.rules import CAUTION, COMPATIBLE, INCOMPATIBLE, UNKNOWN, Finding
+from torchmatrix.analysis.preflight.rules import (
+    CAUTION,
+    COMPATIBLE,
+    INCOMPATIBLE,
+    UNKNOWN,
+    RuleVerdict,
+)
 from torchmatrix.definition.target import Target
 from torchmatrix.environments.resolve import wheels
 from torchmatrix.environments.resolve.builds import exact_pins
@@ -55,30 +61,30 @@ class Predictor:
         rows = [vars(finding) for finding in findings]
         return {"target": target.name, "prediction": worst, "cuda": cuda, "rules": rows}
 
-    def _judge(self, wanted: Wanted, target: Target) -> tuple[str | None, list[Finding]]:
+    def _judge(self, wanted: Wanted, target: Target) -> tuple[str | None, list[RuleVerdict]]:
         values, glibc = wanted.values, target.glibc
-        if values.get("image", axes.NONE) != axes.NONE or axes.is_path(values.get("python")):
+        if axes.has_own_glibc(values):
             reason = "only wheels are judged, not an image or an existing environment"
-            return None, [Finding("install", UNKNOWN, reason)]
+            return None, [RuleVerdict("install", UNKNOWN, reason)]
         oldest = Version(resources.data("layers")["glibc"]["oldest"])
         if glibc and glibc < oldest:
-            return None, [Finding("glibc", INCOMPATIBLE, f"every stack needs glibc {oldest}")]
+            return None, [RuleVerdict("glibc", INCOMPATIBLE, f"every stack needs glibc {oldest}")]
         outcome = self._stacks.on_target(wanted, glibc)
         if not isinstance(outcome, Recipe):
-            floor = wheels.glibc_needed(str(outcome))
+            floor = wheels.glibc_needed(outcome)
             # The resolver knows only some glibcs, and takes the one below for any other.
             sure = isinstance(outcome, Incompatible) and not (floor and glibc and floor <= glibc)
             rule = "glibc" if floor else "install"
-            return None, [Finding(rule, INCOMPATIBLE if sure else UNKNOWN, str(outcome))]
+            return None, [RuleVerdict(rule, INCOMPATIBLE if sure else UNKNOWN, str(outcome))]
         findings = [
-            Finding(
+            RuleVerdict(
                 "install",
                 COMPATIBLE,
                 "its wheels install" + (f" on glibc {glibc}" if glibc else ""),
             )
         ]
-        if any(axes.is_git_axis(axis) and value != axes.NONE for axis, value in values.items()):
-            findings.append(Finding("git", CAUTION, "what comes from git is not judged"))
+        if axes.commits(values):
+            findings.append(RuleVerdict("git", CAUTION, "what comes from git is not judged"))
         if not (torch := outcome.lock.package("torch")):
             return None, findings
         files, index = self._sources.wheel_files, self._sources.index_of(torch.origin)
@@ -89,7 +95,9 @@ class Predictor:
             )
         if not summary.cuda:
             if target.gpu or target.driver:
-                findings.append(Finding("kernels", INCOMPATIBLE, "a CPU build cannot use a GPU"))
+                findings.append(
+                    RuleVerdict("kernels", INCOMPATIBLE, "a CPU build cannot use a GPU")
+                )
             return axes.CPU, findings
         if target.capability:
             archs = files.archs(index, torch.file)
@@ -100,13 +108,15 @@ class Predictor:
         return summary.cuda, findings
 
 
-def _library_findings(lock: Lock, requires: list[str], target: Target) -> Iterator[Finding | None]:
+def _library_findings(
+    lock: Lock, requires: list[str], target: Target
+) -> Iterator[RuleVerdict | None]:
     pins = dict(exact_pins(requires, Version(lock.python)))
     for axis in axes.LIBRARIES:
         if (wheel := lock.nvidia(axis)) and wheel.name in pins:
             yield rules.swapped(axis, Version(wheel.version), pins[wheel.name])
     for axis in lock.grafts:
-        yield Finding(
+        yield RuleVerdict(
             axis, CAUTION, f"the {axes.LIBRARIES[axis]} that torch was built with is not known"
         )
     if target.capability and (cudnn := lock.nvidia("cudnn")):

@@ -19,7 +19,7 @@ REFUSES_EXECUTABLE_STACK = Version("2.41")
 
 
 @dataclass(frozen=True)
-class Finding:
+class RuleVerdict:
     """What one rule says."""
 
     rule: str
@@ -27,83 +27,89 @@ class Finding:
     reason: str
 
 
-def kernels(archs: Sequence[str], capability: Version, gpu: str) -> Finding:
+def kernels(archs: Sequence[str], capability: Version, gpu: str) -> RuleVerdict:
     """A kernel runs on its own major, from its minor up. PTX is compiled for any later GPU."""
     if not archs:
-        return Finding("kernels", UNKNOWN, "its binaries do not say what they were compiled for")
+        return RuleVerdict(
+            "kernels", UNKNOWN, "its binaries do not say what they were compiled for"
+        )
     have, ptx = (capability.major, capability.minor), None
     for arch in reversed(archs):
         kind, number, suffix = re.split(r"_(\d+)", arch)
         built = divmod(int(number), 10)
         family = built == have if suffix == "a" else built[0] == have[0] and built <= have
         if kind == "sm" and family:
-            return Finding("kernels", COMPATIBLE, f"its {arch} kernels run on {gpu}")
+            return RuleVerdict("kernels", COMPATIBLE, f"its {arch} kernels run on {gpu}")
         if kind == "compute" and (family if suffix else built <= have):
             ptx = ptx or arch
     if ptx:
         reason = f"it has no kernels for {gpu}, only {ptx} PTX, which the driver has to compile"
-        return Finding("kernels", CAUTION, reason)
-    return Finding("kernels", INCOMPATIBLE, f"it has no kernels for {gpu}, only {' '.join(archs)}")
+        return RuleVerdict("kernels", CAUTION, reason)
+    return RuleVerdict(
+        "kernels", INCOMPATIBLE, f"it has no kernels for {gpu}, only {' '.join(archs)}"
+    )
 
 
-def driver(cuda: str, have: Version) -> Finding:
+def driver(cuda: str, have: Version) -> RuleVerdict:
     """A driver that is given by its branch alone is taken to be a late one of that branch."""
     facts = resources.data("cuda")
     matching = facts["matching_driver"].get(cuda)
     least = facts["least_driver"].get(cuda) or facts["least_driver"].get(cuda.partition(".")[0])
     least = least or matching
     if not least:
-        return Finding("driver", UNKNOWN, f"the driver that CUDA {cuda} needs is not known")
+        return RuleVerdict("driver", UNKNOWN, f"the driver that CUDA {cuda} needs is not known")
 
     def reaches(needed: str) -> bool:
         return have.release >= Version(needed).release[: len(have.release)]
 
     if not reaches(least):
-        return Finding("driver", INCOMPATIBLE, f"CUDA {cuda} needs driver {least}, not {have}")
+        return RuleVerdict("driver", INCOMPATIBLE, f"CUDA {cuda} needs driver {least}, not {have}")
     later = [d for v, d in facts["matching_driver"].items() if Version(v) >= Version(cuda)]
     if later and reaches(later[0]):
-        return Finding("driver", COMPATIBLE, f"driver {have} supports CUDA {cuda}")
+        return RuleVerdict("driver", COMPATIBLE, f"driver {have} supports CUDA {cuda}")
     reason = (
         f"driver {have} runs CUDA {cuda} by minor-version compatibility, "
         "so PTX and newer features may fail"
     )
-    return Finding("driver", CAUTION, reason)
+    return RuleVerdict("driver", CAUTION, reason)
 
 
-def driver_for_gpu(capability: Version, have: Version, gpu: str) -> Finding | None:
+def driver_for_gpu(capability: Version, have: Version, gpu: str) -> RuleVerdict | None:
     """Drivers drop old GPUs, and do not know those that came after them."""
     for lowest, first in resources.data("cuda")["first_driver"].items():
         if capability >= Version(lowest) and have.major < first:
-            return Finding("driver", INCOMPATIBLE, f"the first driver for {gpu} is {first}")
+            return RuleVerdict("driver", INCOMPATIBLE, f"the first driver for {gpu} is {first}")
     for below, last in resources.data("cuda")["last_driver"].items():
         if capability < Version(below) and have.major > last:
-            return Finding("driver", INCOMPATIBLE, f"the last driver for {gpu} is {last}")
+            return RuleVerdict("driver", INCOMPATIBLE, f"the last driver for {gpu} is {last}")
     return None
 
 
-def cudnn_for_gpu(cudnn: Version, capability: Version, gpu: str) -> Finding | None:
+def cudnn_for_gpu(cudnn: Version, capability: Version, gpu: str) -> RuleVerdict | None:
     """cuDNN drops them too."""
     facts = resources.data("cuda")["cudnn"]
     if cudnn >= Version(facts["version"]) and capability < Version(facts["capability"]):
-        return Finding(
+        return RuleVerdict(
             "cudnn", INCOMPATIBLE, f"cuDNN {facts['version']} and later do not support {gpu}"
         )
     return None
 
 
-def swapped(axis: str, have: Version, built: Version) -> Finding | None:
+def swapped(axis: str, have: Version, built: Version) -> RuleVerdict | None:
     """torch checks cuDNN's version, and finds out about NCCL's when a symbol is missing."""
     if have.major == built.major and have.minor >= built.minor:
         return None
     if axis == "cudnn":
         reason = f"torch was built with cuDNN {built}, and refuses an older minor or another major"
-        return Finding(axis, INCOMPATIBLE, reason)
-    return Finding(axis, CAUTION, f"torch was built with NCCL {built}, and {have} may lack symbols")
+        return RuleVerdict(axis, INCOMPATIBLE, reason)
+    return RuleVerdict(
+        axis, CAUTION, f"torch was built with NCCL {built}, and {have} may lack symbols"
+    )
 
 
-def executable_stack(asking: Sequence[str], glibc: Version) -> Finding:
+def executable_stack(asking: Sequence[str], glibc: Version) -> RuleVerdict:
     """For a glibc that refuses one."""
     if asking:
         reason = f"{asking[0]} asks for an executable stack, which glibc {glibc} refuses"
-        return Finding("executable-stack", INCOMPATIBLE, reason)
-    return Finding("executable-stack", COMPATIBLE, "torch asks for no executable stack")
+        return RuleVerdict("executable-stack", INCOMPATIBLE, reason)
+    return RuleVerdict("executable-stack", COMPATIBLE, "torch asks for no executable stack")

@@ -13,6 +13,7 @@ from torchmatrix.analysis.search.posterior import BEFORE_START
 from torchmatrix.analysis.search.question import Culprit
 from torchmatrix.analysis.search.reduce import Axes, Reduction
 from torchmatrix.analysis.search.stretch import Stretch
+from torchmatrix.axes import is_package_axis
 
 _MOST_ESCORTS = 12
 
@@ -149,7 +150,7 @@ class Blame:
         yield alone
         installable = self._evidence.ledger.installable
         tied = alone | {axis for axis in axes if not installable(mix(everything - {axis}))}
-        native = {axis for axis in axes if not axis.startswith("pkg.")}
+        native = {axis for axis in axes if not is_package_axis(axis)}
         yield from (tied, tied | native, everything - alone - native, everything - alone)
 
     def _bisect(self, moving: Sequence[Change], good: Stack, bad: Stack) -> Culprit:

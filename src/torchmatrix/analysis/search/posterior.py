@@ -11,7 +11,7 @@ BEFORE_START = -1
 
 
 @dataclass(frozen=True)
-class Stretch:
+class Interval:
     """The first bad position is after `low`, up to and including `high`."""
 
     low: int
@@ -36,10 +36,10 @@ class Posterior:
             width = high - low + (doubt_of_start - 1 if low == BEFORE_START else 0)
             weighed.append((low, high, width * rate.all_pass(unlucky), rate.after(unlucky)))
         total = sum(weight for _, _, weight, _ in weighed)
-        self.stretches = [Stretch(a, b, weight / total, r) for a, b, weight, r in weighed]
+        self.stretches = [Interval(a, b, weight / total, r) for a, b, weight, r in weighed]
 
     @property
-    def front(self) -> Stretch:
+    def front(self) -> Interval:
         """From the last position that passed to the first that failed."""
         return self.stretches[-1]
 

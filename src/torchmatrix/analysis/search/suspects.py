@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from torchmatrix.analysis.search.evidence import Evidence
 from torchmatrix.analysis.search.lab import Change, Stack, named_changes
 from torchmatrix.analysis.search.question import Answer, Question
-from torchmatrix.axes import SIZES
+from torchmatrix.axes import is_size
 from torchmatrix.model.results import Status
 
 
@@ -28,7 +28,7 @@ def _reasons(evidence: Evidence, question: Question, change: Change) -> Iterator
     for stack in (stack for stack in bad if stack.get(axis) == change.bad):
         twin = stack | {axis: change.good}
         # At the very edge of a memory limit, anything tips the balance.
-        sizes = (a for a in SIZES if a in question.bad)
+        sizes = filter(is_size, question.bad)
         at_edge = any(stack[a] not in (question.good[a], question.bad[a]) for a in sizes)
         if not at_edge and _is_good(evidence, twin):
             others = ", ".join(

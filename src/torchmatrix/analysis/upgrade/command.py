@@ -12,7 +12,7 @@ from torchmatrix.analysis.upgrade.pairs import Pair, Values
 from torchmatrix.analysis.upgrade.sides import SECONDS, Limits, Side, directed, looks_slower, shifts
 from torchmatrix.analysis.upgrade.sorting import REGRESSED, sort_pair
 from torchmatrix.environments.resolve.recipe import Job
-from torchmatrix.execution.trial.runner import Finding, Pending, Runner
+from torchmatrix.execution.trial.runner import JobTrials, Pending, Runner
 from torchmatrix.model.reports.parsing import from_json
 from torchmatrix.model.reports.upgrade import BisectSummary
 from torchmatrix.model.results import Run, Status, Trial
@@ -79,7 +79,7 @@ class _Trials:
         self._execute(pending)
 
     def _execute(self, pending: Sequence[Pending]) -> None:
-        def deliver(findings: Mapping[int, Finding]) -> None:
+        def deliver(findings: Mapping[int, JobTrials]) -> None:
             for position, finding in findings.items():
                 self._findings[position] = finding
                 result = pipeline.result_of(
@@ -103,7 +103,7 @@ def run_upgrade(
     """Run both sides until it is clear what became of each workload."""
     pairs = [Pair(p.cell, _repeated(plan, p.before), _repeated(plan, p.after)) for p in pairs]
     plan = dataclasses.replace(plan, jobs=[j for p in pairs for j in (p.before, p.after) if j])
-    if any(axis in end for end in ends for axis in axes.PLACES):
+    if any(axes.is_slurm_place(axis) for end in ends for axis in end):
         # Firmware, a power cap or a new container runtime leaves a node looking as it did.
         options = dataclasses.replace(plan.request.options, fresh=True)
         plan = dataclasses.replace(plan, request=dataclasses.replace(plan.request, options=options))

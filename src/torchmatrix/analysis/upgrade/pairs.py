@@ -39,22 +39,22 @@ def ends_of(plan: Plan, before: Sequence[str], after: Sequence[str]) -> tuple[Va
         for flag, texts in (("--from", before), ("--to", after))
     )
     kept = dict(old)
-    if any(map(is_file, after)) or axes.is_path(named.get("python")):
+    if any(map(is_file, after)) or axes.has_existing_python(named):
         kept = {axis: value for axis, value in old.items() if not axes.is_software(axis)}
-    elif axes.is_path(old.get("python")) and any(map(axes.is_software, named)):
+    elif axes.has_existing_python(old) and any(map(axes.is_software, named)):
         tip = "give the file of `torchmatrix capture` as --from"
         raise UsageError("an existing environment cannot be changed in part", tip)
     typed = parse_end("--from", flags) if (flags := [t for t in before if not is_file(t)]) else {}
     for axis in kept.keys() - typed.keys():
-        with_torch = axis in ("cuda", *axes.LIBRARIES) or (
-            axis[:4] == "pkg." and axis != "pkg.numpy"
+        with_torch = axes.comes_with_torch(axis) or (
+            axes.is_package_axis(axis) and axis != "pkg.numpy"
         )
         if with_torch and any(a in named and named[a] != old.get(a) for a in ("torch", "cuda")):
             del kept[axis]
     if "image" in named:
         kept.pop("glibc", None)
     new = {**kept, **named}
-    if not axes.is_path(new.get("python")):
+    if not axes.has_existing_python(new):
         new |= _pins_after(plan.files, old, new, named)
     check_not_pinned((old, new), plan.matrix.workloads)
     plan.files.supersede([*old, *new])
@@ -92,7 +92,7 @@ def _pins_after(files: StackFiles, old: Values, new: Values, named: Values) -> d
 def pairs_of(plan: Plan, old: Values, new: Values) -> tuple[list[Pair], str | None]:
     """For each cell of the matrix's other axes; and how far those cover it."""
     moved = {*old, *new}
-    whole = any("image" in end or axes.is_path(end.get("python")) for end in (old, new))
+    whole = any("image" in end or axes.has_existing_python(end) for end in (old, new))
     rest = {
         a: v for a, v in plan.matrix.axes.items() if a not in moved and not (whole and a == "glibc")
     }

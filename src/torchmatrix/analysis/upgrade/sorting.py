@@ -47,7 +47,12 @@ def sort_pair(before: Side | None, after: Side | None, limits: Limits) -> Change
     moved = {
         axis for axis in {*old.asked, *new.asked} if old.asked.get(axis) != new.asked.get(axis)
     }
-    if moved & set(axes.PLACES) and old.host and new.host and old.host["name"] == new.host["name"]:
+    if (
+        any(map(axes.is_slurm_place, moved))
+        and old.host
+        and new.host
+        and old.host["name"] == new.host["name"]
+    ):
         return Change(NOT_TESTED, f"both sides ran on {old.host['name']}; compare nodes instead")
     if None not in (old.command_key, new.command_key) and old.command_key != new.command_key:
         return Change(NOT_TESTED, "the two runs gave it different commands")

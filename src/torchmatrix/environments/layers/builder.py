@@ -12,7 +12,7 @@ from torchmatrix.environments.layers.base import NO_BASE, ImageReader, base_laye
 from torchmatrix.environments.layers.cache import Layer, LayerCache
 from torchmatrix.environments.layers.conda import python_layer, toolchain_layer
 from torchmatrix.environments.layers.packages import SITE, PackageLayers
-from torchmatrix.environments.resolve.existing import Ground
+from torchmatrix.environments.resolve.existing import ExistingSystem
 from torchmatrix.environments.resolve.recipe import Recipe
 from torchmatrix.environments.resolve.stacks import interpreter_files
 from torchmatrix.environments.sources import Sources
@@ -47,7 +47,7 @@ class CellLayers:
     python: Path
     packages: Path
     python_minor: str
-    ground: Ground | None = None
+    ground: ExistingSystem | None = None
 
     @property
     def roots(self) -> tuple[Path, ...]:

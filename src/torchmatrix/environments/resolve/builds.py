@@ -11,12 +11,12 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from torchmatrix import axes
-from torchmatrix.definition.rules import version_matches
+from torchmatrix.axes.versions import nightly_date, version_matches
 from torchmatrix.environments.resolve import versions, wheels
 from torchmatrix.environments.sources import Sources
 from torchmatrix.environments.sources.index import Release
 from torchmatrix.environments.sources.offline import NotFetched
-from torchmatrix.environments.sources.torch_index import nightly_date, origin_of
+from torchmatrix.environments.sources.torch_index import origin_of
 from torchmatrix.model.lock import Lock, Locked, applies
 from torchmatrix.util.errors import Incompatible
 

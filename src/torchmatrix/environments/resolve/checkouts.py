@@ -68,7 +68,7 @@ class Checkouts:
     def repository(self, axis: str) -> Repository:
         """The definition of an axis."""
         if axis not in self._repositories:
-            name = axis.removeprefix("git.")
+            name = axes.of(axis).member
             near = suggest(axis, self._repositories)
             tip = f"define [git.{name}] with a url, or give --git {name}=URL"
             raise UsageError(f"{axis} has no repository", near if near[:3] == "did" else tip)
@@ -80,7 +80,7 @@ class Checkouts:
 
     def of(self, values: Mapping[str, str]) -> tuple[Checkout, ...]:
         """For each git axis that has a value."""
-        named = [a for a in axes.ordered(values) if axes.is_git_axis(a) and values[a] != axes.NONE]
+        named = axes.ordered(axes.commits(values))
         return tuple(self._get(axis, values[axis]) for axis in named)
 
     def _get(self, axis: str, ref: str) -> Checkout:

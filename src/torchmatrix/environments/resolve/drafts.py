@@ -36,7 +36,7 @@ def spelled_out(cell: Cell) -> dict[str, str]:
     """With the torch that it implies, and with 2.5.1+cu124 as a torch and a CUDA."""
     asked = dict(cell.asked)
     has_image = spelling.normal_value("image", asked.get("image", axes.NONE)) != axes.NONE
-    existing = has_image or axes.is_path(asked.get("python"))
+    existing = has_image or axes.has_existing_python(asked)
     release, _, local = asked.get("torch", "").partition("+")
     if cuda := axes.cuda_of_variant(local.strip().lower()):
         if spelling.normal_value("cuda", asked.get("cuda", cuda)) != cuda:
@@ -48,7 +48,7 @@ def spelled_out(cell: Cell) -> dict[str, str]:
 def is_as_it_is(cell: Cell) -> bool:
     """Return whether the cell is an existing environment, into which nothing is installed."""
     named = spelled_out(cell)
-    return axes.is_path(named.get("python")) or named["torch"] == axes.OWN
+    return axes.has_existing_python(named) or named["torch"] == axes.OWN
 
 
 def to_expand(cell: Cell) -> dict[str, str]:
@@ -74,14 +74,10 @@ def drafts_of(matrix: Matrix, cells: Iterable[Cell], expanded: Expansions) -> It
             workloads = (w for w in matrix.workloads if _applies(w, cell, point))
             for draft in _variants(cell, point, workloads):
                 key = (draft.workload.name, *draft.asked.items(), *draft.values.items())
-                known = {a: v for a, v in draft.values.items() if _is_exact(a, v)}
+                known = {a: v for a, v in draft.values.items() if axes.of(a).is_exact(v)}
                 if key not in seen and not draft.excluded(matrix, known):
                     seen.add(key)
                     yield draft
-
-
-def _is_exact(axis: str, value: str) -> bool:
-    return "." in value if axis == "cuda" else axis not in axes.LIBRARIES
 
 
 def _applies(workload: Workload, cell: Cell, point: Mapping[str, str]) -> bool:

@@ -8,8 +8,8 @@ from pathlib import Path
 from packaging.version import InvalidVersion, Version
 
 from torchmatrix import axes
+from torchmatrix.axes.versions import version_matches
 from torchmatrix.definition.requires import Requires
-from torchmatrix.definition.rules import version_matches
 from torchmatrix.environments.sources import uv
 from torchmatrix.model.lock import Lock, Locked
 from torchmatrix.util.errors import Incompatible, Untestable
@@ -19,7 +19,7 @@ OWN_OR_LATEST = "own or latest"
 
 
 @dataclass(frozen=True)
-class OwnPython:
+class ExistingPython:
     """`real` is the executable with links followed, and `torch` the folder that it imports."""
 
     executable: str
@@ -31,7 +31,7 @@ class OwnPython:
 
 
 @dataclass(frozen=True)
-class Ground:
+class ExistingSystem:
     """An image, by its id, or with none this host. A cell uses its `python` if that is set.
 
     `path` is the file or folder of an image that the Docker engine does not hold.
@@ -42,10 +42,10 @@ class Ground:
     glibc: str
     glibc_folder: str
     libstdcxx: bool
-    python: OwnPython | None
+    python: ExistingPython | None
     path: Path | None = None
 
-    def as_base(self) -> "Ground":
+    def as_base(self) -> "ExistingSystem":
         """With nothing left that would lead to its own Python's packages."""
         own = ("PYTHON", "VIRTUAL_ENV", "CONDA_")
         env = {name: value for name, value in self.env.items() if not name.startswith(own)}
@@ -53,10 +53,10 @@ class Ground:
 
 
 # Looks into an image or the host, at a Python's path or else the one on its PATH.
-Surveyor = Callable[[str | None, str | None], Ground]
+Surveyor = Callable[[str | None, str | None], ExistingSystem]
 
 
-def own_lock(ground: Ground, python: OwnPython) -> Lock:
+def own_lock(ground: ExistingSystem, python: ExistingPython) -> Lock:
     """A record of what is installed. There is nothing to install from it."""
     packages = tuple(
         Locked(name, version, f"{name}=={version}", "", kind="installed")
@@ -94,6 +94,6 @@ def _satisfied(value: str, found: str) -> bool:
 
 
 def _lacking(lock: Lock, values: Mapping[str, str], requires: Requires) -> Iterator[str]:
-    yield from (f"{a} {v}" for a, v in values.items() if axes.is_git_axis(a) and v != axes.NONE)
+    yield from (f"{a} {v}" for a, v in axes.commits(values).items())
     yield from (f"the project {project.path.name}" for project in requires.projects)
     yield from (str(requirement) for requirement, _ in lock.unmet(requires.packages))

@@ -8,18 +8,18 @@ from packaging.version import Version
 
 from torchmatrix import axes
 from torchmatrix.axes import spelling
+from torchmatrix.axes.versions import version_matches
 from torchmatrix.definition.matrix import Cell, Matrix
 from torchmatrix.definition.requires import Requires
-from torchmatrix.definition.rules import version_matches
 from torchmatrix.definition.workload import Workload
-from torchmatrix.environments.resolve import versions
+from torchmatrix.environments.resolve import catalog, versions
 from torchmatrix.environments.resolve.covering import covering
 from torchmatrix.environments.resolve.drafts import Draft, drafts_of, is_as_it_is, to_expand
 from torchmatrix.environments.resolve.existing import OWN_OR_LATEST
+from torchmatrix.environments.resolve.hardware import Hardware
 from torchmatrix.environments.resolve.locker import Wanted
 from torchmatrix.environments.resolve.recipe import Job, Recipe
 from torchmatrix.environments.resolve.stacks import Outcome, Stacks
-from torchmatrix.environments.resolve.supply import Supply
 from torchmatrix.environments.sources import Sources
 from torchmatrix.util import cancellation
 from torchmatrix.util.errors import Incompatible, Untestable, UsageError, suggest
@@ -32,10 +32,10 @@ _Group = tuple[tuple[tuple[str, str], ...], Requires, bool]
 class Planner:
     """Everything that is wrong with the request is raised before any stack is resolved."""
 
-    def __init__(self, sources: Sources, stacks: Stacks, supply: Supply) -> None:
+    def __init__(self, sources: Sources, stacks: Stacks, hardware: Hardware) -> None:
         self._sources = sources
         self.stacks = stacks
-        self.supply = supply
+        self.hardware = hardware
 
     def plan(self, matrix: Matrix, only_cell: str | None = None) -> tuple[list[Job], str | None]:
         """The jobs in the definition's order, and in words how far they cover its product.
@@ -44,7 +44,7 @@ class Planner:
         """
         cells = matrix.cells()
         for cell in cells:
-            self.supply.check(cell.asked)
+            self.hardware.check(cell.asked)
         labels = [axes.label(cell.asked) for cell in cells]
         if only_cell is not None and only_cell not in labels:
             raise UsageError(f"there is no cell {only_cell!r}", suggest(only_cell, labels))
@@ -72,7 +72,7 @@ class Planner:
     def _group(self, draft: Draft) -> _Group:
         software = [(a, v) for a, v in draft.values.items() if axes.is_software(a) and a != "glibc"]
         fetched = any(v != axes.NONE and not axes.is_version_axis(a) for a, v in software)
-        skipped = fetched and self.supply.shortage(draft.workload, draft.values)
+        skipped = fetched and self.hardware.shortage(draft.workload, draft.values)
         return tuple(sorted(software)), draft.workload.requires, not skipped
 
     def _resolve(
@@ -108,7 +108,7 @@ class Planner:
         if axes.is_git_axis(axis) and value != axes.NONE:
             self.stacks.checkouts.repository(axis)
         if not lock or axis == "glibc" or not axes.is_version_axis(axis):
-            return versions.expand(self._sources, axis, spelled)
+            return catalog.expand(self._sources, axis, spelled)
         locked = lock.values([axis]).get(axis, axes.NONE)
         if value in (axes.BUNDLED, axes.DEFAULT):
             return [value]
@@ -134,9 +134,13 @@ class Planner:
     def _job(self, draft: Draft, matrix: Matrix, outcome: Outcome) -> Job:
         stack = self._stack(draft.values, outcome)
         runnable = isinstance(outcome, Recipe | Untestable)
-        if runnable and stack.get("cuda") == axes.CPU and self.supply.needed(draft.workload, stack):
+        if (
+            runnable
+            and stack.get("cuda") == axes.CPU
+            and self.hardware.needed(draft.workload, stack)
+        ):
             outcome = Incompatible("cpu-build", "it needs a GPU, and this torch is a CPU build")
-        elif runnable and (shortage := self.supply.shortage(draft.workload, stack)):
+        elif runnable and (shortage := self.hardware.shortage(draft.workload, stack)):
             outcome = shortage
         return Job(draft.asked, stack, draft.workload, outcome, _wanted(self._group(draft), matrix))
 
@@ -144,7 +148,7 @@ class Planner:
         stack = dict(values)
         if isinstance(outcome, Recipe):
             stack |= outcome.values()
-        elif stack.get("image", axes.NONE) == axes.NONE and not axes.is_path(stack.get("python")):
+        elif not axes.has_own_glibc(stack):
             stack["glibc"] = self.stacks.glibc_version(stack.get("glibc"))
         stack["torch"] = stack["torch"].partition("+")[0].replace(OWN_OR_LATEST, axes.OWN)
         unnamed = {"cuda": axes.DEFAULT, **dict.fromkeys(axes.LIBRARIES, axes.BUNDLED)}

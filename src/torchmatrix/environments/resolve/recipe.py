@@ -8,7 +8,7 @@ from typing import Any
 from torchmatrix import axes
 from torchmatrix.definition.workload import Workload
 from torchmatrix.environments.resolve.checkouts import Checkout
-from torchmatrix.environments.resolve.existing import Ground, OwnPython
+from torchmatrix.environments.resolve.existing import ExistingPython, ExistingSystem
 from torchmatrix.environments.resolve.locker import Wanted
 from torchmatrix.environments.resolve.projects import Project
 from torchmatrix.environments.sources.conda import CondaFile
@@ -30,10 +30,10 @@ class Recipe:
     lock: Lock
     projects: tuple[Project, ...] = ()
     checkouts: tuple[Checkout, ...] = ()
-    ground: Ground | None = None
+    ground: ExistingSystem | None = None
 
     @property
-    def own(self) -> OwnPython | None:
+    def own(self) -> ExistingPython | None:
         """The existing environment that the cell tests, if it tests one."""
         return self.ground.python if self.ground else None
 

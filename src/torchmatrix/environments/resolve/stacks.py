@@ -7,11 +7,11 @@ from packaging.version import Version
 
 from torchmatrix import axes
 from torchmatrix.definition.requires import Requires
-from torchmatrix.environments.resolve import versions, wheels
+from torchmatrix.environments.resolve import catalog, wheels
 from torchmatrix.environments.resolve.checkouts import Checkouts
 from torchmatrix.environments.resolve.existing import (
     OWN_OR_LATEST,
-    Ground,
+    ExistingSystem,
     Surveyor,
     check_own,
     own_lock,
@@ -38,7 +38,7 @@ def interpreter_files(sources: Sources, python: str) -> list[CondaFile]:
 def usual_python(sources: Sources) -> str:
     """The one that runs our own scripts beside the environment of an image."""
     preferred = resources.data("layers")["python"]["preferred"]
-    return versions.expand(sources, "python", preferred)[0]
+    return catalog.expand(sources, "python", preferred)[0]
 
 
 class Stacks:
@@ -104,7 +104,7 @@ class Stacks:
         return glibc
 
     def _newer_glibc(self, outcome: Outcome) -> Glibc | None:
-        floor = wheels.glibc_needed(outcome.reason) if isinstance(outcome, Incompatible) else None
+        floor = wheels.glibc_needed(outcome)
         for version in self._sources.glibcs.versions() if floor else ():
             if floor and uv.platform_level(version) >= floor.minor:
                 return self._sources.glibcs.find(version)
@@ -114,7 +114,7 @@ class Stacks:
         """An image's own Python is used if it has torch and no other torch was asked for."""
         values = wanted.values
         image = None if values.get("image", axes.NONE) == axes.NONE else values["image"]
-        path = values["python"] if axes.is_path(values.get("python")) else None
+        path = values["python"] if axes.has_existing_python(values) else None
         try:
             if not wanted.fetch:
                 raise Untestable("not-fetched", "its image is not fetched for it")
@@ -128,7 +128,7 @@ class Stacks:
         except Incompatible as refusal:
             return refusal
         if values["torch"] == OWN_OR_LATEST:
-            (latest,) = versions.expand(self._sources, "torch", axes.LATEST)
+            (latest,) = catalog.expand(self._sources, "torch", axes.LATEST)
             wanted = dataclasses.replace(wanted, values={**values, "torch": latest})
         outcome = self._on(wanted, _glibc_of(ground), self.replay)
         return (
@@ -137,7 +137,7 @@ class Stacks:
             else outcome
         )
 
-    def _as_it_is(self, wanted: Wanted, ground: Ground, path: str | None) -> Recipe:
+    def _as_it_is(self, wanted: Wanted, ground: ExistingSystem, path: str | None) -> Recipe:
         if not ground.python:
             lacking = f"{wanted.values.get('image')} has no {path or 'Python'} of 3.6 or later"
             raise Incompatible("no-python", lacking)
@@ -169,7 +169,7 @@ class Stacks:
             return refusal
 
 
-def _glibc_of(ground: Ground) -> Glibc:
+def _glibc_of(ground: ExistingSystem) -> Glibc:
     if ground.image:
         return Glibc(Version(ground.glibc), ground.image, whole_image=ground.image)
     return host_glibc()

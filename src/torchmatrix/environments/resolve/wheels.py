@@ -1,7 +1,6 @@
 """Which wheels fit a Python and a glibc, and in words why none does."""
 
 import functools
-import re
 from collections.abc import Iterable
 
 from packaging import tags
@@ -10,7 +9,7 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import Version
 
 from torchmatrix.environments.sources.index import Release
-from torchmatrix.util.errors import Incompatible
+from torchmatrix.util.errors import GlibcTooOld, Incompatible
 
 _LEGACY = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 _ANY_LEVEL = 99
@@ -82,10 +81,9 @@ def check_glibc(name: str, release: Release, python: Version, level: int) -> Non
     check_python(name, release, python, ())
     if not fits(release, python, level):
         floor = next(n for n in range(level, _ANY_LEVEL + 1) if fits(release, python, n))
-        raise Incompatible("glibc-too-old", f"{name} {release.version} needs glibc 2.{floor}")
+        raise GlibcTooOld(f"{name} {release.version}", f"2.{floor}")
 
 
-def glibc_needed(reason: str) -> Version | None:
-    """The glibc that a reason from `check_glibc` names."""
-    found = re.search(r"needs glibc (2\.\d+)$", reason)
-    return Version(found[1]) if found else None
+def glibc_needed(outcome: object) -> Version | None:
+    """Return the glibc that a stack lacks, if that is why it cannot be installed."""
+    return Version(outcome.needed) if isinstance(outcome, GlibcTooOld) else None

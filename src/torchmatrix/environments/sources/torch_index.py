@@ -1,11 +1,9 @@
 """PyTorch's own index: a simple index for each variant, and another for its nightlies."""
 
-import datetime
-import re
-
 from packaging.version import Version
 
 from torchmatrix import axes
+from torchmatrix.axes.versions import nightly_date
 from torchmatrix.environments.settings import Settings
 from torchmatrix.environments.sources.index import Index, Release
 from torchmatrix.environments.sources.listings import Listing
@@ -18,15 +16,6 @@ from torchmatrix.util.text import without_credentials
 USUAL_URL = "https://download.pytorch.org/whl/"
 TIP = "check the network, or name a mirror with --torch-index"
 _OLDEST_MAJOR = 8
-
-
-def nightly_date(version: Version | str) -> datetime.date | None:
-    """The day on which a nightly was cut; None for any other version."""
-    found = re.search(r"\.dev(20\d\d)(\d\d)(\d\d)(\+|$)", str(version))
-    try:
-        return datetime.date(int(found[1]), int(found[2]), int(found[3])) if found else None
-    except ValueError:
-        return None
 
 
 def origin_of(cuda: str, nightly: bool) -> str:

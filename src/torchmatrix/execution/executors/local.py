@@ -4,14 +4,14 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 from torchmatrix.environments.layers.builder import Builder
+from torchmatrix.environments.resolve.hardware import Hardware
 from torchmatrix.environments.resolve.recipe import Job, Recipe
-from torchmatrix.environments.resolve.supply import Supply
 from torchmatrix.execution.host import Host
 from torchmatrix.execution.runtimes.interface import Conditions, ReadyCell, Runtime
-from torchmatrix.execution.trial.cell_commands import Bench
+from torchmatrix.execution.trial.cell_commands import CellCommands
 from torchmatrix.execution.trial.extensions import Extensions
 from torchmatrix.execution.trial.runner import Options, Runner
-from torchmatrix.execution.trial.scheduler import Gate
+from torchmatrix.execution.trial.scheduler import Scheduler
 from torchmatrix.execution.trial.task import Task, Tasks, conditions_of
 from torchmatrix.execution.trial.tester import Tester
 from torchmatrix.model.results import Status, Trial
@@ -32,17 +32,19 @@ class LocalRunner(Runner[ReadyCell]):
     ) -> None:
         jobs = options.jobs or host.default_jobs
         gpus = tuple(gpu.uuid for gpu in host.gpus)
-        gate = Gate(jobs, host.memory, gpus, builder.cache.folder / "locks")
+        scheduler = Scheduler(jobs, host.memory, gpus, builder.cache.folder / "locks")
         # Twice the slots: a thread can be waiting for its cell's probe without holding one.
-        super().__init__(store, gate, options.fresh, jobs, threads=2 * jobs)
+        super().__init__(store, scheduler, options.fresh, jobs, threads=2 * jobs)
         self._host = host
         self._runtime = runtime
         self._builder = builder
         self._tasks = tasks
-        self._supply = Supply(len(gpus), options.device, any(gpu.is_mig for gpu in host.gpus))
-        self.bench = Bench(runtime, builder.cache.folder, host.threads)
-        self._tester = Tester(self.bench, builder, gate, store, options.fresh)
-        self._extensions = Extensions(self.bench, builder, gate, store, host, options.fresh)
+        self._hardware = Hardware(len(gpus), options.device, any(gpu.is_mig for gpu in host.gpus))
+        self.cell_commands = CellCommands(runtime, builder.cache.folder, host.threads)
+        self._tester = Tester(self.cell_commands, builder, scheduler, store, options.fresh)
+        self._extensions = Extensions(
+            self.cell_commands, builder, scheduler, store, host, options.fresh
+        )
 
     def ready(self, job: Job, lease: ExitStack) -> ReadyCell | Trial:
         """As `prepare`, for one job by itself."""
@@ -58,10 +60,10 @@ class LocalRunner(Runner[ReadyCell]):
     def _task(self, job: Job, recipe: Recipe) -> Task | Trial:
         if refusal := self._runtime.refusal(conditions_of(job), recipe.ground):
             return Trial(Status.SKIPPED, "cannot-enforce", reason=refusal)
-        return self._tasks.make(job, recipe, self._supply, self._host, self._runtime.name)
+        return self._tasks.make(job, recipe, self._hardware, self._host, self._runtime.name)
 
     def _assemble(
         self, recipe: Recipe, host: Host, lease: ExitStack, wait_for_room: Callable[[], bool]
     ) -> ReadyCell:
-        layers = self._builder.lease(recipe, lease, wait_for_room, self.gate.background)
+        layers = self._builder.lease(recipe, lease, wait_for_room, self.scheduler.background)
         return self._extensions.added(recipe, self._runtime.prepare(layers, lease), lease)

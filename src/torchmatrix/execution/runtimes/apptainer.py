@@ -8,7 +8,7 @@ from pathlib import Path
 
 from torchmatrix.environments.layers import paths
 from torchmatrix.environments.layers.builder import Builder, CellLayers
-from torchmatrix.environments.resolve.existing import Ground
+from torchmatrix.environments.resolve.existing import ExistingSystem
 from torchmatrix.execution.runtimes import container, infiniband
 from torchmatrix.execution.runtimes.apptainer_cli import Apptainer, failure
 from torchmatrix.execution.runtimes.apptainer_images import Images
@@ -35,7 +35,7 @@ class ApptainerRuntime:
                 "this host allows Apptainer no network namespace, so cells can use its network"
             )
 
-    def refusal(self, conditions: Conditions, ground: Ground | None) -> str | None:
+    def refusal(self, conditions: Conditions, ground: ExistingSystem | None) -> str | None:
         if ground and not ground.image:
             return container.NOT_FOR_HOST
         return "the apptainer runtime cannot size /dev/shm" if conditions.shm else None

@@ -12,7 +12,7 @@ from typing import Any
 
 from torchmatrix.environments.layers import paths
 from torchmatrix.environments.layers.builder import Builder, CellLayers
-from torchmatrix.environments.resolve.existing import Ground
+from torchmatrix.environments.resolve.existing import ExistingSystem
 from torchmatrix.execution.runtimes import container, engine, host_network, infiniband
 from torchmatrix.execution.runtimes.docker_gpus import run_with_gpus
 from torchmatrix.execution.runtimes.interface import Conditions, Ended, Launch, ReadyCell
@@ -45,7 +45,7 @@ class DockerRuntime:
             self._info = self._client.info()
         self._sweep()
 
-    def refusal(self, conditions: Conditions, ground: Ground | None) -> str | None:
+    def refusal(self, conditions: Conditions, ground: ExistingSystem | None) -> str | None:
         if ground and not ground.image:
             return container.NOT_FOR_HOST
         if ground and ground.path:

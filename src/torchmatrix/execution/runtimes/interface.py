@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from torchmatrix.environments.layers.builder import CellLayers
-from torchmatrix.environments.resolve.existing import Ground
+from torchmatrix.environments.resolve.existing import ExistingSystem
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Runtime(Protocol):
     # Whether it limits memory itself, and gives every cell a /tmp and ports of its own.
     confines: bool
 
-    def refusal(self, conditions: Conditions, ground: Ground | None) -> str | None:
+    def refusal(self, conditions: Conditions, ground: ExistingSystem | None) -> str | None:
         """Why it cannot enforce these conditions, or run on that ground, if it cannot."""
 
     def inside(self, host: Path, usual: str) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from torchmatrix.environments.layers.base import LIBRARIES, LOCALES
 from torchmatrix.environments.layers.builder import Builder, CellLayers
 from torchmatrix.environments.layers.launcher import launcher_layer
-from torchmatrix.environments.resolve.existing import Ground
+from torchmatrix.environments.resolve.existing import ExistingSystem
 from torchmatrix.execution.gpus import link_driver
 from torchmatrix.execution.runtimes.child import run_supervisor
 from torchmatrix.execution.runtimes.interface import Conditions, Ended, Launch, ReadyCell
@@ -27,7 +27,7 @@ class ProcessRuntime:
         self._builder = builder
         self._warned = False
 
-    def refusal(self, conditions: Conditions, ground: Ground | None) -> str | None:
+    def refusal(self, conditions: Conditions, ground: ExistingSystem | None) -> str | None:
         if ground and ground.image:
             return "the process runtime cannot run an image"
         return "the process runtime cannot size /dev/shm" if conditions.shm else None

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from torchmatrix.environments.layers import paths
 from torchmatrix.environments.layers.builder import Builder
-from torchmatrix.environments.resolve.existing import Ground, OwnPython
+from torchmatrix.environments.resolve.existing import ExistingPython, ExistingSystem
 from torchmatrix.environments.resolve.stacks import usual_python
 from torchmatrix.environments.sources.metadata import FOREVER
 from torchmatrix.environments.sources.offline import need_network
@@ -48,18 +48,18 @@ class Surveys:
     def __init__(self, builder: Builder, pull: bool) -> None:
         self._builder = builder
         self._pull = pull
-        self._memo: Memo[Ground] = Memo()
+        self._memo: Memo[ExistingSystem] = Memo()
         # An image that was pulled into the cache stays there for as long as it can be asked for.
         self._pulled = contextlib.ExitStack()
         weakref.finalize(self, self._pulled.close)
 
-    def __call__(self, image: str | None, python: str | None) -> Ground:
+    def __call__(self, image: str | None, python: str | None) -> ExistingSystem:
         return self._memo.get(
             (image, python),
             lambda: self._image(image, python) if image else survey_host(str(python)),
         )
 
-    def _image(self, name: str, python: str | None) -> Ground:
+    def _image(self, name: str, python: str | None) -> ExistingSystem:
         ground = (self._in_apptainer if is_apptainers(name) else self._in_docker)(name, python)
         if not python and not (ground.python and ground.python.torch):
             self._builder.progress.note(
@@ -72,7 +72,7 @@ class Surveys:
         key = ("survey", image, python, os.getuid(), file_digest(_SCRIPT))
         return dict(self._builder.sources.metadata.get(key, FOREVER, look))
 
-    def _in_apptainer(self, name: str, python: str | None) -> Ground:
+    def _in_apptainer(self, name: str, python: str | None) -> ExistingSystem:
         builder = self._builder
         try:
             apptainer = Apptainer.find(builder.cache.folder)
@@ -100,7 +100,7 @@ class Surveys:
         env = _variables(entry for entry in report["env"] if not _NOT_THE_IMAGES.match(entry))
         return dataclasses.replace(_ground(image, env, report), path=path)
 
-    def _in_docker(self, name: str, python: str | None) -> Ground:
+    def _in_docker(self, name: str, python: str | None) -> ExistingSystem:
         try:
             client = engine.connect()
         except EngineError as error:
@@ -176,7 +176,7 @@ class Surveys:
         raise EngineError(f"cannot look into {name}: exit code {code}, {one_line(said, 160)}")
 
 
-def survey_host(python: str) -> Ground:
+def survey_host(python: str) -> ExistingSystem:
     """Raises UsageError unless that is a Python, or the folder of an environment."""
     if Path(python, "bin/python").exists():
         python += "/bin/python"
@@ -204,6 +204,8 @@ def _report(output: str) -> dict[str, Any]:
     return dict(json.loads(output.rpartition(_MARK)[2].partition("\n")[0]))
 
 
-def _ground(image: str | None, env: dict[str, str], report: dict[str, Any]) -> Ground:
-    python = OwnPython(**report["python"]) if report["python"] else None
-    return Ground(image, env, report["glibc"], report["glibc_folder"], report["libstdcxx"], python)
+def _ground(image: str | None, env: dict[str, str], report: dict[str, Any]) -> ExistingSystem:
+    python = ExistingPython(**report["python"]) if report["python"] else None
+    return ExistingSystem(
+        image, env, report["glibc"], report["glibc_folder"], report["libstdcxx"], python
+    )

@@ -21,7 +21,7 @@ from torchmatrix.environments.layers import compilers, paths
 from torchmatrix.execution.runtimes.interface import Conditions, Launch, ReadyCell, Runtime
 from torchmatrix.execution.trial.ranks import Share, reserved_port
 from torchmatrix.execution.trial.task import Task
-from torchmatrix.execution.trial.trial_folder import Stage
+from torchmatrix.execution.trial.trial_folder import TrialFolder
 from torchmatrix.util import cancellation, commands, resources
 from torchmatrix.util.errors import DiskFullError, HarnessError
 from torchmatrix.util.text import one_line
@@ -78,7 +78,7 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Bench:
+class CellCommands:
     """One runtime on one host."""
 
     runtime: Runtime
@@ -89,15 +89,18 @@ class Bench:
     def probe(self, task: Task, cell: ReadyCell, gpus: tuple[str, ...]) -> Iterator[Outcome]:
         """Run the probe with the task's variables and mounts, but not its files or limits."""
         with workspace(self.cache) as folder:
-            stage = Stage(self.runtime, cell, folder, None)
-            stage.binds.update({str(mount): mount for mount in task.job.workload.mounts})
+            trial_folder = TrialFolder(self.runtime, cell, folder, None)
+            trial_folder.binds.update({str(mount): mount for mount in task.job.workload.mounts})
             script = self.runtime.inside(resources.INCELL, paths.HARNESS) + "/probe.py"
             names = [] if task.recipe.own else ["torch", *axes.members(task.job.asked, "pkg")]
-            report = f"{stage.root}/out/probe.json"
-            argv = [f"{stage.bin}/python", script, report, task.job.stack["torch"], *names]
-            order = {"argv": argv, "cwd": f"{stage.root}/work", "timeout": _PROBE_SECONDS}
+            report = f"{trial_folder.root}/out/probe.json"
+            argv = [f"{trial_folder.bin}/python", script, report, task.job.stack["torch"], *names]
+            order = {"argv": argv, "cwd": f"{trial_folder.root}/work", "timeout": _PROBE_SECONDS}
             yield self._run(
-                stage, Launch(cell, folder, stage.binds, Conditions(), gpus), task.env, order
+                trial_folder,
+                Launch(cell, folder, trial_folder.binds, Conditions(), gpus),
+                task.env,
+                order,
             )
 
     @contextlib.contextmanager
@@ -115,15 +118,15 @@ class Bench:
         """
         workload = task.job.workload
         with workspace(self.cache) as folder, ExitStack() as held:
-            stage = Stage(self.runtime, cell, folder, toolchain)
-            cwd = stage.place_files(task)
+            trial_folder = TrialFolder(self.runtime, cell, folder, toolchain)
+            cwd = trial_folder.place_files(task)
             order = {"argv": task.job.argv, "cwd": cwd, "timeout": workload.timeout}
             if share or workload.ranks:
                 here = share or Share(0, 1, "127.0.0.1", held.enter_context(reserved_port()))
                 order["ranks"] = here.variables(workload.ranks)
             peer = share.address if share else None
-            launch = Launch(cell, folder, stage.binds, task.conditions, gpus, peer=peer)
-            yield self._run(stage, launch, task.env, order)
+            launch = Launch(cell, folder, trial_folder.binds, task.conditions, gpus, peer=peer)
+            yield self._run(trial_folder, launch, task.env, order)
 
     def shell(
         self,
@@ -135,11 +138,13 @@ class Bench:
     ) -> int:
         """Run a command where the task's own would run, on our terminal. Returns its exit code."""
         with workspace(self.cache) as folder:
-            stage = Stage(self.runtime, cell, folder, toolchain)
-            order = {"argv": argv, "cwd": stage.place_files(task), "timeout": math.inf}
-            launch = Launch(cell, folder, stage.binds, task.conditions, gpus, interactive=True)
+            trial_folder = TrialFolder(self.runtime, cell, folder, toolchain)
+            order = {"argv": argv, "cwd": trial_folder.place_files(task), "timeout": math.inf}
+            launch = Launch(
+                cell, folder, trial_folder.binds, task.conditions, gpus, interactive=True
+            )
             env = {"TERM": os.environ.get("TERM", "dumb"), "PS1": "cell:\\W$ ", **task.env}
-            outcome = self._run(stage, launch, env, order | {"interactive": True})
+            outcome = self._run(trial_folder, launch, env, order | {"interactive": True})
             sys.stderr.writelines(outcome.lines())
         code = -signal.SIGKILL if outcome.code is None else outcome.code
         return 128 - code if code < 0 else code
@@ -154,13 +159,21 @@ class Bench:
         env: Mapping[str, str],
     ) -> Outcome:
         """Run a build in a workspace. `tools` come before whatever compilers an image has."""
-        stage = Stage(self.runtime, cell, folder, tools[paths.TOOLCHAIN])
-        stage.first_on_path += [f"{stage.bind(root, at)}/bin" for at, root in tools.items()]
+        trial_folder = TrialFolder(self.runtime, cell, folder, tools[paths.TOOLCHAIN])
+        trial_folder.first_on_path += [
+            f"{trial_folder.bind(root, at)}/bin" for at, root in tools.items()
+        ]
         order = {"argv": argv, "cwd": cwd, "timeout": _BUILD_SECONDS}
-        return self._run(stage, Launch(cell, folder, stage.binds, Conditions(), ()), env, order)
+        return self._run(
+            trial_folder, Launch(cell, folder, trial_folder.binds, Conditions(), ()), env, order
+        )
 
     def _run(
-        self, stage: Stage, launch: Launch, added: Mapping[str, str], order: dict[str, Any]
+        self,
+        trial_folder: TrialFolder,
+        launch: Launch,
+        added: Mapping[str, str],
+        order: dict[str, Any],
     ) -> Outcome:
         with ExitStack() as cleanup:
             tmp = "/tmp"
@@ -171,12 +184,12 @@ class Bench:
                 launch, tmp = dataclasses.replace(launch, tmp=lent), self.runtime.inside(lent, tmp)
             network = launch.conditions.network
             threads = max(1, self.threads // len(order.get("ranks", [{}])))
-            order["env"] = stage.environment(launch.gpus, threads, tmp, network, added)
+            order["env"] = trial_folder.environment(launch.gpus, threads, tmp, network, added)
             order["cores"] = self.threads
             order["watched_memory"] = None if self.runtime.confines else launch.conditions.memory
             # Under a memory limit the tracer's own use would pass for the workload's.
             tracer = None if launch.conditions.memory else commands.installed("py-spy")
-            order["tracer"] = tracer and stage.bind(Path(tracer), paths.TRACER)
+            order["tracer"] = tracer and trial_folder.bind(Path(tracer), paths.TRACER)
             (launch.folder / "order.json").write_text(json.dumps(order))
             ended = self.runtime.execute(launch)
             cancellation.check()
@@ -207,10 +220,12 @@ class Bench:
             processes=facts.get("stacks", []),
             failed_ranks=dict(facts.get("failed_ranks", ())),
             out=out,
-            packages=stage.packages,
+            packages=trial_folder.packages,
             glibc_folder=launch.cell.glibc_folder,
             own=(
-                stage.root,
-                stage.own.real if stage.own else str(Path(launch.cell.interpreter).parent),
+                trial_folder.root,
+                trial_folder.own.real
+                if trial_folder.own
+                else str(Path(launch.cell.interpreter).parent),
             ),
         )

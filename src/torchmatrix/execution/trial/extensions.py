@@ -22,8 +22,8 @@ from torchmatrix.environments.resolve.recipe import Recipe
 from torchmatrix.execution.host import Host
 from torchmatrix.execution.runtimes.interface import ReadyCell
 from torchmatrix.execution.trial.build_progress import following
-from torchmatrix.execution.trial.cell_commands import Bench
-from torchmatrix.execution.trial.scheduler import Gate
+from torchmatrix.execution.trial.cell_commands import CellCommands
+from torchmatrix.execution.trial.scheduler import Scheduler
 from torchmatrix.execution.trial.task import harness_key
 from torchmatrix.model.lock import applies
 from torchmatrix.store import Store
@@ -61,12 +61,18 @@ class Extensions:
     """What is built serves every glibc. A failure is remembered too, but for its own cell only."""
 
     def __init__(
-        self, bench: Bench, builder: Builder, gate: Gate, store: Store, host: Host, fresh: bool
+        self,
+        cell_commands: CellCommands,
+        builder: Builder,
+        scheduler: Scheduler,
+        store: Store,
+        host: Host,
+        fresh: bool,
     ) -> None:
-        self._bench = bench
+        self._cell_commands = cell_commands
         self._builder = builder
         self._sources = builder.sources
-        self._gate = gate
+        self._scheduler = scheduler
         self._store = store
         self._host = host
         self._fresh = fresh
@@ -99,7 +105,7 @@ class Extensions:
             if not checkout.compiled:
                 files.place_source(checkout, self._export(checkout, work / "source"), root)
                 return
-            key = digest(name, recipe.key, self._bench.runtime.name, harness_key())
+            key = digest(name, recipe.key, self._cell_commands.runtime.name, harness_key())
             if (key in self._tried or not self._fresh) and (failed := self._store.probe(key)):
                 raise BuildFailed(label, failed["log"], failed["root"])
             try:
@@ -131,7 +137,7 @@ class Extensions:
         root: Path,
         work: Path,
     ) -> None:
-        repository, runtime = checkout.repository, self._bench.runtime
+        repository, runtime = checkout.repository, self._cell_commands.runtime
         label = f"{repository.name} {checkout.short}"
         jobs = max(1, min(self._host.cores, self._host.memory // _MEMORY_OF_A_COMPILER))
         env = {
@@ -144,8 +150,8 @@ class Extensions:
         }
         with ExitStack() as stack:
             roots = {at: stack.enter_context(self._builder.borrow(l)) for at, l in tools.items()}  # noqa: E741
-            stack.enter_context(self._gate.background())
-            folder = stack.enter_context(workspace(self._bench.cache))
+            stack.enter_context(self._scheduler.background())
+            folder = stack.enter_context(workspace(self._cell_commands.cache))
             inside = runtime.inside(folder, paths.TRIAL)
             source = self._export(checkout, folder / "source").relative_to(folder)
             if paths.CUDA in roots:
@@ -162,7 +168,9 @@ class Extensions:
             env |= repository.env
             status = self._builder.progress.status
             with following(folder / "out/log", lambda step: status(f"compiling {label}: {step}")):
-                outcome = self._bench.build(cell, folder, roots, argv, f"{inside}/{source}", env)
+                outcome = self._cell_commands.build(
+                    cell, folder, roots, argv, f"{inside}/{source}", env
+                )
             log = "".join(outcome.lines()).replace(f"{inside}/source/", "")
             if outcome.stopped or _STARVED.search(log):
                 raise HarnessError(f"the build of {label} ran out of memory or time")

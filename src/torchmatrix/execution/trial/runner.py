@@ -12,7 +12,7 @@ from typing import Generic, TypeVar
 from torchmatrix.diagnose import classify
 from torchmatrix.environments.resolve.recipe import Job, Recipe
 from torchmatrix.execution.host import Host
-from torchmatrix.execution.trial.scheduler import Gate
+from torchmatrix.execution.trial.scheduler import Scheduler
 from torchmatrix.execution.trial.task import Task
 from torchmatrix.execution.trial.tester import error_trial
 from torchmatrix.model.results import Status, Trial
@@ -36,7 +36,7 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Finding:
+class JobTrials:
     """All the trials of one job, and whether every one of them came from the store.
 
     `key` is that of their task. `history` has all its stored trials, where `trials` are fresh.
@@ -49,7 +49,7 @@ class Finding:
 
 
 # Gets findings by the position of their job, as soon as they are complete, from any thread.
-Deliver = Callable[[Mapping[int, Finding]], None]
+Deliver = Callable[[Mapping[int, JobTrials]], None]
 
 
 @dataclass
@@ -69,9 +69,11 @@ class Runner(abc.ABC, Generic[Cell]):
     Each executor says how one trial is run.
     """
 
-    def __init__(self, store: Store, gate: Gate, fresh: bool, jobs: int, threads: int) -> None:
+    def __init__(
+        self, store: Store, scheduler: Scheduler, fresh: bool, jobs: int, threads: int
+    ) -> None:
         self._store = store
-        self.gate = gate
+        self.scheduler = scheduler
         self._fresh = fresh
         self._jobs = jobs
         self._threads = threads
@@ -99,15 +101,15 @@ class Runner(abc.ABC, Generic[Cell]):
         """The stored trials that still count, by their task's key."""
         return {task.key: [] if self._fresh else self._store.trials(task.key) for task in tasks}
 
-    def triage(self, jobs: Sequence[Job]) -> tuple[dict[int, Finding], list[Pending]]:
+    def triage(self, jobs: Sequence[Job]) -> tuple[dict[int, JobTrials], list[Pending]]:
         """What is known without running anything, and what is left to run."""
-        known: dict[int, Finding] = {}
+        known: dict[int, JobTrials] = {}
         pending: dict[str, Pending] = {}
         tasks = [self.task(job) for job in jobs]
         recalled = self.recall([task for task in tasks if isinstance(task, Task)])
         for position, (job, task) in enumerate(zip(jobs, tasks, strict=True)):
             if isinstance(task, Trial):
-                known[position] = Finding([task])
+                known[position] = JobTrials([task])
                 continue
             stored = list(recalled[task.key])
             logger.debug(
@@ -117,7 +119,7 @@ class Runner(abc.ABC, Generic[Cell]):
                 task.key[:12],
             )
             if len(stored) >= job.workload.repeat:
-                known[position] = Finding(stored, reused=True, key=task.key)
+                known[position] = JobTrials(stored, reused=True, key=task.key)
                 continue
             entry = pending.setdefault(task.key, Pending(task, stored, 0))
             entry.wanted = max(entry.wanted, job.workload.repeat)
@@ -168,7 +170,7 @@ class Runner(abc.ABC, Generic[Cell]):
                     with ExitStack() as lease:
                         cell = self.prepare(recipe, host, lease, wait_for_one)
                         if isinstance(cell, Trial):
-                            deliver({p: Finding([cell]) for e in entries for p in e.positions})
+                            deliver({p: JobTrials([cell]) for e in entries for p in e.positions})
                             continue
                         keeping = keepers.submit(
                             self._keep, entries, cell, lease.pop_all(), trials, deliver
@@ -214,7 +216,7 @@ class Runner(abc.ABC, Generic[Cell]):
             if complete:
                 key = entry.task.key
                 history = self._store.trials(key) if self._fresh else []
-                finding = Finding(entry.trials, key=key, history=history)
+                finding = JobTrials(entry.trials, key=key, history=history)
                 deliver(dict.fromkeys(entry.positions, finding))
 
         with lease:

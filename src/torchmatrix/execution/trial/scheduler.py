@@ -21,7 +21,7 @@ class Slot:
     crowded: bool = False
 
 
-class Gate:
+class Scheduler:
     """First come, first served. Whatever a trial needs, it may start on an idle machine.
 
     With a folder of `locks`, its GPUs are not shared with other runs that use that folder either.

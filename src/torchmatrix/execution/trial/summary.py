@@ -8,7 +8,8 @@ from typing import Any
 from packaging.version import Version
 
 from torchmatrix import axes
-from torchmatrix.definition.rules import Rule, version_matches
+from torchmatrix.axes.versions import version_matches
+from torchmatrix.definition.rules import Rule
 from torchmatrix.environments.resolve.recipe import Job, Recipe
 from torchmatrix.model import standing
 from torchmatrix.model.results import TIERS, Result, Status, Trial

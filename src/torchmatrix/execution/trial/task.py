@@ -9,8 +9,8 @@ from pathlib import Path
 from torchmatrix import axes
 from torchmatrix.definition.runnable import check_runnable
 from torchmatrix.definition.workload import Workload
+from torchmatrix.environments.resolve.hardware import Hardware
 from torchmatrix.environments.resolve.recipe import Job, Recipe
-from torchmatrix.environments.resolve.supply import Supply
 from torchmatrix.execution.host import Host
 from torchmatrix.execution.runtimes.interface import Conditions
 from torchmatrix.execution.runtimes.process import ProcessRuntime
@@ -74,7 +74,13 @@ class Tasks:
         self._checked: Memo[None] = Memo()
 
     def make(
-        self, job: Job, recipe: Recipe, supply: Supply, host: Host, runtime: str, place: str = ""
+        self,
+        job: Job,
+        recipe: Recipe,
+        hardware: Hardware,
+        host: Host,
+        runtime: str,
+        place: str = "",
     ) -> Task:
         """The task of a job that can run. `place` stands for what is asked of a scheduler."""
         workload = job.workload
@@ -83,10 +89,10 @@ class Tasks:
             self._checked.get(
                 (workload.folder, *job.argv), lambda: check_runnable(job.argv, workload.folder)
             )
-        gpus = supply.granted(workload, job.stack)
-        needs_gpu = bool(supply.needed(workload, job.stack))
+        gpus = hardware.granted(workload, job.stack)
+        needs_gpu = bool(hardware.needed(workload, job.stack))
         env = {name: _value(name, value) for name, value in workload.env.items()}
-        env |= axes.members(job.stack, "env")
+        env |= axes.variables(job.stack)
         privacy.learn({**job.stack, **env, **privacy.in_arguments(job.argv)})
         conditions = conditions_of(job)
         files = self._snapshot(workload)
@@ -95,7 +101,7 @@ class Tasks:
         inputs = self._signatures.get(workload.inputs, lambda: snapshot.signature(workload.inputs))
         # What was asked for is part of the key, since it decides what counts as a mismatch.
         checked = sorted(
-            a for a in job.asked if a in ("cuda", *axes.LIBRARIES) or a.startswith("pkg.")
+            a for a in job.asked if axes.comes_with_torch(a) or axes.is_package_axis(a)
         )
         cell_key = digest(
             recipe.key,
@@ -177,7 +183,7 @@ class Tasks:
 
 def conditions_of(job: Job) -> Conditions:
     """The limits that a job asks for."""
-    memory, shm = (job.stack.get(axis, axes.NONE) for axis in axes.SIZES)
+    memory, shm = (job.stack.get(axis, axes.NONE) for axis in ("memory", "shm"))
     return Conditions(
         memory=None if memory == axes.NONE else parse_size(memory, "memory"),
         shm=None if shm == axes.NONE else parse_size(shm, "shm"),

@@ -9,9 +9,9 @@ from typing import Any, Protocol
 
 from torchmatrix.environments.layers.builder import Builder
 from torchmatrix.execution.runtimes.interface import ReadyCell
-from torchmatrix.execution.trial.cell_commands import Bench
+from torchmatrix.execution.trial.cell_commands import CellCommands
 from torchmatrix.execution.trial.judge import Probe, judge, judge_probe
-from torchmatrix.execution.trial.scheduler import Gate
+from torchmatrix.execution.trial.scheduler import Scheduler
 from torchmatrix.execution.trial.task import Task
 from torchmatrix.model.results import Status, Trial
 from torchmatrix.util import snapshot
@@ -25,7 +25,7 @@ _ATTEMPTS = 2
 _CROWDING = {"host-oom": "ran out of memory", "port-in-use": "lost its port"}
 
 
-class Keeper(Protocol):
+class TrialStore(Protocol):
     """What a tester needs of the store. On a cluster's node something else stands in for it."""
 
     def keep_log(self, log: Path | str) -> str: ...
@@ -78,11 +78,16 @@ class Tester:
     """Called from several threads. With `fresh`, stored probes are not trusted either."""
 
     def __init__(
-        self, bench: Bench, builder: Builder, gate: Gate, store: Keeper, fresh: bool
+        self,
+        cell_commands: CellCommands,
+        builder: Builder,
+        scheduler: Scheduler,
+        store: TrialStore,
+        fresh: bool,
     ) -> None:
-        self._bench = bench
+        self._cell_commands = cell_commands
         self._builder = builder
-        self._gate = gate
+        self._scheduler = scheduler
         self._store = store
         self._fresh = fresh
         self._probes: Memo[Probe] = Memo()
@@ -134,7 +139,9 @@ class Tester:
         first_kill = _may_be_the_hosts_kill(trial, task) and task.key not in self._killed
         if first_kill:
             self._killed.add(task.key)
-        if may_rerun and (first_kill or may_be_crowding(trial, not self._bench.runtime.confines)):
+        if may_rerun and (
+            first_kill or may_be_crowding(trial, not self._cell_commands.runtime.confines)
+        ):
             unsure = dataclasses.replace(trial, status=Status.ERROR, kind="host", reason=trial.root)
             self._store.add_trial(None, unsure)
             return after_crowding(trial, self._run(task, cell, probe, alone=True))
@@ -148,8 +155,8 @@ class Tester:
             return Probe(report)
         for is_last in (False, True):
             with (
-                self._gate.trial(_USUAL_MEMORY, task.gpus, alone=is_last) as slot,
-                self._bench.probe(task, cell, slot.gpus) as outcome,
+                self._scheduler.trial(_USUAL_MEMORY, task.gpus, alone=is_last) as slot,
+                self._cell_commands.probe(task, cell, slot.gpus) as outcome,
             ):
                 if outcome.code != 0 and not is_last:
                     continue
@@ -169,8 +176,10 @@ class Tester:
         with ExitStack() as stack:
             toolchain = stack.enter_context(self._builder.toolchain()) if compiling else None
             memory = task.conditions.memory or _USUAL_MEMORY
-            slot = stack.enter_context(self._gate.trial(memory, task.gpus, alone=alone))
-            outcome = stack.enter_context(self._bench.workload(task, cell, slot.gpus, toolchain))
+            slot = stack.enter_context(self._scheduler.trial(memory, task.gpus, alone=alone))
+            outcome = stack.enter_context(
+                self._cell_commands.workload(task, cell, slot.gpus, toolchain)
+            )
             if compiling or not outcome.wanted_compiler:
                 trial = judge(task, probe, outcome)
                 log = trial.log or self._store.keep_log(outcome.log)

@@ -20,7 +20,7 @@ from torchmatrix.util import resources
 _TORCHES_WITHOUT_UUIDS = ("1.13.", "1.14.")
 
 
-class Stage:
+class TrialFolder:
     """The folder holds a virtual environment of links, a home, the work folder and `out`."""
 
     def __init__(

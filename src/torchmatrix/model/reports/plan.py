@@ -15,6 +15,7 @@ class PlannedCell:
     stack: Mapping[str, str]
     workloads: list[str]
     status: str
+    kind: str | None
     reason: str | None
     as_of: str | None
     lock: Lock | None

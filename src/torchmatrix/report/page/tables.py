@@ -1,18 +1,14 @@
 """The axes that a reader can lay a table out by, and where each result lies on them."""
 
 import contextlib
-import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from packaging.version import Version
-
 from torchmatrix import axes
+from torchmatrix.axes.base import UNKNOWN
 from torchmatrix.model.results import Result
-from torchmatrix.report.grid import UNKNOWN, title, value_of
+from torchmatrix.report.grid import title, value_of
 from torchmatrix.store.merge import HOST_AXES
-from torchmatrix.util.errors import UsageError
-from torchmatrix.util.units import parse_size
 
 _WORKLOAD, _TARGET = "workload", "target"
 _TELLING = ("torch", "cuda", "cudnn", "python", "glibc", *HOST_AXES)
@@ -30,7 +26,7 @@ def tested(results: Sequence[Result]) -> dict[str, Any]:
     across = across or (["glibc"] if "glibc" in free else others[-1:]) or [_WORKLOAD]
     across.sort(key=[*HOST_AXES, *names, _WORKLOAD].index)
     # A param that only some workloads have tells their columns apart, not rows.
-    params = (axis for axis in free if axis.startswith("param.") and axis not in across)
+    params = (axis for axis in free if axes.is_param(axis) and axis not in across)
     across += [axis for axis in params if any(point[axis] == UNKNOWN for point in points)]
     return table | {"rows": [a for a in free if a not in across] or ["torch"], "cols": across}
 
@@ -72,13 +68,8 @@ def in_order(axis: str, values: Iterable[str]) -> list[str]:
     """Each once: versions, sizes and numbers ascending, then words as they came."""
 
     def rank(value: str) -> tuple[bool, Any]:
-        with contextlib.suppress(ValueError, UsageError):
-            if axis in axes.SIZES:
-                return False, parse_size(value, axis)
-            if axes.is_version_axis(axis) or axis == "driver":
-                return False, Version(value.partition(" ")[0])
-            if re.fullmatch(r"-?[\d.]+(e-?\d+)?", value) and not axes.is_git_axis(axis):
-                return False, float(value)
+        with contextlib.suppress(ValueError):
+            return False, axes.of(axis).sort_key(value)
         return True, value == UNKNOWN
 
     return sorted(dict.fromkeys(values), key=rank)

@@ -37,7 +37,7 @@ class Order:
     name: str = field(default_factory=lambda: secrets.token_hex(8))
 
 
-class Again(enum.Enum):
+class RerunRequest(enum.Enum):
     """Why a job's trial does not count, and has to go out once more."""
 
     ELSEWHERE = enum.auto()
@@ -56,5 +56,5 @@ class Report:
     runtime: str
     trial: Trial | None = None
     key: str | None = None
-    again: Again | None = None
+    again: RerunRequest | None = None
     notes: tuple[str, ...] = ()

@@ -8,20 +8,20 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from torchmatrix.environments.layers.builder import Builder, CellLayers
+from torchmatrix.environments.resolve.hardware import Hardware
 from torchmatrix.environments.resolve.recipe import Job, Recipe
-from torchmatrix.environments.resolve.supply import Supply
 from torchmatrix.execution.executors.slurm import needs, sbatch, worker
 from torchmatrix.execution.executors.slurm.cluster import Cluster
-from torchmatrix.execution.executors.slurm.orders import Again, Report, Work
+from torchmatrix.execution.executors.slurm.orders import Report, RerunRequest, Work
 from torchmatrix.execution.executors.slurm.queue import Queue
 from torchmatrix.execution.executors.slurm.sites import SUBMISSIONS, Site, SiteKey, Sites
 from torchmatrix.execution.executors.slurm.spool import open_spool
 from torchmatrix.execution.host import Host
 from torchmatrix.execution.runtimes import choose_runtime
-from torchmatrix.execution.trial.cell_commands import Bench
+from torchmatrix.execution.trial.cell_commands import CellCommands
 from torchmatrix.execution.trial.extensions import Extensions
 from torchmatrix.execution.trial.runner import Options, Runner
-from torchmatrix.execution.trial.scheduler import Gate
+from torchmatrix.execution.trial.scheduler import Scheduler
 from torchmatrix.execution.trial.task import Task, Tasks
 from torchmatrix.execution.trial.tester import after_crowding, error_trial
 from torchmatrix.model.results import Status, Trial
@@ -34,12 +34,12 @@ _USUAL_JOBS = 64
 
 
 @dataclasses.dataclass(frozen=True)
-class Means:
+class SlurmContext:
     """What the login node, `host`, has to work with. `leave_out` is never in a snapshot."""
 
     cluster: Cluster
     builder: Builder
-    supply: Supply
+    hardware: Hardware
     host: Host
     runtime: str
     leave_out: tuple[Path, ...]
@@ -47,16 +47,16 @@ class Means:
 
 @contextlib.contextmanager
 def slurm_runner(
-    means: Means, jobs: Sequence[Job], options: Options, store: Store, progress: Progress
+    context: SlurmContext, jobs: Sequence[Job], options: Options, store: Store, progress: Progress
 ) -> Iterator["SlurmRunner"]:
     """With the nodes for these jobs surveyed. Its Slurm jobs end with the block."""
-    cache = means.builder.cache.folder
+    cache = context.builder.cache.folder
     sbatch.check_folder(cache)
     with (
         open_spool(cache, store, progress) as spool,
-        contextlib.closing(Queue(spool, means.cluster, progress)) as queue,
+        contextlib.closing(Queue(spool, context.cluster, progress)) as queue,
     ):
-        runner = SlurmRunner(means, options, queue, store, progress)
+        runner = SlurmRunner(context, options, queue, store, progress)
         runnable = (job for job in jobs if isinstance(job.outcome, Recipe))
         runner.sites.survey(map(runner.site_key, runnable))
         yield runner
@@ -66,28 +66,33 @@ class SlurmRunner(Runner[CellLayers]):
     """A thread waits for each job that is out, so --jobs is how many are."""
 
     def __init__(
-        self, means: Means, options: Options, queue: Queue, store: Store, progress: Progress
+        self,
+        context: SlurmContext,
+        options: Options,
+        queue: Queue,
+        store: Store,
+        progress: Progress,
     ) -> None:
         jobs = options.jobs or _USUAL_JOBS
-        gate = Gate(1, means.host.memory, ())
-        super().__init__(store, gate, options.fresh, jobs, threads=jobs)
-        self._host = means.host
-        self._builder = means.builder
-        self._supply = means.supply
-        self._cluster = means.cluster
+        scheduler = Scheduler(1, context.host.memory, ())
+        super().__init__(store, scheduler, options.fresh, jobs, threads=jobs)
+        self._host = context.host
+        self._builder = context.builder
+        self._hardware = context.hardware
+        self._cluster = context.cluster
         self._queue = queue
         self._progress = progress
         # Not in the plan's folder, which the next command clears away if this one is killed.
-        self._tasks = Tasks(queue.spool.part("snapshots"), means.leave_out, progress)
-        self._benches: Memo[tuple[Bench, Extensions]] = Memo()
+        self._tasks = Tasks(queue.spool.part("snapshots"), context.leave_out, progress)
+        self._benches: Memo[tuple[CellCommands, Extensions]] = Memo()
         self._compiling: set[str] = set()
         self.sites = Sites(
-            means.cluster, queue, means.builder.sources.settings, means.runtime, progress
+            context.cluster, queue, context.builder.sources.settings, context.runtime, progress
         )
 
     def site_key(self, job: Job) -> SiteKey:
         """Where it runs."""
-        return self._cluster.place(job.stack), bool(self._supply.granted(job.workload, job.stack))
+        return self._cluster.place(job.stack), bool(self._hardware.granted(job.workload, job.stack))
 
     def recall(self, tasks: Sequence[Task]) -> dict[str, list[Trial]]:
         """Only those whose nodes have been seen in this run to be as they were."""
@@ -125,9 +130,9 @@ class SlurmRunner(Runner[CellLayers]):
                         report, trial=after_crowding(crowded, report.trial)
                     )
                 return self._queue.spool.hand_over(name, report, self._store)
-            if report.again is Again.WITH_COMPILER:
+            if report.again is RerunRequest.WITH_COMPILER:
                 self._compiling.add(task.key)
-            elif report.again is Again.ALONE:
+            elif report.again is RerunRequest.ALONE:
                 crowded = report.trial
             self._queue.spool.drop(name)
 
@@ -147,7 +152,7 @@ class SlurmRunner(Runner[CellLayers]):
             need = needs.for_trial(cluster, site.place, nodes, task, alone)
             report = self._queue.send(order, need).wait()
         self.sites.saw(site, report)
-        if report.again is Again.ALONE and alone:
+        if report.again is RerunRequest.ALONE and alone:
             report = dataclasses.replace(report, again=None)
         return order.name, report
 
@@ -161,32 +166,34 @@ class SlurmRunner(Runner[CellLayers]):
         if isinstance(site, HarnessError):
             return error_trial(site)
         place = needs.place_key(self._cluster, site.place)
-        return self._tasks.make(job, recipe, self._supply, site.host, self.sites.runtime, place)
+        return self._tasks.make(job, recipe, self._hardware, site.host, self.sites.runtime, place)
 
     def _assemble(
         self, recipe: Recipe, host: Host, lease: ExitStack, wait_for_room: Callable[[], bool]
     ) -> CellLayers:
         with ExitStack() as making:
-            layers = self._builder.lease(recipe, making, wait_for_room, self.gate.background)
+            layers = self._builder.lease(recipe, making, wait_for_room, self.scheduler.background)
             # Apptainer may have to take an image out of the engine, which only this host has.
             if recipe.checkouts or (recipe.ground and self.sites.runtime == "apptainer"):
-                bench, extensions = self._here(recipe, host)
-                cell = bench.runtime.prepare(layers, lease)
+                cell_commands, extensions = self._here(recipe, host)
+                cell = cell_commands.runtime.prepare(layers, lease)
                 layers = extensions.added(recipe, cell, making).layers
             # A lock for each wheel of each waiting cell would be more files than may be open.
             worker.hold(self._builder.cache, layers, lease)
         return layers
 
-    def _here(self, recipe: Recipe, host: Host) -> tuple[Bench, Extensions]:
+    def _here(self, recipe: Recipe, host: Host) -> tuple[CellCommands, Extensions]:
         """The login node's own bench. It compiles extensions, for the GPU of `host`."""
         name = self.sites.runtime if recipe.ground else "process"
 
-        def make() -> tuple[Bench, Extensions]:
+        def make() -> tuple[CellCommands, Extensions]:
             here = dataclasses.replace(self._host, gpus=host.gpus)
             runtime = choose_runtime(name, self._builder, self._progress)
-            bench = Bench(runtime, self._builder.cache.folder, here.threads)
+            cell_commands = CellCommands(runtime, self._builder.cache.folder, here.threads)
             builder, store = self._builder, self._store
-            return bench, Extensions(bench, builder, self.gate, store, here, self._fresh)
+            return cell_commands, Extensions(
+                cell_commands, builder, self.scheduler, store, here, self._fresh
+            )
 
         return self._benches.get((name, host.gpus), make)
 

@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from torchmatrix.execution.executors.slurm import spool as files
 from torchmatrix.execution.runtimes.interface import ReadyCell
-from torchmatrix.execution.trial.cell_commands import Bench, Outcome
+from torchmatrix.execution.trial.cell_commands import CellCommands, Outcome
 from torchmatrix.execution.trial.ranks import Share, reserved_port
 from torchmatrix.execution.trial.task import Task
 from torchmatrix.util import cancellation
@@ -91,7 +91,7 @@ class Team:
 
 
 @dataclass(frozen=True)
-class TeamBench(Bench):
+class TeamCellCommands(CellCommands):
     """Each node runs its share of the ranks, and gets the outcome of them all."""
 
     team: Team

@@ -17,16 +17,16 @@ from torchmatrix.environments.layers.builder import Builder, CellLayers
 from torchmatrix.environments.layers.cache import Layer, LayerCache
 from torchmatrix.environments.sources import Sources
 from torchmatrix.execution.executors.slurm import spool as files
-from torchmatrix.execution.executors.slurm.orders import Again, Order, Report, Work
+from torchmatrix.execution.executors.slurm.orders import Order, Report, RerunRequest, Work
 from torchmatrix.execution.executors.slurm.spool import Spool
-from torchmatrix.execution.executors.slurm.team import Team, TeamBench, TeamEnded
+from torchmatrix.execution.executors.slurm.team import Team, TeamCellCommands, TeamEnded
 from torchmatrix.execution.gpus import why_none_is_usable
 from torchmatrix.execution.host import Host, detect_host
 from torchmatrix.execution.runtimes import choose_runtime
 from torchmatrix.execution.runtimes.engine import read_image_glibc
 from torchmatrix.execution.runtimes.interface import Runtime
-from torchmatrix.execution.trial.cell_commands import Bench
-from torchmatrix.execution.trial.scheduler import Gate
+from torchmatrix.execution.trial.cell_commands import CellCommands
+from torchmatrix.execution.trial.scheduler import Scheduler
 from torchmatrix.execution.trial.task import Task, harness_key
 from torchmatrix.execution.trial.tester import Tester, error_trial, may_be_crowding
 from torchmatrix.model.results import Status, Trial
@@ -131,7 +131,7 @@ def _report(order: Order, spool: Spool, team: Team, notes: Progress) -> Report:
     hosts, work = tuple(team.gather(host)), order.work
     report = Report(hosts, order.runtime)
     if work and any(each.identity() != work.task.host.identity() for each in hosts):
-        return dataclasses.replace(report, again=Again.ELSEWHERE)
+        return dataclasses.replace(report, again=RerunRequest.ELSEWHERE)
     try:
         _check(order, host)
         builder = _NodeBuilder(Sources.open(order.settings), read_image_glibc, notes)
@@ -143,10 +143,10 @@ def _report(order: Order, spool: Spool, team: Team, notes: Progress) -> Report:
         with _company(spool.part("nodes", host.name), order.name) as company:
             trial = _trial(work, runtime, builder, satchel, host, team, hosts[0].name)
             trial = dataclasses.replace(trial, crowded=company.stat().st_size > 0)
-        again = Again.ALONE if may_be_crowding(trial, not runtime.confines) else None
+        again = RerunRequest.ALONE if may_be_crowding(trial, not runtime.confines) else None
         report = dataclasses.replace(report, key=satchel.key, again=again)
     except _NeedsCompiler:
-        return dataclasses.replace(report, again=Again.WITH_COMPILER)
+        return dataclasses.replace(report, again=RerunRequest.WITH_COMPILER)
     except (HarnessError, OSError) as error:
         trial = error_trial(error)
     trial = _signed(trial, hosts, work.task if work else None)
@@ -188,17 +188,21 @@ def _trial(
     if work.toolchain:
         workload = dataclasses.replace(task.job.workload, compiler=True)
         task = dataclasses.replace(task, job=dataclasses.replace(task.job, workload=workload))
-    bench = Bench(runtime, cache.folder, host.threads)
+    cell_commands = CellCommands(runtime, cache.folder, host.threads)
     if team.size > 1:
-        bench = TeamBench(runtime, cache.folder, host.threads, team, work.addresses[first_node])
-    gate = Gate(1, host.memory, tuple(gpu.uuid for gpu in host.gpus))
+        cell_commands = TeamCellCommands(
+            runtime, cache.folder, host.threads, team, work.addresses[first_node]
+        )
+    scheduler = Scheduler(1, host.memory, tuple(gpu.uuid for gpu in host.gpus))
     with ExitStack() as lease:
         # The coordinator's own hold ends if it is killed.
         hold(cache, work.layers, lease)
         cell = runtime.prepare(work.layers, lease)
         # Nodes keep in step, so none of several can try again by itself.
         attempts = 1 if team.size > 1 else 2
-        return Tester(bench, builder, gate, satchel, True).trial(task, cell, attempts=attempts)
+        return Tester(cell_commands, builder, scheduler, satchel, True).trial(
+            task, cell, attempts=attempts
+        )
 
 
 @contextlib.contextmanager

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from torchmatrix import axes
 from torchmatrix.axes import spelling
 from torchmatrix.definition.workload import Workload
-from torchmatrix.environments.resolve.supply import Supply
+from torchmatrix.environments.resolve.hardware import Hardware
 from torchmatrix.execution.executors.slurm.cluster import Cluster
 from torchmatrix.execution.executors.slurm.needs import HEADROOM
 from torchmatrix.util.errors import UsageError
@@ -14,7 +14,7 @@ from torchmatrix.util.units import parse_size, rough_size
 
 
 @dataclass(frozen=True)
-class ClusterSupply(Supply):
+class ClusterHardware(Hardware):
     """The login node's own GPUs count for nothing."""
 
     cluster: Cluster = field(kw_only=True)
@@ -27,7 +27,7 @@ class ClusterSupply(Supply):
                 "name the nodes' version, or run torchmatrix itself under srun",
             )
         image = spelling.normal_value("image", asked.get("image", axes.NONE))
-        if axes.is_path(asked.get("python")) and image == axes.NONE:
+        if axes.has_existing_python(asked) and image == axes.NONE:
             raise UsageError(
                 "an existing environment does not go with --executor slurm",
                 "test the stack that `torchmatrix capture` finds in it, or run under srun",

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from torchmatrix.execution.trial.scheduler import Gate
+from torchmatrix.execution.trial.scheduler import Scheduler
 
 
 def company(gate, requests):
@@ -27,12 +27,12 @@ def company(gate, requests):
 
 @pytest.mark.parametrize(("jobs", "memory", "most"), [(3, 100, 3), (8, 20, 2), (8, 5, 1)])
 def test_cores_and_memory_bound_the_trials(jobs, memory, most):
-    seen = company(Gate(jobs, memory, ()), [(10, 0, False)] * 12)
+    seen = company(Scheduler(jobs, memory, ()), [(10, 0, False)] * 12)
     assert max(len(others) for _, others in seen) < most
 
 
 def test_trials_do_run_together_and_know_it():
-    gate = Gate(2, 100, ())
+    gate = Scheduler(2, 100, ())
     with gate.trial(1, 0, alone=False) as first:
         assert not first.crowded
         with gate.trial(1, 0, alone=False) as second:
@@ -42,11 +42,11 @@ def test_trials_do_run_together_and_know_it():
 
 
 def test_no_gpu_is_shared():
-    seen = company(Gate(8, 100, ("a", "b", "c")), [(1, 1 + n % 2, False) for n in range(12)])
+    seen = company(Scheduler(8, 100, ("a", "b", "c")), [(1, 1 + n % 2, False) for n in range(12)])
     assert [len(slot.gpus) for slot, _ in seen] == [1, 2] * 6
     assert not any(set(slot.gpus) & set(o.gpus) for slot, others in seen for o in others)
 
 
 def test_alone_means_alone():
-    seen = company(Gate(4, 100, ()), [(1, 0, n % 4 == 1) for n in range(12)])
+    seen = company(Scheduler(4, 100, ()), [(1, 0, n % 4 == 1) for n in range(12)])
     assert [slot.crowded for slot, _ in seen if slot.alone] == [False] * 3

@@ -12,7 +12,7 @@ from torchmatrix.util.units import count
 
 
 @dataclass(frozen=True)
-class Supply:
+class Hardware:
     """The GPUs of a host, and the value of --device. With `mig` they are MIG instances."""
 
     gpus: int
@@ -21,7 +21,7 @@ class Supply:
 
     def check(self, asked: Mapping[str, str]) -> None:
         """Refuse a cell that makes no sense here."""
-        for axis in asked.keys() & axes.PLACES:
+        for axis in filter(axes.is_slurm_place, asked):
             raise UsageError(f"the {axis} axis needs a cluster", "add --executor slurm")
 
     def needed(self, workload: Workload, stack: Mapping[str, str]) -> int:
@@ -62,7 +62,7 @@ class Supply:
 
 
 @dataclass(frozen=True)
-class Boundless(Supply):
+class UnlimitedHardware(Hardware):
     """For cells that are made here to be run somewhere else."""
 
     gpus: int = sys.maxsize

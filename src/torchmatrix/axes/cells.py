@@ -1,0 +1,49 @@
+"""Questions about a cell or a stack, which has one value for each of its axes."""
+
+from collections.abc import Mapping
+
+from torchmatrix.axes.git import Git
+from torchmatrix.axes.python import is_path
+from torchmatrix.axes.registry import of
+from torchmatrix.axes.versions import VersionAxis
+from torchmatrix.axes.words import NONE
+
+
+def members(cell: Mapping[str, str], family: str) -> dict[str, str]:
+    """Return the values of the `family.NAME` axes, by NAME."""
+    prefix = f"{family}."
+    return {axis[len(prefix) :]: value for axis, value in cell.items() if axis.startswith(prefix)}
+
+
+def commits(cell: Mapping[str, str]) -> dict[str, str]:
+    """Return the git axes that add a package to the cell, with their values."""
+    return {a: value for a, value in cell.items() if isinstance(of(a), Git) and value != NONE}
+
+
+def variables(cell: Mapping[str, str]) -> dict[str, str]:
+    """Return the environment variables that the axes give to a trial."""
+    return {k: v for axis, value in cell.items() for k, v in of(axis).variables(value).items()}
+
+
+def has_image(cell: Mapping[str, str]) -> bool:
+    """Return whether the cell runs on an image."""
+    return cell.get("image", NONE) != NONE
+
+
+def has_existing_python(cell: Mapping[str, str]) -> bool:
+    """Return whether the cell names an existing environment by its path."""
+    return is_path(cell.get("python"))
+
+
+def has_own_glibc(cell: Mapping[str, str]) -> bool:
+    """Return whether an image or an existing environment decides the cell's glibc."""
+    return has_image(cell) or has_existing_python(cell)
+
+
+def label(cell: Mapping[str, str]) -> str:
+    """Return a cell in words, as its definition spells it."""
+    shown = (
+        f"{axis}={value.removeprefix('==') if isinstance(of(axis), VersionAxis) else value}"
+        for axis, value in cell.items()
+    )
+    return ", ".join(shown) or "default"

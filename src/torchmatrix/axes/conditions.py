@@ -1,0 +1,69 @@
+"""The axes that say where and how a trial runs, and install nothing."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from packaging.version import Version
+
+from torchmatrix.axes.base import Axis
+from torchmatrix.util.errors import UsageError
+
+
+class Gpus(Axis):
+    """`gpus` is how many GPUs a trial gets."""
+
+    def parse(self, spelled: str) -> str:
+        if not re.fullmatch(r"[0-9]{1,4}", spelled.strip()):
+            raise UsageError(f"gpus: {spelled!r} is not a whole number")
+        return str(int(spelled))
+
+
+class SlurmPlace(Axis):
+    """`partition` or `node` is where on a Slurm cluster a trial runs."""
+
+    def parse(self, spelled: str) -> str:
+        if not re.fullmatch(r"\w[\w.+-]*", spelled.strip(), re.ASCII):
+            raise UsageError(
+                f"{self.name}: {spelled!r} is not the name of one {self.name}", "`sinfo` has them"
+            )
+        return spelled.strip()
+
+    def _unlisted_between(self, good: str, bad: str) -> Sequence[str]:
+        return [good, bad]
+
+
+class Variable(Axis):
+    """`env.NAME` sets an environment variable."""
+
+    takes_one_value = True
+
+    @property
+    def title_in_prose(self) -> str:
+        return self.name
+
+    def variables(self, value: str) -> Mapping[str, str]:
+        return {self.member: value}
+
+
+class Param(Axis):
+    """`param.NAME` takes the place of {NAME} in a workload's command."""
+
+    @property
+    def title_in_prose(self) -> str:
+        return self.name
+
+
+class GpuModel(Axis):
+    """`gpu` tells hosts apart in a merged table. It cannot be asked for."""
+
+    @property
+    def title(self) -> str:
+        return "GPU"
+
+
+class Driver(Axis):
+    """`driver` tells hosts apart in a merged table. It cannot be asked for."""
+
+    def sort_key(self, value: str) -> Any:
+        return Version(value.partition(" ")[0])

@@ -1,0 +1,63 @@
+"""What an axis may ask of the indexes, without importing the code that reaches them."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+
+class Catalog(Protocol):
+    """Finds the versions that match a pattern, and raises UsageError if there are none."""
+
+    def releases(self, package: str, pattern: str, spelled: str) -> list[str]:
+        """Return the matching releases of a package on the index."""
+
+    def nightly(self, pattern: str) -> str:
+        """Return the version of the torch nightly that a pattern names."""
+
+    def cudas(self, pattern: str) -> list[str]:
+        """Return the matching CUDAs that torch was built for."""
+
+    def library_releases(self, library: str, pattern: str) -> list[str]:
+        """Return the matching releases of cuDNN or NCCL, for any CUDA."""
+
+    def pythons(self, pattern: str) -> list[str]:
+        """Return the matching Pythons that a cell can have."""
+
+    def glibcs(self, pattern: str, spelled: str) -> list[str]:
+        """Return the matching glibcs that a cell can have."""
+
+
+class SearchSpace(Protocol):
+    """Lists the values that one bisect could try on one of its axes."""
+
+    def listed(self) -> Sequence[str]:
+        """Return the values that the user chose for the axis, as they were spelled."""
+
+    def listed_values(self) -> list[str]:
+        """Return the values that those stand for."""
+
+    def releases(self, package: str) -> list[str]:
+        """Return the usable releases of a package."""
+
+    def nightlies(self) -> list[str]:
+        """Return the nightlies of torch."""
+
+    def cudas(self) -> list[str]:
+        """Return the CUDAs that the stack's torch was built for."""
+
+    def library_releases(self) -> list[str]:
+        """Return the releases of the axis's library for the stack's CUDA."""
+
+    def pythons(self) -> list[str]:
+        """Return every Python that a cell can have."""
+
+    def glibcs(self) -> list[str]:
+        """Return every glibc that a cell can have."""
+
+    def host_glibc(self) -> str:
+        """Return the version of this machine's glibc."""
+
+    def commits(self) -> list[str]:
+        """Return the commits between the two ends, in the order of history."""
+
+    def memory(self) -> int:
+        """Return the most bytes of memory that a trial could get."""

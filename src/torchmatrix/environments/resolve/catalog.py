@@ -1,0 +1,94 @@
+"""Looking up on the indexes which versions a value of an axis stands for."""
+
+from collections.abc import Collection
+
+from packaging.version import Version
+
+from torchmatrix import axes
+from torchmatrix.axes import spelling
+from torchmatrix.axes.versions import nightly_date
+from torchmatrix.environments.resolve import versions
+from torchmatrix.environments.sources import Sources
+from torchmatrix.environments.sources.offline import need_network
+from torchmatrix.util.errors import UsageError
+
+
+def expand(sources: Sources, axis: str, spelled: str) -> list[str]:
+    """Return the values that one spelled value stands for. One that does not exist is refused."""
+    spelling.normal_value(axis, spelled)
+    return axes.of(axis).expand(spelled, SourcesCatalog(sources))
+
+
+class SourcesCatalog:
+    """The `Catalog` that the axes ask, answered from the real sources."""
+
+    def __init__(self, sources: Sources) -> None:
+        self._sources = sources
+
+    def releases(self, package: str, pattern: str, spelled: str) -> list[str]:
+        """Ask the index anew before saying that a release does not exist."""
+        index = self._sources.index
+        for fresh in (False, True):
+            if fresh and index.read_on([package]):
+                need_network(self._sources.settings, f"{package} {spelled}")
+            releases = index.releases(package, fresh=fresh)
+            if found := versions.select_releases(pattern, releases):
+                return [str(version) for version in found]
+        if not releases:
+            raise versions.no_such_package(package)
+        tip = versions.nearest(pattern, releases)
+        raise UsageError(f"there is no {package} {spelled} on the index", tip)
+
+    def nightly(self, pattern: str) -> str:
+        """A missing nightly is still named, since that is an answer and not wrong usage."""
+        if pattern == axes.NIGHTLY:
+            # Which is the newest depends on the variant.
+            return pattern
+        if not pattern.startswith(axes.NIGHTLY):
+            if axes.is_specifier(pattern.removeprefix("==")):
+                raise UsageError(f"torch={pattern}: a range cannot have nightlies", "list them")
+            return pattern.removeprefix("==")
+        if not (known := self._sources.torch_index.nightlies()):
+            raise UsageError("PyTorch's index has no nightlies", "check --torch-index")
+        day = int(pattern.partition("-")[2])
+        near = min(reversed(known), key=lambda version: abs((version.dev or 0) - day))
+        if not nightly_date(named := f"{near.base_version}.dev{day}"):
+            raise UsageError(
+                f"torch={pattern}: that is not a date", "write it like nightly-2026-11-02"
+            )
+        return named
+
+    def cudas(self, pattern: str) -> list[str]:
+        known = versions.cuda_versions(self._sources)
+        return self._existing("cuda", pattern, known, "on PyTorch's index")
+
+    def library_releases(self, library: str, pattern: str) -> list[str]:
+        known = versions.library_versions(self._sources, library)
+        return self._existing(library, pattern, known, "on the index")
+
+    def pythons(self, pattern: str) -> list[str]:
+        known = versions.python_versions(self._sources)
+        return self._existing("python", pattern, known, "on conda-forge, from 3.6 on")
+
+    def glibcs(self, pattern: str, spelled: str) -> list[str]:
+        if pattern == axes.LATEST or axes.is_specifier(pattern):
+            return self._existing("glibc", pattern, self._sources.glibcs.versions(), "to be had")
+        if glibc := self._sources.glibcs.find(Version(pattern)):
+            return [str(glibc.version)]
+        if self._sources.glibcs.lack_of_source(Version(pattern)):
+            # It exists, and the cells that ask for it are skipped.
+            return [pattern]
+        named = f" (as in {spelled})" if axes.distribution(spelled) else ""
+        raise UsageError(
+            f"glibc {pattern}{named} has no source, and is never rounded",
+            versions.nearest(pattern, self._sources.glibcs.versions())
+            + "; any other needs image=NAME, or glibc=host on a machine that has it",
+        )
+
+    def _existing(
+        self, what: str, pattern: str, known: Collection[Version], where: str
+    ) -> list[str]:
+        if found := versions.select(pattern, known):
+            return [str(version) for version in found]
+        need_network(self._sources.settings, f"{what} {pattern}")
+        raise UsageError(f"there is no {what} {pattern} {where}", versions.nearest(pattern, known))
