@@ -13,8 +13,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from driver import ROOT, processes_with, wait_until
 from loopback_index import LoopbackIndex
+from manual import code_blocks
 
 import torchmatrix
+from torchmatrix.axes import conditions, registry
 
 BARE = {"torch": "none"}
 BUG = "raise ValueError('wrong sum')"
@@ -153,3 +155,30 @@ def test_importing_the_package_loads_next_to_nothing():
     own = {name for name in loaded if name.partition(".")[0] not in sys.stdlib_module_names}
     assert own == {"torchmatrix", "torchmatrix.util", "torchmatrix.util.old_paths"}
     assert all(getattr(torchmatrix, name) for name in torchmatrix.__all__)
+
+
+def test_the_manuals_example_runs_and_passes_strict_mypy(tm):
+    (_, program), (_, printed) = code_blocks(ROOT / "docs/api.md")
+    tm.write("my.py", "import numpy; numpy.float_")
+    tm.write("example.py", program)
+    options = {"cwd": tm.folder, "env": tm.environment, "text": True, "capture_output": True}
+    assert subprocess.run([sys.executable, "example.py"], **options).stdout == printed
+    tm.write("wrong.py", "import torchmatrix\ntorchmatrix.Session().run(repeat='2').verdict")
+    mypy = [sys.executable, "-m", "mypy", "--strict", "example.py", "wrong.py"]
+    errors = subprocess.run(mypy, **options).stdout.splitlines()[:-1]
+    assert [error.partition(": ")[0] for error in errors] == ["wrong.py:2"] * 2
+
+
+def test_the_manuals_new_axis_needs_only_its_class_and_one_line(tm, session, monkeypatch):
+    (source,) = (
+        text for language, text in code_blocks(ROOT / "docs/extending.md") if language == "python"
+    )
+    namespace = dict(vars(conditions))
+    exec(source, namespace)
+    monkeypatch.setitem(registry.AXES, "threads", namespace["Threads"])
+    tm.write("my.py", "import os\nassert int(os.environ['OMP_NUM_THREADS']) < 6, 'too many'")
+    answer = session.bisect("my.py", good={"threads": 1}, bad={"threads": 8}, axes=BARE)
+    assert [(c.axis, c.good, c.bad) for c in answer.culprits] == [("threads", "5", "6")]
+    assert "threads" in answer.render("html")
+    with pytest.raises(torchmatrix.UsageError, match="whole number"):
+        session.plan("my.py", axes={"threads": "many"})
