@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from torchmatrix.util import commands
+from torchmatrix.util.platforms import PLATFORM
 from torchmatrix.util.text import one_line
 
 _DRIVER_LIBRARY = re.compile(r"lib(cuda|cudadebugger|dxcore|nvidia-[\w-]+)\.so(\.[\d.]+)?")
@@ -154,7 +155,8 @@ def link_driver(folder: Path) -> bool:
     searched = filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep))
     paths = [path for name in searched for path in Path(name).glob("lib*.so*")]
     if ldconfig := shutil.which("ldconfig", path="/sbin:/usr/sbin:/usr/bin"):
-        paths += map(Path, re.findall(r"x86-64.* => (.*)", commands.run([ldconfig, "-p"]).out))
+        listed = commands.run([ldconfig, "-p"]).out
+        paths += map(Path, re.findall(rf"{PLATFORM.title}.* => (.*)", listed))
     for path in paths:
         real = _DRIVER_LIBRARY.fullmatch(path.name) and "stubs" not in path.parts
         if real and not (folder / path.name).is_symlink():

@@ -11,6 +11,7 @@ from typing import Any
 
 from torchmatrix.execution.gpus import Gpu, discover, driver_problem
 from torchmatrix.util.errors import UsageError
+from torchmatrix.util.platforms import PLATFORM
 
 
 @dataclass(frozen=True)
@@ -59,9 +60,11 @@ class Host:
 
 def check_platform() -> None:
     """Cells are made of x86-64 Linux binaries, some of which run on the host."""
-    if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
+    if (platform.system(), platform.machine()) != (PLATFORM.system, PLATFORM.machine):
         found = f"{platform.system()} on {platform.machine()}"
-        raise UsageError(f"torchmatrix runs on x86-64 Linux, and this is {found}")
+        raise UsageError(
+            f"torchmatrix runs on {PLATFORM.title} {PLATFORM.system}, and this is {found}"
+        )
 
 
 def memory_limits(

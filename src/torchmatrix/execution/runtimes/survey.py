@@ -25,6 +25,7 @@ from torchmatrix.util import cancellation, commands, resources
 from torchmatrix.util.digest import file_digest
 from torchmatrix.util.errors import EngineError, Incompatible, Untestable, UsageError
 from torchmatrix.util.memo import Memo
+from torchmatrix.util.platforms import PLATFORM
 from torchmatrix.util.text import one_line
 
 if TYPE_CHECKING:
@@ -111,7 +112,7 @@ class Surveys:
             raise Untestable("no-engine", reason) from None
         with contextlib.closing(client):
             facts = self._inspect(client, name)
-            if facts.get("Architecture", "amd64") not in ("amd64", ""):
+            if facts.get("Architecture", PLATFORM.debian) not in (PLATFORM.debian, ""):
                 raise Incompatible("no-python", f"{name} is for {facts['Architecture']}")
             env = _variables((facts.get("Config") or {}).get("Env") or ())
             report = self._kept(

@@ -8,6 +8,8 @@ So a trial gets a folder with only libcuda in it, which `incell/gpu_setup.py` fi
 import shlex
 from pathlib import Path
 
+from torchmatrix.util.platforms import PLATFORM
+
 # Triton 2.0 asks whereis, and 2.1 asks ldconfig. Later ones read TRITON_LIBCUDA_PATH.
 _PROGRAMS = {
     "whereis": """#!/bin/sh
@@ -17,7 +19,7 @@ echo libcuda.so: {library}
     "ldconfig": """#!/bin/sh
 [ "$*" = -p ] || exec /sbin/ldconfig "$@"
 /sbin/ldconfig -p | grep -v 'libcuda[.]so'
-printf '\\tlibcuda.so (libc6,x86-64) => %s\\n' {library}
+printf '\\tlibcuda.so (libc6,{architecture}) => %s\\n' {library}
 """,
 }
 
@@ -25,7 +27,8 @@ printf '\\tlibcuda.so (libc6,x86-64) => %s\\n' {library}
 def write_driver_folder(folder: Path, inside: str) -> None:
     """Make the folder, with the programs in its `bin`. The cell sees it at `inside`."""
     (folder / "bin").mkdir(parents=True)
+    library = shlex.quote(f"{inside}/libcuda.so")
     for name, script in _PROGRAMS.items():
         program = folder / "bin" / name
-        program.write_text(script.format(library=shlex.quote(f"{inside}/libcuda.so")), "utf-8")
+        program.write_text(script.format(library=library, architecture=PLATFORM.title), "utf-8")
         program.chmod(0o755)
