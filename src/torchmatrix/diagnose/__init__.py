@@ -1,4 +1,4 @@
-"""Saying why a run failed: the kind of failure, and the line at its root."""
+"""This package says why a run failed: the kind of failure, and the log line at its root."""
 
 from torchmatrix.diagnose.classify import classify, examine, signal_name
 from torchmatrix.diagnose.diagnosis import Diagnosis

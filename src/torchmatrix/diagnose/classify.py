@@ -1,4 +1,4 @@
-"""The classifier. Its rules, and how they rank, are in `data/failures.toml`."""
+"""Classify a failure from its log. The rules, and how they rank, are in `data/failures.toml`."""
 
 import dataclasses
 import re
@@ -47,7 +47,10 @@ def _read(log: Iterable[str], own: Sequence[Rule]) -> Reader:
 
 
 def _findings(reader: Reader) -> list[ErrorLine]:
-    """With a warning about the driver or the build, if the GPU then turned out to be unusable."""
+    """Return the error lines that the reader found.
+
+    A warning about the driver or the build is added if the GPU then turned out to be unusable.
+    """
     findings = list(reader.findings.values())
     raised = (f for f in findings if SYMPTOM <= f.level <= RAISED and not f.recovered)
     if reader.warned and any(re.search(r"(?i)gpu|cuda", f.diagnosis.root) for f in raised):
@@ -56,7 +59,10 @@ def _findings(reader: Reader) -> list[ErrorLine]:
 
 
 def _root(findings: list[ErrorLine]) -> Diagnosis | None:
-    """What was handled is the root only if nothing else names a failure."""
+    """Choose the error line at the root of the failure, and list the others as following it.
+
+    An error that was handled is the root only if nothing else names a failure.
+    """
     if not findings:
         return None
     best = min(findings, key=lambda f: (f.level >= VAGUE, f.recovered, f.level, f.statement))
@@ -67,7 +73,7 @@ def _root(findings: list[ErrorLine]) -> Diagnosis | None:
 
 
 def signal_name(code: int | None) -> str | None:
-    """Of a negative exit code."""
+    """Return the name of the signal that a negative exit code stands for, or else None."""
     if code is None or code >= 0:
         return None
     return next((known.name for known in signals.Signals if known == -code), f"signal {-code}")

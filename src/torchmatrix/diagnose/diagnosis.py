@@ -1,4 +1,4 @@
-"""What a log says of a failure."""
+"""Define the diagnosis, which holds what a log says of a failure."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,9 +10,10 @@ from torchmatrix.util.json_format import FORMAT
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """`root` is a line of the log, or says how the process ended when the log does not.
+    """A diagnosis names the kind of a failure and its root.
 
-    `rank` is of the process that said it. `ending` tells the ways of running out of memory apart.
+    `root` is a line of the log, or says how the process ended when the log does not. `rank` is that
+    of the process that wrote it. `ending` tells the ways of running out of memory apart.
     """
 
     kind: str
@@ -24,7 +25,7 @@ class Diagnosis:
     rule: Rule | None = None
 
     def brief(self) -> dict[str, object]:
-        """What was said, and where."""
+        """Return the kind and the root, with the rank and the line number that they came from."""
         return {"kind": self.kind, "root": self.root, "rank": self.rank, "line": self.line}
 
     def to_dict(self) -> dict[str, Any]:
@@ -40,12 +41,12 @@ class Diagnosis:
 
     @property
     def meaning(self) -> str:
-        """Of its kind, in a sentence."""
+        """Return a sentence that explains this kind of failure."""
         facts = resources.data("failures")
         usual = facts["endings"].get(self.ending) or facts["kinds"].get(self.kind)
         return (self.rule and self.rule.means) or usual or "One of your own rules matched."
 
     @property
     def next_step(self) -> str | None:
-        """What to try."""
+        """Return advice on what to try next, if there is any for this kind of failure."""
         return (self.rule and self.rule.next) or resources.data("failures")["next"].get(self.kind)

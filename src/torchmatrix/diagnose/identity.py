@@ -1,4 +1,4 @@
-"""Whether two runs showed the same failure, judged by its words and by where it surfaced."""
+"""Decide whether two runs showed the same failure, by its words and by where it surfaced."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from torchmatrix.util import resources
 
 @dataclass(frozen=True)
 class Failure:
-    """All that a failure is known by."""
+    """This holds everything by which one failure is told from another."""
 
     kind: str
     root: str
@@ -18,7 +18,7 @@ class Failure:
     signal: str | None = None
 
     def is_same(self, other: "Failure") -> bool:
-        """Return whether both surfaced at one place, and in the same words but for numbers."""
+        """Return whether both failures surfaced at one place, in the same words but for numbers."""
         if self.kind != other.kind or self._surfaced_elsewhere(other):
             return False
         if self.kind in resources.data("failures")["sameness"]["by_kind"]:
@@ -51,5 +51,5 @@ class Failure:
 
 
 def _differ(one: str | None, other: str | None) -> bool:
-    """What is not known of one of them is no difference."""
+    """Return whether both values are known and differ. An unknown value is no difference."""
     return bool(one and other and one != other)

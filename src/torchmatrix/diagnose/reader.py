@@ -1,4 +1,4 @@
-"""One pass over a log, in bounded memory, for the lines that could be its root."""
+"""Find the lines that could be the root of a failure, in one pass and in bounded memory."""
 
 import dataclasses
 import re
@@ -30,7 +30,10 @@ _NUMBERS_MATTER = re.compile(
 
 @dataclass
 class ErrorLine:
-    """`recovered` says that the log goes on to tell that it was handled."""
+    """An error line is a line of the log that could be the root of the failure.
+
+    `recovered` is true if the log goes on to say that the error was handled.
+    """
 
     level: float
     diagnosis: Diagnosis
@@ -39,7 +42,11 @@ class ErrorLine:
 
 
 class Reader:
-    """Keeps the first line of each kind and level, so that its memory is bounded."""
+    """A reader collects the error lines of a log.
+
+    To bound its memory it keeps only the first of each kind and level, and of exceptions that no
+    rule knows, the last of each rank.
+    """
 
     def __init__(self, own: Sequence[Rule]) -> None:
         self._own = own
@@ -57,7 +64,7 @@ class Reader:
         self.ended_well = False
 
     def feed(self, block: str) -> None:
-        """Some whole lines."""
+        """Read the next block of the log, which must consist of whole lines."""
         lower = block.lower()
         suspects = [word for word in self._suspects if word in lower]
         lines = block.removesuffix("\n").split("\n")
@@ -78,7 +85,7 @@ class Reader:
                 self._part(*part, suspects)
 
     def finish(self) -> None:
-        """After the last of them."""
+        """Settle what is still pending. Call this after the last block has been fed."""
         self._settle(recovered=False)
         self._catch_up()
 
@@ -86,7 +93,7 @@ class Reader:
         return self._latest is None and self._statements.idle
 
     def _part(self, line: str, shape: bytes, suspects: list[str]) -> None:
-        """A line that differs from a harmless one only in its numbers is passed over."""
+        """Read one line, but skip it if it differs from a harmless one only in its numbers."""
         is_step = self._harmless.get(shape)
         if (
             is_step is not None
@@ -111,7 +118,7 @@ class Reader:
             self._harmless[shape] = bool(phrases("progress").search(line))
 
     def _catch_up(self) -> None:
-        """The line before can be a warning, which decides how the next one is read."""
+        """Read the last skipped line: it can be a warning, which decides how the next is read."""
         if self._passed_over is not None and (
             statement := self._statements.read(self._passed_over)
         ):
@@ -119,7 +126,7 @@ class Reader:
         self._passed_over = None
 
     def _take(self, line: str, suspects: list[str]) -> bool:
-        """Whether it is harmless wherever it stands."""
+        """Read one line in full, and return whether it is harmless wherever it stands."""
         if statement := self._statements.read(line):
             return self._consider(statement, suspects)
         if self._own and is_warning(line):
@@ -160,7 +167,7 @@ class Reader:
         return finding is None
 
     def _unwrap(self, statement: Statement) -> None:
-        """A terminal or rich may have broken an exception's message over two lines."""
+        """Rejoin an exception's message that a terminal or rich broke over two lines."""
         latest = self._latest
         if (
             not latest
@@ -177,7 +184,7 @@ class Reader:
             )
 
     def _settle(self, recovered: bool) -> None:
-        """Once it is known whether the lines after the latest finding say that it was handled."""
+        """Record the latest error line, now that it is known whether the error was handled."""
         finding, self._latest = self._latest, None
         if finding is None:
             return

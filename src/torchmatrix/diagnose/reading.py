@@ -1,4 +1,4 @@
-"""A log in any of the shapes that people have it, as blocks of whole lines."""
+"""Read a log, however it is encoded or compressed, as blocks of whole lines."""
 
 import codecs
 import gzip
@@ -12,7 +12,10 @@ _BLOCK = 1 << 16
 
 
 def blocks(stream: io.BufferedReader, name: str) -> Iterator[str]:
-    """UTF-8 or UTF-16, gzipped or not. Memory stays bounded even if there is no line break."""
+    """Yield blocks of whole lines from a log in UTF-8 or UTF-16, gzipped or not.
+
+    Memory stays bounded even if there is no line break.
+    """
     source = gzip.GzipFile(fileobj=stream) if stream.peek(2)[:2] == b"\x1f\x8b" else stream
     decoder, rest = None, ""
     while data := _read(source, name):

@@ -1,4 +1,4 @@
-"""The classifier's rules: those of `data/failures.toml`, and the user's own."""
+"""Load the classifier's rules: those of `data/failures.toml`, and the user's own."""
 
 import functools
 import re
@@ -18,7 +18,11 @@ _KEYS = ("kind", "pattern", "level", "means", "next")
 
 @dataclass(frozen=True)
 class Rule:
-    """Of the lines that match, one of the lowest `level` is the root. `ending` is for memory."""
+    """A rule gives a kind of failure to the log lines that match its pattern.
+
+    Of the lines that match rules, one of the lowest `level` is the root. `ending` tells the ways of
+    running out of memory apart.
+    """
 
     kind: str
     level: float
@@ -31,14 +35,14 @@ class Rule:
 
 @functools.cache
 def built_in() -> tuple[Rule, ...]:
-    """In the order in which they are tried."""
+    """Return the built-in rules, in the order in which they are tried."""
     entries = resources.data("failures")["rule"]
     return tuple(Rule(**{**entry, "pattern": _joined(entry["pattern"])}) for entry in entries)
 
 
 @functools.cache
 def phrases(name: str) -> re.Pattern[str]:
-    """One of the lists under [phrases], as a pattern."""
+    """Return one of the lists under [phrases] in `data/failures.toml`, as a single pattern."""
     return _joined(resources.data("failures")["phrases"][name])
 
 
@@ -47,7 +51,7 @@ def _joined(patterns: list[str]) -> re.Pattern[str]:
 
 
 def load_rules(path: Path) -> tuple[Rule, ...]:
-    """The `[[rule]]` tables of a user's file."""
+    """Read the rules in the `[[rule]]` tables of a user's file."""
     try:
         document = tables.table(tomllib.loads(read_text(path)), "the top level", ("rule",))
         if not (entries := tables.listed(document.get("rule", []))):

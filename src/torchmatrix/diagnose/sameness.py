@@ -1,4 +1,4 @@
-"""Whether two failures are the same one, in the words of different versions.
+"""Decide whether two failures are the same one, in the words of different versions.
 
 In doubt they are not: a search then steps around a version, where it might have blamed it.
 """
@@ -26,7 +26,11 @@ _LEAST_SHARED = 3
 
 
 def same_failure(one: Diagnosis, other: Diagnosis) -> bool:
-    """The same kind, and root lines that differ only in addresses, paths, numbers or wording."""
+    """Return whether two diagnoses are of the same failure.
+
+    They must be of one kind, with root lines that differ only in addresses, paths, numbers or
+    wording. For some kinds, the kind alone decides.
+    """
     rules = resources.data("failures")["sameness"]
     if one.kind != other.kind:
         return False
@@ -91,6 +95,6 @@ def _words(text: str) -> set[str]:
 
 
 def _names(text: str) -> set[str]:
-    """Words that are quoted or look like code."""
+    """Return the words that are quoted or look like code."""
     code = (word for word in _WORD.findall(text) if re.search(r"_|\d|.[A-Z]", word))
     return {name.lower() for name in (*_QUOTED.findall(text), *code)}

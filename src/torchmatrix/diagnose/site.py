@@ -1,4 +1,4 @@
-"""Where a failure surfaced: in which test, on which of the user's lines, and what raised it."""
+"""Find where a failure surfaced: in which test, on which of the user's lines, and what raised."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -20,7 +20,7 @@ _LONGEST_LINE, _COMPARED_CHARACTERS, _MOST_LINES_KEPT = 2000, 80, 20
 
 @dataclass(frozen=True)
 class Site:
-    """Each part is None where the log does not say.
+    """A site says where a failure surfaced. Each part is None where the log does not say.
 
     `place` has the user's own lines in the traceback, outermost first. `raised_in` is the library
     function that raised. It is COMPILED_CODE if that left no frame, and None if the user's own
@@ -72,7 +72,7 @@ def find_site(log: Iterable[str], root: str, is_own_file: Callable[[str], bool])
 
 
 def _library_function(frame: re.Match[str]) -> str | None:
-    """Name it in the same way on every Python and in every runtime."""
+    """Name a frame's function in the same way on every Python and in every runtime."""
     return frame["function"] and f"{_LIBRARY_FOLDER.sub('', frame['file'])}:{frame['function']}"
 
 

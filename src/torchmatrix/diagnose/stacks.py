@@ -1,4 +1,4 @@
-"""The stacks of a cell's processes: grouping equal ones, and saying who waits where."""
+"""Group the equal stacks of a cell's processes, and say which process waits where."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -16,7 +16,7 @@ _MOST_GROUPS_NAMED = 4
 
 
 def dumped_threads(lines: Iterable[str]) -> list[dict[str, Any]]:
-    """From what faulthandler wrote, which has the main thread last."""
+    """Parse a faulthandler dump into threads, moving the main thread from last to first."""
     threads: list[dict[str, Any]] = []
     for line in lines:
         if opening := _THREAD.search(line):
@@ -27,7 +27,7 @@ def dumped_threads(lines: Iterable[str]) -> list[dict[str, Any]]:
 
 
 def crash_stacks(log: Iterable[str]) -> list[Group]:
-    """The Python stack of the thread that got the first fatal signal."""
+    """Return the Python stack of the thread that got the first fatal signal in a log."""
     lines = iter(log)
     if not any("Fatal Python error: " in line for line in lines):
         return []
@@ -37,7 +37,7 @@ def crash_stacks(log: Iterable[str]) -> list[Group]:
 
 
 def grouped(processes: Iterable[Mapping[str, Any]]) -> list[Group]:
-    """Those whose main threads are at the same place, from the supervisor's records."""
+    """Group the supervisor's records of processes whose main threads are at the same place."""
     groups: dict[tuple[str, ...], dict[str, Any]] = {}
     for process in processes:
         threads = process.get("threads") or dumped_threads(process.get("dump", "").splitlines())
@@ -61,7 +61,7 @@ def _without_address(frame: str) -> str:
 
 
 def who(group: Group) -> str:
-    """Its processes, by rank where they have one."""
+    """Name a group's processes, by rank where they have one and otherwise by their number."""
     ranks = dict.fromkeys(p["rank"] for p in group["processes"] if p["rank"] is not None)
     number = len(group["processes"])
     if ranks:
@@ -72,7 +72,7 @@ def who(group: Group) -> str:
 
 
 def where(group: Group) -> str:
-    """The innermost Python frame, and the user's own line that led there."""
+    """Name a group's innermost Python frame, and the user's own line that led there."""
     frames = group["threads"][0]["frames"]
     python = [frame for frame in frames if _PYTHON.search(frame)]
     if not python:
@@ -84,14 +84,14 @@ def where(group: Group) -> str:
 
 
 def summary(groups: Sequence[Group]) -> str:
-    """One sentence, with nothing in it that differs from run to run."""
+    """Say in one sentence where the groups wait, with nothing that differs from run to run."""
     parts = [f"{who(group)} in {where(group)}" for group in groups[:_MOST_GROUPS_NAMED]]
     more = f"; {len(groups) - len(parts)} more" if len(groups) > len(parts) else ""
     return f"At the timeout: {'; '.join(parts)}{more}."
 
 
 def text(groups: Sequence[Group], every_thread: bool) -> Iterator[str]:
-    """As lines."""
+    """Yield the lines that show each group's stack."""
     for group in groups:
         pids = ", ".join(str(process["pid"]) for process in group["processes"])
         whose = (

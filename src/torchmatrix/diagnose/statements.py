@@ -1,4 +1,4 @@
-"""From the lines of a log to what each process stated, less quoted source and warnings."""
+"""Turn the lines of a log into what each process stated, less quoted source and warnings."""
 
 import re
 from dataclasses import dataclass
@@ -46,7 +46,10 @@ _DUMPED_FRAME = re.compile(r' *File ".*", line \d+ in ')
 
 @dataclass(frozen=True, slots=True)
 class Statement:
-    """`rank` is that of the process, where the line says."""
+    """A statement is one line that a process wrote, without the prefix of a launcher or logger.
+
+    `rank` is the rank of that process, where the line names it.
+    """
 
     text: str
     rank: int | None
@@ -61,12 +64,12 @@ class _Speaker:
 
 
 def is_warning(line: str) -> bool:
-    """By its own words."""
+    """Return whether a line's own words mark it as a warning."""
     return bool(_WARNING.search(line))
 
 
 class Statements:
-    """It follows each rank by itself, since their tracebacks interleave."""
+    """This reads a log line by line, following each rank apart since tracebacks interleave."""
 
     def __init__(self) -> None:
         self._speakers: dict[int | None, _Speaker] = {}
@@ -74,11 +77,14 @@ class Statements:
 
     @property
     def idle(self) -> bool:
-        """Whether no rank is in the middle of a traceback."""
+        """Return whether no rank is in the middle of a traceback."""
         return not self._mid_traceback
 
     def read(self, raw: str) -> Statement | None:
-        """None for quoted source, a warning, or an exception that Python itself ignored."""
+        """Return the statement in a line, if it has one.
+
+        Quoted source, a warning, and an exception that Python itself ignored all give None.
+        """
         if len(raw) > 2 * _KEPT_AT_EACH_END:
             raw = f"{raw[:_KEPT_AT_EACH_END]} ... {raw[-_KEPT_AT_EACH_END:]}"
         if not raw.isprintable():

@@ -1,1 +1,1 @@
-"""Running one trial and judging it: scheduling, executors, runtimes, and baking images."""
+"""This package schedules, runs and judges trials, and bakes cells into images."""

@@ -1,4 +1,4 @@
-"""One cell as a self-contained image, or as the context that builds it."""
+"""Turn one cell into a self-contained image, or into the context that builds such an image."""
 
 import contextlib
 import io
@@ -30,7 +30,7 @@ _LABEL = "torchmatrix.stack"
 
 @dataclass(frozen=True)
 class Baker:
-    """Of a cell whose layers are leased."""
+    """A baker makes the image of one cell. The caller must hold a lease on the cell's layers."""
 
     job: Job
     recipe: Recipe
@@ -39,13 +39,19 @@ class Baker:
 
     @property
     def name(self) -> str:
-        """Fit for a tag or a folder. Its end tells apart cells that the rest does not."""
+        """Return a name for the cell that can serve as a tag or a folder's name.
+
+        It ends in a short hash, which tells apart cells whose named versions are equal.
+        """
         stack = self.job.stack
         named = [f"{a}{stack[a]}" for a in ("torch", "cuda", "glibc") if a in stack]
         return "-".join([*named, self.recipe.key[:8]])
 
     def bake(self, tag: str) -> None:
-        """Stream the layers into a container of the base, and commit that: a build copies more."""
+        """Make the image by streaming the layers into a container of the base and committing it.
+
+        A `docker build` would copy more.
+        """
         with contextlib.closing(engine.connect()) as client, engine.engine_errors(f"bake {tag}"):
             client.api.timeout = 3600
             name = f"torchmatrix-{os.getpid()}-{secrets.token_hex(4)}"
@@ -58,7 +64,10 @@ class Baker:
                     client.api.remove_container(name, force=True, v=True)
 
     def write_context(self, folder: Path) -> None:
-        """A folder that `docker build` needs nothing else for, but the image that a cell names."""
+        """Write a folder from which `docker build` makes the image.
+
+        The build needs nothing else, except the base image if the cell names one.
+        """
         folder.mkdir(parents=True, exist_ok=True)
         start = (
             [f"FROM {self.job.stack['image']}"]
@@ -116,7 +125,10 @@ class Baker:
                 archive.add(source, place.lstrip("/"), filter=checked)
 
     def _chunks(self) -> Iterator[bytes]:
-        """An archive that is cut short must not be committed as if it were whole."""
+        """Yield the cell's tar archive in pieces, and raise at the end if writing it failed.
+
+        An archive that is cut short must not be committed as if it were whole.
+        """
         source, sink = os.pipe()
         faults: list[BaseException] = []
 
@@ -138,7 +150,10 @@ class Baker:
 
 
 def split_tag(tag: str) -> tuple[str, str]:
-    """The repository and the tag. A colon before a slash belongs to a registry's port."""
+    """Split an image's name into its repository and its tag.
+
+    A colon before a slash belongs to a registry's port.
+    """
     repository, colon, last = tag.rpartition(":")
     return (repository, last) if colon and "/" not in last else (tag, "latest")
 

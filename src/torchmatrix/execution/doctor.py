@@ -1,4 +1,4 @@
-"""Checks of everything that a run depends on."""
+"""Check everything that a run depends on."""
 
 import contextlib
 import dataclasses
@@ -30,7 +30,10 @@ _ONE_TORCH = 8 * GIB
 
 @dataclass(frozen=True)
 class Check:
-    """A warning limits what can be tested; a failure stops every run."""
+    """This is the result of one check.
+
+    A warning limits what can be tested, and a failure stops every run.
+    """
 
     name: str
     status: str
@@ -38,7 +41,10 @@ class Check:
 
 
 def examine(settings: Settings) -> list[Check]:
-    """Each check really uses the thing that it checks, and leaves cached answers as they are."""
+    """Run every check and return the results.
+
+    Each check really uses the thing that it checks, and leaves cached answers as they are.
+    """
     with TemporaryDirectory() as scratch, cancellation.ThreadPool() as pool:
         sources = Sources.open(dataclasses.replace(settings, cache=Path(scratch)))
         checks: list[tuple[str, str, Callable[[], str]]] = [

@@ -1,4 +1,4 @@
-"""This host's GPUs and their driver."""
+"""Find this host's GPUs and their driver."""
 
 import collections
 import itertools
@@ -22,7 +22,10 @@ _LISTED_PROFILE = re.compile(r"\s*MIG\s+(\S+)\s+Device")
 
 @dataclass(frozen=True)
 class Gpu:
-    """One GPU or MIG instance that this process may use. An old driver tells no capability."""
+    """This is one GPU or MIG instance that this process may use.
+
+    `capability` is its compute capability, or None where the driver is too old to tell it.
+    """
 
     uuid: str
     name: str
@@ -30,13 +33,13 @@ class Gpu:
 
     @property
     def is_mig(self) -> bool:
-        """Whether this is a MIG instance, of which a trial can use only one."""
+        """Return whether this is a MIG instance, of which a trial can use only one."""
         return self.uuid.startswith("MIG-")
 
 
 @dataclass(frozen=True)
 class _Card:
-    """A physical GPU. It offers CUDA either itself or, in MIG mode, only its instances."""
+    """A card is a physical GPU. It offers CUDA itself or, in MIG mode, only its instances."""
 
     index: str
     uuid: str

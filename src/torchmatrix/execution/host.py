@@ -1,4 +1,4 @@
-"""The machine that trials run on."""
+"""Describe the machine that trials run on."""
 
 import contextlib
 import os
@@ -16,9 +16,10 @@ from torchmatrix.util.platforms import PLATFORM
 
 @dataclass(frozen=True)
 class Host:
-    """`memory` is what is available now, within this process's cgroup.
+    """A host is a machine that trials run on.
 
-    `gpus` are all of one model, so that a result does not depend on which of them was free.
+    `memory` is what is available now, within this process's cgroup. `gpus` are all of one model, so
+    that a result does not depend on which of them was free.
     """
 
     name: str
@@ -33,16 +34,22 @@ class Host:
 
     @property
     def threads(self) -> int:
-        """For each trial. It does not follow --jobs, since it can change a result."""
+        """Return the number of threads that each trial gets.
+
+        It does not follow --jobs, since it can change a result.
+        """
         return min(self.cores, 4)
 
     @property
     def default_jobs(self) -> int:
-        """Two at once even on a small machine: much of a trial is one thread importing torch."""
+        """Return how many trials run at once unless --jobs is given.
+
+        Two cores are enough for two, since much of a trial is one thread importing torch.
+        """
         return max(min(self.cores, 2), self.cores // self.threads)
 
     def identity(self) -> list[object]:
-        """What has to be the same for a trial to be reused."""
+        """Return the facts about the host that must be unchanged for a trial to be reused."""
         return [
             self.cpu,
             self.threads,
@@ -52,14 +59,14 @@ class Host:
         ]
 
     def to_json(self) -> dict[str, Any]:
-        """As results record it."""
+        """Return the host in the form in which results record it."""
         facts = {"name": self.name, "cpu": self.cpu, "cores": self.cores, "kernel": self.kernel}
         facts |= {"gpu_problem": self.gpu_problem} if self.gpu_problem else {}
         return {**facts, "gpus": [gpu.name for gpu in self.gpus], "driver": self.driver}
 
 
 def check_platform() -> None:
-    """Cells are made of x86-64 Linux binaries, some of which run on the host."""
+    """Refuse a host of another platform, since some of a cell's binaries run on the host."""
     if (platform.system(), platform.machine()) != (PLATFORM.system, PLATFORM.machine):
         found = f"{platform.system()} on {platform.machine()}"
         raise UsageError(

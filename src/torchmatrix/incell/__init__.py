@@ -1,1 +1,1 @@
-"""Scripts that run inside a cell. They import nothing from torchmatrix and run on Python 3.6."""
+"""These scripts run inside a cell. They import nothing from torchmatrix and run on Python 3.6."""

@@ -1,4 +1,4 @@
-"""Measuring how long a tree of processes has waited for a core on a busy host."""
+"""Measure how long a tree of processes has waited for a core on a busy host."""
 
 import os
 import resource
@@ -25,7 +25,7 @@ def runnable_threads(pid: int) -> int:
 
 
 class CpuWait:
-    """Compares the CPU time that a tree got with what it would have got on an idle host.
+    """This compares the CPU time that a tree got with what it would have got on an idle host.
 
     Threads beyond `cores` would wait on an idle host too, and a thread that sleeps wants nothing.
     """
@@ -37,7 +37,7 @@ class CpuWait:
         self.wanted_cpu_seconds = 0.0
 
     def look(self, tree: List[int]) -> None:
-        """Take the tree's present state for that of the time since the last look."""
+        """Sample the tree, and assume that it has been in this state since the last sample."""
         now = time.monotonic()
         runnable = min(sum(map(runnable_threads, tree)), self.cores)
         self.busy_seconds += (now - self.last_look) * bool(runnable)
@@ -45,7 +45,7 @@ class CpuWait:
         self.last_look = now
 
     def seconds(self, tree: List[int]) -> float:
-        """Return how much sooner it would have come this far on an idle host."""
+        """Return how much sooner the tree would have come this far on an idle host."""
         if not self.wanted_cpu_seconds:
             return 0.0
         # These four fields are the CPU time of a process and of the children that it has reaped.

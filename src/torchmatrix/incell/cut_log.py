@@ -1,4 +1,4 @@
-"""A log that keeps both ends of a flood of output, and the errors in between."""
+"""Write a log that keeps both ends of a flood of output, and the errors in between."""
 
 import re
 from typing import BinaryIO, Dict, Set

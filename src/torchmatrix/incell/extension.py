@@ -18,9 +18,11 @@ DEFAULT_CAPABILITY = "8.0"
 
 
 def architectures(capabilities: List[str]) -> str:
-    """For each GPU the nearest that torch has kernels for, which its nvcc is sure to know.
+    """Return a value for TORCH_CUDA_ARCH_LIST that suits these GPUs.
 
-    A GPU that torch cannot use is then found incompatible, and not taken for a failed build.
+    For each GPU it has the nearest architecture that torch has kernels for, which the matching nvcc
+    is sure to know. A GPU that torch cannot use is then found incompatible, and not taken for a
+    failed build.
     """
     script = "import torch; print(torch._C._cuda_getArchFlags())"
     flags = subprocess.check_output([sys.executable, "-c", script]).decode().split()
@@ -41,7 +43,10 @@ def add_path(name: str, folders: List[str]) -> None:
 
 
 def offer_cuda(capabilities: List[str], links: str) -> None:
-    """nvcc's own headers, and cuBLAS and the others from the very wheels that torch loads."""
+    """Set the variables through which the build finds CUDA.
+
+    It gets nvcc's own headers, and cuBLAS and the others from the very wheels that torch loads.
+    """
     target = os.environ["CUDA_HOME"] + "/targets/x86_64-linux"
     wheels = glob.escape(sysconfig.get_path("purelib")) + "/nvidia/*"
     includes = [target + "/include", target + "/include/cccl"]

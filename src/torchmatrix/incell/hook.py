@@ -1,4 +1,7 @@
-"""The sitecustomize for an existing environment: the witness, then the environment's own."""
+"""Load the witness, and then the environment's own sitecustomize if it has one.
+
+This file serves as the sitecustomize module when an existing environment is tested.
+"""
 
 import importlib
 import os

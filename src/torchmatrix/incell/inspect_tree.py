@@ -1,4 +1,4 @@
-"""Taking the stacks of processes that have run into their timeout."""
+"""Take the stacks of processes that have run into their timeout."""
 
 import json
 import os
@@ -50,7 +50,10 @@ def threads_of(pid: int, output: bytes) -> List[Dict[str, Any]]:
 
 
 def trace(processes: List[Dict[str, Any]], command: List[str], folder: str) -> None:
-    """Several at a time, since each reads the symbols of every library."""
+    """Add py-spy's stacks to the processes' records.
+
+    Several are traced at a time, since each py-spy reads the symbols of every library.
+    """
     for first in range(0, len(processes), AT_ONCE):
         running = []
         for process in processes[first : first + AT_ONCE]:
@@ -74,7 +77,11 @@ def trace(processes: List[Dict[str, Any]], command: List[str], folder: str) -> N
 
 
 def ask_faulthandler(process: Dict[str, Any], path: str) -> None:
-    """One at a time, since they all append to one file. The signal would kill any other program."""
+    """Signal a process to dump its Python stacks, and add the dump to its record.
+
+    Processes are asked one at a time, since they all append to one file. One that has no handler
+    for the signal is left alone, since the signal would kill it.
+    """
     caught = read_proc(process["pid"], "status").partition(b"SigCgt:")[2].split()[:1]
     if not caught or not int(caught[0], 16) >> (DUMP_SIGNAL - 1) & 1:
         return
@@ -91,7 +98,11 @@ def ask_faulthandler(process: Dict[str, Any], path: str) -> None:
 
 
 def stacks(pids: List[int], tracer: Optional[str], folder: str) -> List[Dict[str, Any]]:
-    """Native and Python frames where tracing is allowed, else Python's, else the kernel's word."""
+    """Return a record of each process, with the best stack that can be had.
+
+    That is native and Python frames where tracing is allowed, else Python's frames alone, else the
+    name of the kernel function in which the process waits.
+    """
     processes = [process for process in map(describe, pids) if process["command"]]
     for flags in (["--native"], []) if tracer else ():
         try:

@@ -1,4 +1,4 @@
-"""The processes that the supervisor starts: one plain command, or one for each rank."""
+"""Start and follow the supervisor's processes: one plain command, or one for each rank."""
 
 import os
 import select
@@ -16,7 +16,10 @@ def raw(text: str) -> bytes:
 
 
 class Output:
-    """One process's output. That of a rank goes to the log in whole lines, each with its prefix."""
+    """This passes one process's output to the log.
+
+    The output of a rank goes there in whole lines, each with the rank as a prefix.
+    """
 
     def __init__(self, rank: Optional[int], write: Callable[[bytes], None]) -> None:
         self.prefix = b"" if rank is None else b"[rank%d]:" % rank
@@ -24,7 +27,7 @@ class Output:
         self.rest = b""
 
     def feed(self, data: bytes) -> None:
-        """Empty data is the end."""
+        """Pass on the next bytes of output. Empty data marks the end."""
         if not self.prefix:
             self.write(data)
             return
@@ -40,7 +43,10 @@ class Output:
 
 
 class Members:
-    """`ended` has the rank and exit code of each, in order. A negative code is a signal."""
+    """This starts the processes of a command, relays their output and collects their ends.
+
+    `ended` has the rank and exit code of each, in order of ending. A negative code is a signal.
+    """
 
     def __init__(self, write: Callable[[bytes], None]) -> None:
         self.write = write
@@ -70,7 +76,10 @@ class Members:
         self.running[child.pid] = rank
 
     def relay(self, seconds: float, *others: int) -> bool:
-        """Pass on what has been written, waiting that long for it or for `others` to be read."""
+        """Pass on waiting output, and return whether anything was ready to be read.
+
+        Wait up to `seconds` for output, or for one of the descriptors in `others`.
+        """
         poll = select.poll()
         for source in (*self.outputs, *others):
             poll.register(source, select.POLLIN)
@@ -82,14 +91,14 @@ class Members:
         return bool(ready)
 
     def drain(self) -> None:
-        """Once nothing is left to write."""
+        """Pass on the remaining output. Call this once no process is left to write more."""
         while self.relay(0):
             pass
         for output in self.outputs.values():
             output.feed(b"")
 
     def reap(self) -> None:
-        """Adopted orphans too, as init would."""
+        """Collect the processes that have exited, and adopted orphans too, as init would."""
         found = []
         while self.running:
             pid, status = os.waitpid(-1, os.WNOHANG)

@@ -18,7 +18,7 @@ witness = sys.modules["_torchmatrix_witness"]
 
 
 def installed(names: List[str]) -> Dict[str, Any]:
-    """The version and top-level modules of each of these packages that is present."""
+    """Return the version and top-level modules of each of these packages that is present."""
     site = sysconfig.get_path("purelib")
     found = {}
     for entry in os.listdir(site) if names else ():
@@ -33,7 +33,10 @@ def installed(names: List[str]) -> Dict[str, Any]:
 
 
 def dotted(number: Any, wide_from: int) -> str:
-    """NVIDIA counts a major version as 1,000, and from some release on as 10,000."""
+    """Turn a version number of NVIDIA's, or a tuple, into a dotted version.
+
+    NVIDIA counts a major version as 1,000, and in numbers from `wide_from` on as 10,000.
+    """
     if not isinstance(number, int):
         return ".".join(str(part) for part in number[:3])
     major, rest = divmod(number, 10000 if number >= wide_from else 1000)
@@ -51,7 +54,10 @@ def cudnn_version(torch: Any) -> str:
 
 
 def nccl_version(torch: Any) -> str:
-    """torch's own answer is a compile-time constant, right only where NCCL is built in."""
+    """Return the version of NCCL, asking the shared library itself if one is loaded.
+
+    torch's own answer is a compile-time constant, right only where NCCL is built in.
+    """
     shared = library("libnccl.so")
     if not shared:
         return dotted(__import__("torch.cuda.nccl").cuda.nccl.version(), 20000)
@@ -61,7 +67,7 @@ def nccl_version(torch: Any) -> str:
 
 
 def gpu_problem(torch: Any) -> str:
-    """Empty if a kernel runs, and torch sees every GPU that it was given."""
+    """Return why torch cannot run a kernel or see all the GPUs that it was given, or else ""."""
     try:
         (torch.ones(2, device="cuda") + 1).sum().item()
         return too_few(torch.cuda.device_count())
@@ -70,7 +76,7 @@ def gpu_problem(torch: Any) -> str:
 
 
 def driver_problem() -> str:
-    """For a cell with no torch: empty if the driver sees every GPU that it was given."""
+    """Return why the driver does not see all the GPUs given, or else "". It needs no torch."""
     seen = ctypes.c_int()
     try:
         driver = ctypes.CDLL("libcuda.so.1")
@@ -87,7 +93,7 @@ def too_few(seen: int) -> str:
 
 
 def from_git() -> Dict[str, Any]:
-    """For each git axis, its top-level modules and those that have to import."""
+    """Return the top-level modules of each git axis, and the modules that have to import."""
     folder = os.path.join(sysconfig.get_path("purelib"), "_torchmatrix_git")
     found = {}
     for name in sorted(os.listdir(folder)) if os.path.isdir(folder) else ():
@@ -139,7 +145,7 @@ def ask_torch(report: Dict[str, Any], save: Callable[[], None]) -> None:
 
 
 def answer(question: Callable[[Any], str], torch: Any) -> Optional[str]:
-    """None where this build has no such part."""
+    """Return the answer to a question about torch, or None where this build has no such part."""
     try:
         return question(torch)
     except Exception:

@@ -50,7 +50,10 @@ def protect(folder: str, paths: List[str]) -> None:
 
 
 def works(folder: str, paths: List[str]) -> bool:
-    """Tried in a child, since there is no way back out of a namespace that is half set up."""
+    """Return whether the paths can be made read-only on this host.
+
+    It is tried in a child, since there is no way back out of a namespace that is half set up.
+    """
     child = os.fork()
     if not child:
         try:

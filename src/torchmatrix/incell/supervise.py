@@ -41,7 +41,10 @@ GPU_SETUP_SECONDS = 300
 
 
 def descendants() -> List[int]:
-    """Daemons too: as a subreaper, this process adopts every orphan below it."""
+    """Return the ids of all processes below this one.
+
+    Daemons are included: as a subreaper, this process adopts every orphan below it.
+    """
     children: Dict[int, List[int]] = {}
     for entry in filter(str.isdigit, os.listdir("/proc")):
         fields = read_proc(entry, "stat").rpartition(b")")[2].split()
@@ -54,7 +57,7 @@ def descendants() -> List[int]:
 
 
 def memory_of(pid: int) -> int:
-    """Proportional set size, which counts pages that forks share only once.
+    """Return a process's proportional set size, which counts pages that forks share only once.
 
     Mapped files are left out where the kernel tells them apart: under a cgroup limit they are
     dropped and read again, not a reason to kill.
@@ -111,7 +114,10 @@ def overdue(elapsed: float, waited: float, timeout: float) -> Optional[str]:
 
 
 def watch(members: Members, alive: int, order: Dict[str, Any]) -> Dict[str, Any]:
-    """Until all have exited, one has failed, or they have to be stopped."""
+    """Watch the processes until all have exited, one has failed, or they have to be stopped.
+
+    Return the facts that go into `outcome.json`.
+    """
     wake, alarm = os.pipe2(os.O_NONBLOCK)
     signal.set_wakeup_fd(alarm)
     signal.signal(signal.SIGCHLD, lambda *_: None)

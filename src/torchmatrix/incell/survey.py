@@ -24,7 +24,10 @@ def read(path: str) -> str:
 
 
 def packages() -> Dict[str, str]:
-    """Of two with one name, the one that comes first on the path."""
+    """Return the version of each installed package.
+
+    Of two with one name, the one that comes first on sys.path counts.
+    """
     found: Dict[str, str] = {}
     for folder in filter(os.path.isdir, sys.path):
         for entry in sorted(os.listdir(folder)):
@@ -68,7 +71,7 @@ def this_python() -> Dict[str, Any]:
 
 
 def other_python(named: Optional[str]) -> Optional[Dict[str, Any]]:
-    """Of `python` and `python3`, one that has torch."""
+    """Describe the named Python, or else `python` or `python3`, preferring one that has torch."""
     found = []
     for name in [named] if named else ["python", "python3"]:
         executable = shutil.which(name)

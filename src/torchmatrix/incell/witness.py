@@ -1,4 +1,4 @@
-"""Imported by every Python process of a trial, to note what that process loads.
+"""Note what a Python process loads. Every Python process of a trial imports this module.
 
 A process that execs, crashes or calls os._exit runs no exit handler, so a module from outside the
 cell's own folders is noted before it is imported. Everything else is noted at exit.
@@ -58,7 +58,10 @@ def testify(folder: str) -> None:
 
 
 class ImportWatcher:
-    """An entry of sys.meta_path that finds nothing, and so leaves every import as it would be."""
+    """This entry of sys.meta_path notes modules imported from outside the cell's own folders.
+
+    It finds nothing itself, and so leaves every import as it would be.
+    """
 
     def __init__(self, folder: str) -> None:
         self.folder = folder
@@ -97,7 +100,10 @@ class ImportWatcher:
 
 
 def answer_at_timeout(folder: str) -> None:
-    """For where tracing is not allowed. A trial has faulthandler loaded from the start."""
+    """Have faulthandler dump this process's stacks when the supervisor signals a timeout.
+
+    This serves where tracing is not allowed. A trial has faulthandler loaded from the start.
+    """
     try:
         stacks = os.open(
             os.path.join(folder, "stacks"), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600

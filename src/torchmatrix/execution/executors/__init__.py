@@ -1,4 +1,4 @@
-"""Where trials run: on this host, or as jobs of a Slurm cluster."""
+"""An executor decides where trials run: on this host, or as jobs of a Slurm cluster."""
 
 import importlib.util
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ LOCAL, SLURM = EXECUTORS = ("local", "slurm")
 
 
 def check_executor(name: str, slurm_flags: Sequence[str]) -> None:
-    """Refuse one that does not exist or is not installed."""
+    """Refuse an executor that is unknown or not installed, and --slurm with the local one."""
     if name not in EXECUTORS:
         raise UsageError(f"unknown executor {name!r}", suggest(name, EXECUTORS))
     if slurm_flags and name != SLURM:

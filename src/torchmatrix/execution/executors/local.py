@@ -1,4 +1,4 @@
-"""Trials on this host."""
+"""Run trials on this host."""
 
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -19,7 +19,7 @@ from torchmatrix.store import Store
 
 
 class LocalRunner(Runner[ReadyCell]):
-    """Its gate shares out the cores, memory and GPUs."""
+    """This runner runs trials on this host, whose cores, memory and GPUs its scheduler shares."""
 
     def __init__(
         self,
@@ -47,7 +47,7 @@ class LocalRunner(Runner[ReadyCell]):
         )
 
     def ready(self, job: Job, lease: ExitStack) -> ReadyCell | Trial:
-        """As `prepare`, for one job by itself."""
+        """Return one job's cell, ready until `lease` closes, or a trial that says why not."""
         if not isinstance(job.outcome, Recipe):
             return self._unbuilt(job.outcome)
         if refusal := self._runtime.refusal(Conditions(), job.outcome.ground):

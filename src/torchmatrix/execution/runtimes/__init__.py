@@ -1,4 +1,4 @@
-"""Ways to run a cell. Each puts the same layers together."""
+"""A runtime is a way to run a cell. Each runtime puts the same layers together."""
 
 from collections.abc import Callable, Iterable
 
@@ -20,13 +20,16 @@ AUTO = "auto"
 
 
 def check_runtime_name(name: str) -> None:
-    """Refuse a name that is no runtime's."""
+    """Refuse a name that is neither a runtime nor "auto"."""
     if name != AUTO and name not in RUNTIMES:
         raise UsageError(f"unknown runtime {name!r}", suggest(name, [AUTO, *RUNTIMES]))
 
 
 def suited(name: str, recipes: Iterable[Recipe], progress: Progress) -> str:
-    """The name, but for "auto" with an image that Docker cannot run. Apptainer can run Docker's."""
+    """Return the runtime's name, with "apptainer" for "auto" if Docker cannot run an image.
+
+    Apptainer can run Docker's images too, so it serves all the recipes.
+    """
     if name == AUTO and any(recipe.ground and recipe.ground.path for recipe in recipes):
         progress.note("runtime: apptainer, since an image is one that Docker cannot run")
         return "apptainer"
@@ -34,7 +37,10 @@ def suited(name: str, recipes: Iterable[Recipe], progress: Progress) -> str:
 
 
 def choose_runtime(name: str, builder: Builder, progress: Progress, live: bool = False) -> Runtime:
-    """The named one; for "auto", the first that works, unless an environment is `live` here."""
+    """Return the named runtime, or for "auto" the first one that works.
+
+    `live` says that an environment of this host is tested, for which "auto" means "process".
+    """
     check_runtime_name(name)
     if name != AUTO:
         return RUNTIMES[name](builder)

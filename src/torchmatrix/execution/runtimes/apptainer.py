@@ -1,4 +1,4 @@
-"""Cells as Apptainer containers: the same layers, for an ordinary user on a host with no engine."""
+"""Run cells as Apptainer containers, for an ordinary user on a host with no Docker engine."""
 
 import contextlib
 import os
@@ -21,7 +21,11 @@ _DRIVER = "/.singularity.d/libs"
 
 
 class ApptainerRuntime:
-    """No variable, home or site-wide folder of the host, and no network unless asked."""
+    """This runtime runs each command in an Apptainer container, from the same layers as Docker.
+
+    The container gets none of the host's variables, home or site-wide folders, and no network
+    unless that is asked for.
+    """
 
     name = "apptainer"
     on_host = False
@@ -80,7 +84,10 @@ class ApptainerRuntime:
 
 
 def _hosts(network: bool, peer: str | None) -> bytes:
-    """A site may refuse a container a name of its own, so the host's has to resolve as well."""
+    """Return the content of the cell's /etc/hosts.
+
+    A site may refuse a container a name of its own, so the host's name has to resolve as well.
+    """
     name = socket.gethostname()
     lines = [b"127.0.0.1 localhost"]
     # The host may know names by means that a cell's glibc lacks, such as LDAP.

@@ -1,4 +1,4 @@
-"""The apptainer command, kept from taking anything of the host that a cell did not ask for."""
+"""Run the apptainer command so that it takes nothing from the host that a cell did not ask for."""
 
 import csv
 import io
@@ -31,14 +31,20 @@ _TIP = "--runtime process needs no container"
 
 @dataclass(frozen=True)
 class Apptainer:
-    """One that has started a container here. Many sites allow it no `own_network`."""
+    """This is an apptainer program that has been seen to start a container on this host.
+
+    `own_network` says whether it may make a network namespace, which many sites forbid.
+    """
 
     program: str
     own_network: bool
 
     @classmethod
     def find(cls, cache: Path) -> "Apptainer":
-        """Raises EngineError unless it works for this user. The trial needs no layer."""
+        """Return the Apptainer on the PATH, or raise EngineError unless it works for this user.
+
+        It is tried on the host's own system folders, so no layer is needed.
+        """
         if not (program := shutil.which("apptainer")):
             raise EngineError(
                 "apptainer is not on the PATH", "load its module, or use --runtime process"
@@ -55,7 +61,7 @@ class Apptainer:
         raise failure("start a container", tried.err)
 
     def version(self) -> str:
-        """As it says itself."""
+        """Return the version that `apptainer --version` prints."""
         said = commands.run([self.program, "--version"], env=self.environment())
         return one_line(said.out).rpartition(" ")[2]
 
@@ -71,7 +77,10 @@ class Apptainer:
         gpus: bool = False,
         chatty: bool = False,
     ) -> list[str]:
-        """To run `argv` in an image, with `binds` read-only. `network` is the host's."""
+        """Return the command line that runs `argv` in the image `root`, with `binds` read-only.
+
+        With `network`, the container uses the host's network.
+        """
         mounts = {at: _mount(host, at, "ro") for at, host in binds.items()}
         mounts |= {at: _mount(host, at) for at, host in (writable or {}).items()}
         return [
@@ -87,14 +96,14 @@ class Apptainer:
         ]
 
     def environment(self) -> dict[str, str]:
-        """For a `command`."""
+        """Return the environment variables with which to run the apptainer program."""
         kept = {name: os.environ[name] for name in _FOR_RUNNING if name in os.environ}
         # conda's build finds squashfuse and its other helpers only on the PATH.
         beside = str(Path(self.program).resolve().parent)
         return kept | {"PATH": os.pathsep.join([os.environ.get("PATH", os.defpath), beside])}
 
     def run(self, root: Path, binds: Mapping[str, Path], argv: Sequence[str]) -> commands.Finished:
-        """A short command of our own."""
+        """Run a short command of our own in the image `root`, and capture its output."""
         command = self.command(root, binds, argv, chatty=True)
         return commands.run(command, env=self.environment(), cwd=Path("/"))
 
@@ -110,7 +119,7 @@ class Apptainer:
 
 
 def failure(doing: str, said: str, tip: str = _TIP) -> EngineError:
-    """With Apptainer's own last complaint."""
+    """Return an error that says what Apptainer could not do, and quotes its last complaint."""
     plain = re.sub(r"\x1b\[\d*m", "", said)
     errors = re.findall(r"(?m)^(?:FATAL|ERROR) *: *(.*)", plain)
     detail = one_line(errors[-1] if errors else plain[-300:], 300) or "it gave no reason"
@@ -118,7 +127,7 @@ def failure(doing: str, said: str, tip: str = _TIP) -> EngineError:
 
 
 def _mount(host: Path, at: str, *options: str) -> str:
-    """Unlike --bind, this is CSV, so a path can hold commas and colons."""
+    """Return a value for --mount. Unlike --bind it is CSV, so a path can hold commas and colons."""
     row = io.StringIO()
     csv.writer(row).writerow(["type=bind", f"source={host}", f"destination={at}", *options])
     return row.getvalue().removesuffix("\r\n")

@@ -1,4 +1,4 @@
-"""Images as Apptainer takes them: SIF files, sandbox folders, and unpacked ones in the cache."""
+"""Provide images for Apptainer: SIF files, sandbox folders, and images unpacked in the cache."""
 
 import hashlib
 import os
@@ -23,12 +23,15 @@ _GROWTH_WHEN_UNPACKED = 3
 
 
 def is_apptainers(name: str) -> bool:
-    """Whether a value of the image axis is one that Docker does not know."""
+    """Return whether a value of the image axis is one that only Apptainer understands."""
     return name.startswith(("/", REGISTRY)) or name.endswith(".sif")
 
 
 class Images:
-    """An image's id changes with its files, wherever they come from."""
+    """This locates, identifies and unpacks images.
+
+    An image's id changes with its files, wherever they come from.
+    """
 
     def __init__(self, apptainer: Apptainer, builder: Builder) -> None:
         self._apptainer = apptainer
@@ -36,7 +39,10 @@ class Images:
         self._mountable: Memo[bool] = Memo()
 
     def locate(self, name: str, pull: bool, lease: ExitStack) -> Path:
-        """The file or folder of a named image. A reference is pulled once, until --refresh."""
+        """Return the file or folder of a named image.
+
+        A registry reference is pulled once, and not again until --refresh.
+        """
         if not name.startswith(REGISTRY):
             return _checked(Path(name).resolve())
         sources = self._builder.sources
@@ -49,7 +55,10 @@ class Images:
         return lease.enter_context(self._builder.borrow(layer))
 
     def identity(self, path: Path) -> str:
-        """A file is read once for its hash. A folder is known by its names, sizes and times."""
+        """Return the id of the image at `path`.
+
+        A file is read once for its hash. A folder is known by its files' names, sizes and times.
+        """
         if path.is_dir():
             return f"sandbox:{_tree_signature(path)}"
         status = path.stat()
@@ -57,9 +66,10 @@ class Images:
         return f"sif:{self._builder.sources.metadata.get(key, FOREVER, lambda: file_digest(path))}"
 
     def root(self, image: str, path: Path | None, python: Path, lease: ExitStack) -> Path:
-        """What to run for the image with this id. With no `path`, it is the Docker engine's.
+        """Return the file or folder that Apptainer runs for the image with this id.
 
-        `python` is a Python layer, which has a program to try it with.
+        With no `path`, the image is taken from the Docker engine. `python` is a Python layer, which
+        has a program to try the image with.
         """
         if path is None:
             layer = self._layer(f"docker-daemon:{image}", image)
@@ -74,7 +84,10 @@ class Images:
         return lease.enter_context(self._builder.borrow(layer))
 
     def _mounts(self, image: str, path: Path, python: Path) -> bool:
-        """Without FUSE or setuid, Apptainer fails, or unpacks the file anew at every start."""
+        """Return whether Apptainer can mount the SIF file as it is.
+
+        Without FUSE or setuid it fails, or unpacks the file anew at every start.
+        """
 
         def attempt() -> bool:
             tried = self._apptainer.run(path, {paths.HELPER: python}, [f"{paths.HELPER}/bin/true"])
@@ -108,7 +121,10 @@ def _checked(path: Path) -> Path:
 
 
 def _tree_signature(root: Path) -> str:
-    """No link is followed: an absolute one would lead into the host's own files."""
+    """Return a hash of the names, sizes and times of everything under a folder.
+
+    No link is followed, since an absolute one would lead into the host's own files.
+    """
     state = hashlib.sha256()
     for parent, folders, files in os.walk(root):
         cancellation.check()

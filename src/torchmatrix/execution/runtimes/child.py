@@ -1,4 +1,4 @@
-"""Running the supervisor below this process, with no engine between."""
+"""Run the supervisor as a child of this process, with no container engine between."""
 
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ from torchmatrix.util import cancellation, commands
 def run_supervisor(
     argv: Sequence[str | Path], launch: Launch, env: Mapping[str, str] | None = None
 ) -> str:
-    """To its end, or until the run is interrupted. Returns what it had to say itself."""
+    """Run the supervisor until it ends or the run is interrupted, and return its own output."""
     commands.log_start(argv)
     if launch.interactive:
         with subprocess.Popen(argv, env=env) as shell:
@@ -39,9 +39,10 @@ def run_supervisor(
 
 
 def _stop(process: "subprocess.Popen[bytes]") -> None:
-    """Not a kill: the supervisor has to live long enough to end the tree below it.
+    """Send SIGTERM until the supervisor exits.
 
-    Told again and again, since a container that is still starting can lose the signal.
+    It is not killed, because it has to live long enough to end the processes below it. The signal
+    is repeated, since a container that is still starting can lose it.
     """
     while process.poll() is None:
         process.terminate()

@@ -1,4 +1,4 @@
-"""What a cell looks like from inside, in Docker and in Apptainer alike."""
+"""Define what a cell looks like from inside, in Docker and in Apptainer alike."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,7 +16,7 @@ NOT_FOR_HOST = "an environment of this host cannot run in a container; use --run
 def ready_cell(
     layers: CellLayers, gpu_env: Mapping[str, str], root: Path | None = None
 ) -> ReadyCell:
-    """With every layer at its usual place."""
+    """Return a ready cell that has every layer at its usual path in a container."""
     ground = layers.ground
     tools = f"{paths.HELPER if ground and ground.python else paths.PYTHON}/bin"
     glibc_folder, path = f"/{LIBRARIES}", [tools, "/usr/bin"]
@@ -28,7 +28,7 @@ def ready_cell(
 
 
 def accounts(folder: Path, uid: int, gid: int) -> dict[str, Path]:
-    """Write the files that give the cell's user a name and a home. Returns them as binds."""
+    """Write the files that give the cell's user a name and a home, and return them as binds."""
     (folder / "passwd").write_text(f"{USER}:x:{uid}:{gid}::{paths.TRIAL}/home:/bin/sh\n")
     (folder / "group").write_text(f"{USER}:x:{gid}:\n")
     return {"/etc/passwd": folder / "passwd", "/etc/group": folder / "group"}

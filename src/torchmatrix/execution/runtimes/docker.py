@@ -1,4 +1,4 @@
-"""Cells as containers: a base image with the other layers mounted read-only."""
+"""Run cells as Docker containers: a base image with the other layers mounted read-only."""
 
 import contextlib
 import logging
@@ -30,7 +30,11 @@ _FOR_GPUS = {"NCCL_CUMEM_HOST_ENABLE": "0"}
 
 
 class DockerRuntime:
-    """The user's own uid, an init process, no network unless asked, and no added privilege."""
+    """This runtime runs each command in a Docker container.
+
+    The container has the user's own uid, an init process, no network unless that is asked for, and
+    no added privilege.
+    """
 
     name = "docker"
     on_host = False
@@ -77,7 +81,10 @@ class DockerRuntime:
         return run_with_gpus(run, launch.gpus, self._info)
 
     def _execute(self, launch: Launch, added: dict[str, Any]) -> Ended:
-        """GPUs and InfiniBand get unlimited locked memory, where the engine is able to grant it."""
+        """Run the container, with the options in `added` over the usual ones.
+
+        With GPUs or InfiniBand it gets unlimited locked memory, where the engine can grant that.
+        """
         from docker.types import Ulimit
 
         adapters = infiniband.devices_for(launch)
@@ -181,12 +188,12 @@ class DockerRuntime:
 
 
 def image_of(layers: CellLayers) -> str:
-    """The image that a cell's containers start from."""
+    """Return the image that a cell's containers start from."""
     return (layers.ground and layers.ground.image) or engine.image_tag(layers.base.parent.name)
 
 
 def _attach(name: str) -> None:
-    """The SDK has no way to hand over a terminal."""
+    """Start a container on our terminal with the docker command, since the SDK cannot do that."""
     if not shutil.which("docker"):
         raise EngineError(
             "a shell needs the docker command", "install it, or use --runtime process"

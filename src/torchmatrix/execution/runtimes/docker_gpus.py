@@ -1,4 +1,4 @@
-"""Asking a container engine for GPUs, and understanding its refusals."""
+"""Ask a container engine for GPUs, and interpret its refusals."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -48,7 +48,7 @@ def run_with_gpus(
 
 
 def podman_problem(info: Mapping[str, Any]) -> str | None:
-    """Say so if the engine is a Podman that would start a container without its GPUs."""
+    """Return a message if the engine is a Podman that would start a container without its GPUs."""
     version = info.get("ServerVersion", "")
     numbers = tuple(map(int, re.findall(r"\d+", version)[:2]))
     if "BuildahVersion" not in info or numbers >= _FIRST_PODMAN:
@@ -57,7 +57,10 @@ def podman_problem(info: Mapping[str, Any]) -> str | None:
 
 
 def device_request(gpus: Sequence[str], info: Mapping[str, Any], cdi: bool = False) -> Any:
-    """Ask by UUID, since a count would give every trial the same GPUs. Podman knows only CDI."""
+    """Return a request for GPUs by UUID, since a count would give every trial the same GPUs.
+
+    Podman understands only requests through CDI, the Container Device Interface.
+    """
     from docker.types import DeviceRequest
 
     names = [f"nvidia.com/gpu={uuid}" for uuid in gpus]

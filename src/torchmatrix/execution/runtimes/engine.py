@@ -1,4 +1,4 @@
-"""The Docker engine: reaching it, and the images that torchmatrix keeps in it."""
+"""Connect to the Docker engine, and manage the images that torchmatrix keeps in it."""
 
 import contextlib
 import io
@@ -30,7 +30,7 @@ _CGROUP_V2 = Path("/sys/fs/cgroup/cgroup.controllers")
 
 @contextlib.contextmanager
 def engine_errors(doing: str) -> Iterator[None]:
-    """Keep the engine's failures apart from the command's."""
+    """Raise the Docker SDK's errors as ours, so that none is taken for a command's failure."""
     import docker.errors
     import requests
     import urllib3
@@ -60,7 +60,7 @@ def engine_errors(doing: str) -> Iterator[None]:
 
 
 def connect() -> "docker.DockerClient":
-    """A client for the engine of the user's environment, at the API version that it speaks."""
+    """Return a client for the engine that the user's environment names, at its API version."""
     import docker
 
     with engine_errors("connect"):
@@ -68,7 +68,10 @@ def connect() -> "docker.DockerClient":
 
 
 def is_rootless(info: Mapping[str, Any]) -> bool:
-    """Tell by the engine's description of itself. An older Podman has only a field of its own."""
+    """Return whether the engine's `info` says that it is rootless.
+
+    An older Podman says so only in a field of its own.
+    """
     options = info.get("SecurityOptions") or ()
     return bool(info.get("Rootless")) or any("rootless" in option for option in options)
 
@@ -83,7 +86,10 @@ def limits_memory(info: Mapping[str, Any]) -> bool:
 
 
 def user(info: Mapping[str, Any]) -> tuple[int, int]:
-    """The uid and gid to run as. In a rootless engine the user is root, and others own nothing."""
+    """Return the uid and gid that a container runs as.
+
+    In a rootless engine the user appears as root, and other ids own nothing.
+    """
     return (0, 0) if is_rootless(info) else (os.getuid(), os.getgid())
 
 
@@ -93,7 +99,7 @@ def user_namespace(info: Mapping[str, Any]) -> str | None:
 
 
 def image_tag(layer_name: str) -> str:
-    """The tag of a base layer's image."""
+    """Return the tag of a base layer's image."""
     return f"{_REPOSITORY}:{layer_name.removeprefix('base-')}"
 
 
@@ -118,7 +124,7 @@ def ensure_image(client: "docker.DockerClient", base: Path, cache: Path) -> None
 
 
 def for_any_user(member: tarfile.TarInfo) -> tarfile.TarInfo:
-    """A file of a layer as an image has it, whatever the umask was."""
+    """Make an archive member root's and readable by any user, whatever the umask was."""
     member.uid = member.gid = 0
     member.uname = member.gname = "root"
     runnable = member.isdir() or member.mode & 0o100 or ".so" in member.name

@@ -1,4 +1,4 @@
-"""How this host reaches other machines: through which proxy, and by which names of its own."""
+"""Read how this host reaches other machines: its proxy, and the names in its /etc/hosts."""
 
 import contextlib
 import ipaddress

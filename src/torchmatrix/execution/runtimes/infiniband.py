@@ -1,4 +1,4 @@
-"""The host's InfiniBand and RoCE devices, which NCCL uses between GPUs."""
+"""Find the host's InfiniBand and RoCE devices, which NCCL uses between GPUs."""
 
 import os
 from pathlib import Path

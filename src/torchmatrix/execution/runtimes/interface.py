@@ -1,4 +1,4 @@
-"""What a runtime is asked to do."""
+"""Define what a runtime is asked to do."""
 
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -12,7 +12,7 @@ from torchmatrix.environments.resolve.existing import ExistingSystem
 
 @dataclass(frozen=True)
 class Conditions:
-    """None means that no limit was asked for."""
+    """These are the limits that a trial runs under. None means that no limit was asked for."""
 
     memory: int | None = None
     shm: int | None = None
@@ -21,9 +21,10 @@ class Conditions:
 
 @dataclass(frozen=True)
 class ReadyCell:
-    """Layers that a runtime has made ready. Paths given as text are as seen from inside.
+    """A ready cell is a set of layers that a runtime has prepared for running.
 
-    `gpu_env` is added where a trial has GPUs. `root` is the image, where that is a file or folder.
+    Paths given as text are as seen from inside the cell. `gpu_env` is added where a trial has GPUs.
+    `root` is the image, where that is a file or folder.
     """
 
     layers: CellLayers
@@ -37,9 +38,9 @@ class ReadyCell:
 
 @dataclass(frozen=True)
 class Launch:
-    """One start of the supervisor in the trial's `folder`.
+    """A launch describes one start of the supervisor in the trial's `folder`.
 
-    `binds` has the host's path for each read-only path inside. An `interactive` one gets our
+    `binds` has the host's path for each read-only path inside. An `interactive` launch gets our
     standard streams. With a `peer`, the address where its ranks meet those of other hosts, it gets
     this host's own network and name. `tmp` is its temporary folder, unless the runtime has one.
     """
@@ -56,14 +57,20 @@ class Launch:
 
 @dataclass(frozen=True)
 class Ended:
-    """What the runtime saw from outside. `complaint` is the supervisor's own output."""
+    """This is what the runtime saw from outside when a cell ended.
+
+    `complaint` is the supervisor's own output.
+    """
 
     oom_killed: bool = False
     complaint: str = ""
 
 
 class Runtime(Protocol):
-    """Its own failures are HarnessErrors, never a command's result."""
+    """A runtime runs commands in cells.
+
+    It raises its own failures as HarnessError, and never gives them as a command's result.
+    """
 
     name: str
     # Whether a cell sees the host's files.
@@ -72,13 +79,17 @@ class Runtime(Protocol):
     confines: bool
 
     def refusal(self, conditions: Conditions, ground: ExistingSystem | None) -> str | None:
-        """Why it cannot enforce these conditions, or run on that ground, if it cannot."""
+        """Return why this runtime cannot enforce `conditions` or run on `ground`, or else None.
+
+        `ground` is the existing image or host environment that the cell runs on. It is None for a
+        cell that is made entirely of our own layers.
+        """
 
     def inside(self, host: Path, usual: str) -> str:
-        """Where a cell sees a folder whose place in a container is `usual`."""
+        """Return the path at which a cell sees the folder `host`. In a container it is `usual`."""
 
     def prepare(self, layers: CellLayers, lease: ExitStack) -> ReadyCell:
-        """Whatever has to be made once for these layers."""
+        """Make whatever these layers need once before they run, and return the ready cell."""
 
     def execute(self, launch: Launch) -> Ended:
         """Run the supervisor to its end and leave nothing behind, even when interrupted."""

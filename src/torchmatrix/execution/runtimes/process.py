@@ -1,4 +1,4 @@
-"""The runtime that needs no engine and no root, and isolates next to nothing."""
+"""Run cells as plain processes, which needs no engine or root and isolates next to nothing."""
 
 import sys
 from contextlib import ExitStack
@@ -17,7 +17,10 @@ from torchmatrix.util.workspace import workspace
 
 
 class ProcessRuntime:
-    """Python and all that it loads run on the chosen glibc; shell tools run on the host's."""
+    """This runtime runs each command directly on the host.
+
+    Python and all that it loads run on the chosen glibc, and shell tools run on the host's.
+    """
 
     name = "process"
     on_host = True
@@ -57,7 +60,10 @@ class ProcessRuntime:
         return ended
 
     def _check_layers(self, layers: CellLayers) -> None:
-        """What could not be prevented must at least not reach another trial."""
+        """Raise LayerDamaged if a workload wrote into layers that could not be made read-only.
+
+        The damage could not be prevented, but it must not reach another trial.
+        """
         if not self._warned:
             self._warned = True
             self._builder.progress.note(

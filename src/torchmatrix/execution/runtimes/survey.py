@@ -1,4 +1,4 @@
-"""Looking into an image, or into a Python environment of this host."""
+"""Find out which glibc, Python and packages an image or an environment of this host has."""
 
 import contextlib
 import dataclasses
@@ -44,7 +44,10 @@ _NO_GLIBC = re.compile(r"GLIBC_2|Error relocating|library is likely missing|pyth
 
 
 class Surveys:
-    """Without `pull`, an image that the engine does not have is left where it is."""
+    """Calling this inspects an image or a Python of this host, once for each.
+
+    Without `pull`, an image that is not here yet is not fetched.
+    """
 
     def __init__(self, builder: Builder, pull: bool) -> None:
         self._builder = builder
@@ -178,7 +181,10 @@ class Surveys:
 
 
 def survey_host(python: str) -> ExistingSystem:
-    """Raises UsageError unless that is a Python, or the folder of an environment."""
+    """Inspect a Python of this host, given as a program or as the folder of an environment.
+
+    Raise UsageError if the path is neither.
+    """
     if Path(python, "bin/python").exists():
         python += "/bin/python"
     if not Path(python).is_file():

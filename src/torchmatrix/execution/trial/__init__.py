@@ -1,1 +1,1 @@
-"""Running jobs in their cells, and judging what happened."""
+"""This package runs jobs in their cells and judges what happened."""

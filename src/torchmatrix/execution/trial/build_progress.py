@@ -1,4 +1,4 @@
-"""Reporting how far a build has come, by following its log while it is written."""
+"""Report how far a build has come, by following its log while it is written."""
 
 import contextlib
 import re

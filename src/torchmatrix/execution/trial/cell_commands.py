@@ -1,4 +1,4 @@
-"""Running one command in a ready cell, and collecting what it left."""
+"""Run one command in a ready cell, and collect what it left."""
 
 import ast
 import contextlib
@@ -35,12 +35,16 @@ _NEARLY_FULL = 16 * MIB
 
 @dataclass(frozen=True)
 class Outcome:
-    """What happened, not yet judged. `out` is a folder that lasts as long as the `with` block.
+    """An outcome records how a command in a cell ended, before any status is decided.
 
-    `stopped` is "timeout", "memory", or "starved" where the host gave it too little of its cores.
-    `packages` and `own` are paths as the cell saw them.
-    `processes` has the stack of each at a timeout. `failed_ranks` has the exit code of each rank
-    that failed by itself, in the order of their ends; `code` is that of the first.
+    `out` is the folder with its log and reports, and lasts as long as the `with` block that gave
+    the outcome. `stopped` is "timeout", "memory", or "starved" where the host gave the command too
+    little time on its cores.
+
+    `packages` is the folder of the cell's packages, and `own` has the paths where the cell's own
+    Python may be, both as the cell saw them. `processes` has the stack of each process at a
+    timeout. `failed_ranks` has the exit code of each rank that failed by itself, in the order in
+    which they ended; `code` is that of the first.
     """
 
     code: int | None
@@ -57,21 +61,21 @@ class Outcome:
 
     @property
     def log(self) -> Path:
-        """Standard output and error together."""
+        """Return the path of the file that has standard output and standard error together."""
         return self.out / "log"
 
     @property
     def wanted_compiler(self) -> bool:
-        """Whether it called one of the stand-in compilers."""
+        """Return whether the command called one of the stand-in compilers."""
         return (self.out / compilers.ASKED).exists()
 
     def lines(self) -> Iterator[str]:
-        """The log, line by line."""
+        """Yield the lines of the log."""
         with self.log.open(encoding="utf-8", errors="replace") as stream:
             yield from stream
 
     def witnesses(self) -> Iterator[Mapping[str, Any]]:
-        """What each Python process had loaded when it exited."""
+        """Yield the reports in which the command's Python processes noted what they loaded."""
         for path in sorted(self.out.glob("witness-*")):
             with contextlib.suppress(SyntaxError, ValueError):
                 yield ast.literal_eval(path.read_text())
@@ -79,7 +83,7 @@ class Outcome:
 
 @dataclass(frozen=True)
 class CellCommands:
-    """One runtime on one host."""
+    """This runs probes, workloads, shells and builds in cells, with one runtime on one host."""
 
     runtime: Runtime
     cache: Path
@@ -136,7 +140,7 @@ class CellCommands:
         toolchain: Path | None,
         argv: list[str],
     ) -> int:
-        """Run a command where the task's own would run, on our terminal. Returns its exit code."""
+        """Run a command on our terminal, where the task's own would run; return its exit code."""
         with workspace(self.cache) as folder:
             trial_folder = TrialFolder(self.runtime, cell, folder, toolchain)
             order = {"argv": argv, "cwd": trial_folder.place_files(task), "timeout": math.inf}

@@ -1,4 +1,4 @@
-"""Adding the packages of git axes to a cell, compiling them inside it where they need that."""
+"""Add the packages of git axes to a cell, and compile them inside it where they need that."""
 
 import contextlib
 import dataclasses
@@ -58,7 +58,11 @@ def _build_requirements(checkout: Checkout, site: Path, python: str) -> set[str]
 
 
 class Extensions:
-    """What is built serves every glibc. A failure is remembered too, but for its own cell only."""
+    """This builds the layers of git axes.
+
+    A layer that has been built serves every glibc. A failed build is remembered too, but only for
+    the cell in which it failed.
+    """
 
     def __init__(
         self,
@@ -79,7 +83,10 @@ class Extensions:
         self._tried: set[str] = set()
 
     def added(self, recipe: Recipe, cell: ReadyCell, lease: ExitStack) -> ReadyCell:
-        """The cell with them, each built on those before it. Raises BuildFailed."""
+        """Return the cell with the recipe's git packages added, or raise BuildFailed.
+
+        Each package is built on top of those before it.
+        """
         layers: list[Layer] = []
         for checkout in recipe.checkouts:
             layers.append(self._layer(recipe, checkout, cell, layers))

@@ -1,4 +1,9 @@
-"""From what happened in a cell to a judged trial."""
+"""Decide the status of a trial: pass, fail, skipped, incompatible or error.
+
+This is where that decision is made for whatever ran in a cell. `judge_probe` decides whether the
+cell is usable at all, and `judge` decides on one run of the workload. `summary.py` then combines
+the trials of a job, which is where a result can become flaky.
+"""
 
 import dataclasses
 import json
@@ -25,14 +30,17 @@ _UNUSABLE_GPU = ("arch-unsupported", "driver-too-old")
 
 @dataclass(frozen=True)
 class Probe:
-    """A cell's own report. With a `verdict`, no workload can pass in it."""
+    """A probe holds what a cell reported about itself before any workload ran in it.
+
+    `verdict` is set if the report shows a problem, and then no workload can pass in the cell.
+    """
 
     report: loaded.Report
     verdict: Trial | None = None
 
 
 def judge_probe(task: Task, outcome: Outcome) -> Probe:
-    """Whether the cell is what was asked for, imports torch, and can use its GPU."""
+    """Check that the cell is what was asked for, imports torch, and can use its GPU."""
     path = outcome.out / "probe.json"
     if outcome.stopped or not path.exists():
         why = outcome.stopped or classify(outcome.lines(), outcome.code).root
@@ -60,7 +68,12 @@ def judge_probe(task: Task, outcome: Outcome) -> Probe:
 
 
 def judge(task: Task, probe: Probe, outcome: Outcome) -> Trial:
-    """A pass needs exit code 0 on the very stack that was asked for."""
+    """Decide the status of one run of a workload, and return its trial.
+
+    A pass needs exit code 0 on exactly the stack that was asked for. The first of these that
+    applies decides: something else was loaded, the workload was stopped, it exited with 125, it
+    failed, the cell's probe failed, or no test of its suite passed.
+    """
     witnesses = list(outcome.witnesses())
     rank, code = _decisive(task, outcome)
     said = reported.read(outcome.lines())
@@ -126,7 +139,11 @@ def judge(task: Task, probe: Probe, outcome: Outcome) -> Trial:
 
 
 def _decisive(task: Task, outcome: Outcome) -> tuple[int | None, int | None]:
-    """The rank that failed first, and its exit code. One that only lost a peer may exit sooner."""
+    """Return the rank whose failure decides the trial, and its exit code.
+
+    That is the first rank to fail for a reason of its own. A rank that only lost its connection to
+    a peer may exit before that peer does.
+    """
     for rank, code in outcome.failed_ranks.items():
         if code == CANNOT_TEST or not _only_follows(_said_by(task, outcome, rank)):
             return rank, code
@@ -144,7 +161,10 @@ def _only_follows(diagnosis: Diagnosis) -> bool:
 
 
 def _diagnosis(task: Task, outcome: Outcome, rank: int | None = None) -> Diagnosis:
-    """In the words of the `rank` that decides, unless it lost a peer that has not exited yet."""
+    """Diagnose a failure from the output of the deciding `rank`, or else from the whole log.
+
+    The whole log also decides if that rank only lost a peer that has not exited yet.
+    """
     whole = classify(outcome.lines(), outcome.code, task.job.workload.rules)
     if rank is None:
         return whole
@@ -156,7 +176,10 @@ def _diagnosis(task: Task, outcome: Outcome, rank: int | None = None) -> Diagnos
 
 
 def _hung(trial: Trial, task: Task, outcome: Outcome) -> Trial:
-    """One rank's error often shows as the hang of the others, so the log's errors are named too."""
+    """Return the failed trial for a timeout, and append the processes' stacks to the log.
+
+    One rank's error often shows as a hang of the others, so the log's errors are named too.
+    """
     said = examine(outcome.lines(), task.job.workload.rules)
     errors = () if said.kind in ("none", "unknown") else (said, *said.followed)
     timeout = Diagnosis("hang", f"timeout after {task.job.workload.timeout:g} s", followed=errors)
@@ -205,7 +228,7 @@ def _failed(trial: Trial, diagnosis: Diagnosis, task: Task) -> Trial:
 
 
 def _ignored_but_named(task: Task) -> list[str]:
-    """Return what git ignores, and so the cell lacks, though the command or its script names it."""
+    """Return the files that the command or its script names but git keeps out of the cell."""
     if not task.files or not task.files.ignored:
         return []
     scripts = (task.files.copy / word for word in task.job.argv if word.endswith((".py", ".sh")))
@@ -224,7 +247,10 @@ def _ignored_module(root: str, task: Task) -> str | None:
 
 
 def _site(task: Task, outcome: Outcome, rank: int | None, diagnosis: Diagnosis) -> Site:
-    """Find where it surfaced. A traceback in a log that names no error is of something else."""
+    """Find the test and the lines of code where the failure surfaced.
+
+    If the log names no error, any traceback in it is about something else and is not used.
+    """
     workload = task.job.workload
     folders = [f"{root}/work" for root in outcome.own]
     folders += [*map(str, (workload.folder, *workload.mounts)), paths.SOURCE]

@@ -1,4 +1,4 @@
-"""Checking what was loaded in a cell against what was asked for."""
+"""Check what was loaded in a cell against what was asked for."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -16,7 +16,7 @@ Report = Mapping[str, Any]
 
 
 def loaded_versions(probe: Report, witnesses: list[Report]) -> dict[str, str | None]:
-    """The probe's answers, except where the workload itself had another torch."""
+    """Return the versions that the probe found, or the workload's torch where that differs."""
     loaded = {name: probe.get(name) for name in LOADED}
     seen = [report["torch"] for report in witnesses if report["torch"]]
     loaded["torch"] = next((torch for torch in seen if torch != loaded["torch"]), loaded["torch"])
@@ -24,7 +24,7 @@ def loaded_versions(probe: Report, witnesses: list[Report]) -> dict[str, str | N
 
 
 def probe_contradictions(task: Task, probe: Report, outcome: Outcome) -> Iterator[str]:
-    """Of the cell as such."""
+    """Yield a sentence for each way in which the probed cell differs from what was asked for."""
     yield from _process_contradictions(task, probe, probe, outcome)
     for name, wanted in ({} if task.recipe.own else _pins(task)).items():
         found = probe["packages"].get(name, {}).get("version", axes.NONE)
@@ -45,7 +45,11 @@ def probe_contradictions(task: Task, probe: Report, outcome: Outcome) -> Iterato
 def trial_contradictions(
     task: Task, probe: Report, witnesses: list[Report], outcome: Outcome
 ) -> Iterator[str]:
-    """Of the workload's own processes, which can have loaded something else than the probe."""
+    """Yield a sentence for each thing that the workload loaded or ran from another stack.
+
+    The workload's own processes can load something other than the probe did. `witnesses` has their
+    reports of what they loaded.
+    """
     for report in witnesses:
         yield from _process_contradictions(task, probe, report, outcome)
     for program in outcome.programs:

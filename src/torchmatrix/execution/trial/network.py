@@ -1,4 +1,4 @@
-"""What a cell with the network takes from the host: its trusted certificates and its proxy."""
+"""Give a cell with network access the host's trusted certificates and its proxy."""
 
 import contextlib
 import os

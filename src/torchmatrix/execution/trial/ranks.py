@@ -1,4 +1,4 @@
-"""Workloads of several ranks: which of them run on this host, and where they meet."""
+"""Decide which ranks of a workload run on this host and where they meet, and read their logs."""
 
 import contextlib
 import random
@@ -16,7 +16,10 @@ _PREFIX = re.compile(r"\[rank(\d{1,9})\]: ?")
 
 @dataclass(frozen=True)
 class Share:
-    """This host's part of the ranks. Rank 0 is on node 0, and listens at `address` and `port`."""
+    """A share is the part of a workload's ranks that runs on this host.
+
+    Rank 0 is on node 0, and listens at `address` and `port`.
+    """
 
     node_rank: int
     nodes: int
@@ -24,7 +27,7 @@ class Share:
     port: int
 
     def ranks(self, world: int) -> range:
-        """Those of `world` ranks that run here."""
+        """Return the ranks that run on this host, out of `world` ranks in all."""
         if not 0 <= self.node_rank < self.nodes <= world:
             raise UsageError(
                 f"{world} ranks leave none for node {self.node_rank} of {self.nodes}",
@@ -35,7 +38,7 @@ class Share:
         )
 
     def variables(self, world: int) -> list[dict[str, str]]:
-        """What torchrun would set, for each rank that runs here."""
+        """Return the variables that torchrun would set, for each rank that runs on this host."""
         here = self.ranks(world)
         common = {
             "WORLD_SIZE": world,
@@ -58,7 +61,7 @@ class Share:
 
 @contextlib.contextmanager
 def reserved_port() -> Iterator[int]:
-    """A free port that no other trial on this host gets meanwhile, whoever runs it.
+    """Yield a free port that no other trial on this host gets meanwhile, whoever runs it.
 
     Rank 0 has to bind the port itself, so what is held is an abstract socket named after it.
     """
@@ -76,11 +79,11 @@ def reserved_port() -> Iterator[int]:
 
 
 def split_line(line: str) -> tuple[int | None, str]:
-    """The rank that wrote a line of the log, if it says, and what it wrote."""
+    """Split a line of the log into the rank that wrote it, if it names one, and the text."""
     found = _PREFIX.match(line)
     return (int(found[1]), line[found.end() :]) if found else (None, line)
 
 
 def lines_of(log: Iterable[str], rank: int | None) -> Iterable[str]:
-    """What one rank wrote. With None, the whole log."""
+    """Return the lines that one rank wrote, or the whole log if `rank` is None."""
     return log if rank is None else (text for by, text in map(split_line, log) if by == rank)

@@ -1,4 +1,4 @@
-"""What a workload reports of itself in its log: its metrics and its tier."""
+"""Read the metrics and the tier that a workload reports in its log."""
 
 import collections
 import math
@@ -31,9 +31,10 @@ _LONGEST_LINE, _MOST_UNREAD = 4000, 10
 
 @dataclass(frozen=True)
 class Reported:
-    """`unread` are METRIC lines, or parts of them, that hold no number.
+    """This holds what a workload reported in its METRIC and TIER lines.
 
-    `tier` is the lowest that was claimed. `better` has the direction of each metric that gives one.
+    `unread` has the METRIC lines, or parts of them, that hold no number. `tier` is the lowest that
+    was claimed. `better` has the direction of each metric that gives one.
     """
 
     metrics: dict[str, float | None]
@@ -43,7 +44,7 @@ class Reported:
 
 
 def read(log: Iterable[str]) -> Reported:
-    """Read a whole log.
+    """Read the metrics and the tier from a whole log.
 
     A metric is the last value of the lowest rank that gave one, however the ranks interleave, and
     is None if any rank's last value is not finite.
@@ -81,7 +82,7 @@ def read(log: Iterable[str]) -> Reported:
 
 
 def last_words(log: Iterable[str]) -> str:
-    """Return the last line that is neither empty nor a report to us."""
+    """Return the last line that is not empty and is not a METRIC or TIER line."""
     said = (line for line in log if not (_METRIC.search(line) or _TIER.search(line)))
     return "".join(collections.deque(filter(str.strip, said), maxlen=1))
 

@@ -1,4 +1,4 @@
-"""Running many jobs: trials in parallel, while the next cell's layers download."""
+"""Run many jobs, with trials in parallel while the next cell's layers download."""
 
 import abc
 import logging
@@ -28,7 +28,10 @@ Cell = TypeVar("Cell")
 
 @dataclass(frozen=True)
 class Options:
-    """How to run, as opposed to what. An empty `device` is the definition's."""
+    """These options say how jobs are run, and not what is run.
+
+    An empty `device` means the one that the definition names.
+    """
 
     device: str = ""
     jobs: int | None = None
@@ -37,9 +40,10 @@ class Options:
 
 @dataclass(frozen=True)
 class JobTrials:
-    """All the trials of one job, and whether every one of them came from the store.
+    """This holds all the trials of one job.
 
-    `key` is that of their task. `history` has all its stored trials, where `trials` are fresh.
+    `reused` says that every one came from the store, and `key` is the key of their task. When a run
+    ignores stored trials, `history` has all those of the task, the new ones included.
     """
 
     trials: Sequence[Trial]
@@ -48,13 +52,13 @@ class JobTrials:
     history: Sequence[Trial] = ()
 
 
-# Gets findings by the position of their job, as soon as they are complete, from any thread.
+# Is called with the trials of jobs, by job position, as soon as they are complete, from any thread.
 Deliver = Callable[[Mapping[int, JobTrials]], None]
 
 
 @dataclass
 class Pending:
-    """A task that needs more trials. Jobs that come to the same task share them."""
+    """This is a task that needs more trials. Jobs that come to the same task share them."""
 
     task: Task
     trials: list[Trial]
@@ -64,9 +68,9 @@ class Pending:
 
 
 class Runner(abc.ABC, Generic[Cell]):
-    """Holds only a few cells' layers at a time, so a matrix can be larger than the disk.
+    """A runner runs the trials of many jobs. Each executor's subclass says how one is run.
 
-    Each executor says how one trial is run.
+    It holds only a few cells' layers at a time, so a matrix can be larger than the disk.
     """
 
     def __init__(
@@ -80,29 +84,29 @@ class Runner(abc.ABC, Generic[Cell]):
         self._mutex = threading.Lock()
 
     def trial(self, task: Task, cell: Cell, *, alone: bool) -> Trial:
-        """Run the task once more and store the trial. Called from several threads."""
+        """Run the task once more and store the trial. Several threads may call this at once."""
         return as_stored(self._trial(task, cell, alone=alone))
 
     @abc.abstractmethod
     def _trial(self, task: Task, cell: Cell, *, alone: bool) -> Trial:
-        """As `trial`."""
+        """Run the task once where this executor runs things, store the trial, and return it."""
 
     @abc.abstractmethod
     def _task(self, job: Job, recipe: Recipe) -> Task | Trial:
-        """As `task`, for a job that can be installed."""
+        """Return the task for a job that has a recipe, or a trial that says why it cannot run."""
 
     @abc.abstractmethod
     def _assemble(
         self, recipe: Recipe, host: Host, lease: ExitStack, wait_for_room: Callable[[], bool]
     ) -> Cell:
-        """As `prepare`, but it raises."""
+        """Return a cell that is ready until `lease` closes, or raise what prevented that."""
 
     def recall(self, tasks: Sequence[Task]) -> dict[str, list[Trial]]:
-        """The stored trials that still count, by their task's key."""
+        """Return the stored trials that still count, by the key of their task."""
         return {task.key: [] if self._fresh else self._store.trials(task.key) for task in tasks}
 
     def triage(self, jobs: Sequence[Job]) -> tuple[dict[int, JobTrials], list[Pending]]:
-        """What is known without running anything, and what is left to run."""
+        """Return the trials known without running anything, by job position, and what is left."""
         known: dict[int, JobTrials] = {}
         pending: dict[str, Pending] = {}
         tasks = [self.task(job) for job in jobs]
@@ -127,7 +131,7 @@ class Runner(abc.ABC, Generic[Cell]):
         return known, list(pending.values())
 
     def task(self, job: Job) -> Task | Trial:
-        """The job made concrete, or why it cannot run."""
+        """Return the job's task, or a trial that says why the job cannot run."""
         if not isinstance(job.outcome, Recipe):
             return self._unbuilt(job.outcome)
         return self._task(job, job.outcome)
@@ -183,13 +187,16 @@ class Runner(abc.ABC, Generic[Cell]):
                 raise
 
     def _is_ahead(self, held: list[str], recipe: Recipe) -> bool:
-        """Whether enough is already prepared to keep every slot busy."""
+        """Return whether enough cells are already prepared to keep every slot busy."""
         return len({*held, recipe.lock.id}) > self._jobs + 1 or len(held) > 2 * self._jobs + 2
 
     def prepare(
         self, recipe: Recipe, host: Host, lease: ExitStack, wait_for_room: Callable[[], bool]
     ) -> Cell | Trial:
-        """A cell that is ready for that host until `lease` closes, or why there is none."""
+        """Return a cell that is ready for `host` until `lease` closes.
+
+        If none can be made, return a trial that says why.
+        """
         try:
             return self._assemble(recipe, host, lease, wait_for_room)
         except (Incompatible, BuildFailed) as problem:
@@ -205,7 +212,7 @@ class Runner(abc.ABC, Generic[Cell]):
         pool: cancellation.ThreadPool,
         deliver: Deliver,
     ) -> None:
-        """Hold a cell's layers until its last trial has ended."""
+        """Run a cell's missing trials, and hold its layers until the last one has ended."""
 
         def one_trial(entry: Pending) -> None:
             cancellation.check()

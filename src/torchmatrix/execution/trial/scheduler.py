@@ -1,4 +1,4 @@
-"""Sharing the machine's cores, memory and GPUs among trials."""
+"""Share the machine's cores, memory and GPUs among trials."""
 
 import contextlib
 import threading
@@ -12,7 +12,10 @@ from torchmatrix.util.workspace import locked
 
 @dataclass(eq=False)
 class Slot:
-    """`crowded` turns true if anything else of ours runs at any time during it."""
+    """A slot is the share of the machine that one trial or background task holds.
+
+    `crowded` turns true if any other work of ours runs at any time while it is held.
+    """
 
     cores: int
     memory: int
@@ -22,9 +25,10 @@ class Slot:
 
 
 class Scheduler:
-    """First come, first served. Whatever a trial needs, it may start on an idle machine.
+    """The scheduler starts trials in the order in which they ask, as resources allow.
 
-    With a folder of `locks`, its GPUs are not shared with other runs that use that folder either.
+    On an idle machine a trial may start whatever it needs. With a folder of `locks`, GPUs are not
+    shared with other runs that use that folder either.
     """
 
     def __init__(
@@ -41,11 +45,14 @@ class Scheduler:
     def trial(
         self, memory: int, gpus: int, *, alone: bool
     ) -> contextlib.AbstractContextManager[Slot]:
-        """Wait for a turn. No GPU is ever in two slots."""
+        """Wait for a trial's turn, and hold its slot for the block. No GPU is in two slots."""
         return self._enter(Slot(1, memory, alone), gpus)
 
     def background(self) -> contextlib.AbstractContextManager[Slot]:
-        """Work such as downloading: it takes no turn, but yields to a trial that must be alone."""
+        """Hold a slot for work such as downloading.
+
+        It takes no turn, but waits for a trial that must run alone.
+        """
         return self._enter(Slot(0, 0, alone=False), 0)
 
     @contextlib.contextmanager

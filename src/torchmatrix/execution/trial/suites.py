@@ -1,4 +1,4 @@
-"""How many tests passed, by the summaries that pytest and unittest write into a log."""
+"""Count the tests that passed, from the summaries that pytest and unittest write into a log."""
 
 import re
 from collections.abc import Iterable
@@ -20,7 +20,9 @@ _LONGEST_LINE = 500
 
 @dataclass(frozen=True)
 class Suites:
-    """`passed` counts the tests of all suites in the log. `last_failed` is of the last alone,
+    """This holds the totals of the test suites in one log.
+
+    `passed` counts the passing tests of all suites. `last_failed` is about the last suite alone,
     since a suite that tests a test runner prints the summaries of others before its own.
     """
 
@@ -29,7 +31,7 @@ class Suites:
 
 
 def read(log: Iterable[str]) -> Suites | None:
-    """Return None if the log has no sign of a test runner."""
+    """Return the totals of the log's suites, or None if it has no sign of a test runner."""
     passed: list[int] = []
     last_failed, marks = False, ""
     for raw in log:

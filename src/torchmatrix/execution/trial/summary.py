@@ -1,4 +1,4 @@
-"""From a job's trials to its result."""
+"""Combine the trials of a job into its result."""
 
 import dataclasses
 import statistics
@@ -25,10 +25,11 @@ def summarize(
     reused: bool,
     history: Sequence[Trial] = (),
 ) -> Result:
-    """One failure among passes is a flake, and one error leaves the whole result open.
+    """Return the result of a job's trials.
 
-    `history` has every stored trial of the job, oldest first. Fresh passes do not hide its
-    failures, and after a hang they are a flake.
+    A mix of passes and failures is flaky, and a single error makes the whole result an error.
+    `history` has every stored trial of the job, oldest first. Fresh passes do not hide the failures
+    in it, and if one of those was a hang the result is flaky.
     """
     all_passed = all(trial.status is Status.PASS for trial in trials)
     earlier = standing.unexplained_failures(history) if all_passed else []
@@ -81,7 +82,7 @@ def summarize(
 
 
 def _other_failures(failures: Sequence[Trial], telling: Trial) -> list[dict[str, Any]]:
-    """Return what each failure that differs from the telling one is known by."""
+    """Return the identifying fields of each failure that differs from the one in `telling`."""
     distinct = [telling]
     for trial in failures:
         if not any(trial.failure.is_same(other.failure) for other in distinct):
@@ -90,13 +91,16 @@ def _other_failures(failures: Sequence[Trial], telling: Trial) -> list[dict[str,
 
 
 def _median(values: list[float | None]) -> float | None:
-    """None if any value is: a NaN must not be averaged away."""
+    """Return the median, or None if any value is None: a NaN must not be averaged away."""
     numbers = [value for value in values if value is not None]
     return statistics.median(numbers) if numbers and len(numbers) == len(values) else None
 
 
 def _with_loaded(job: Job, trial: Trial) -> dict[str, str]:
-    """Only a running torch can tell the CUDA, cuDNN and NCCL that are built into it."""
+    """Return the job's stack with the CUDA, cuDNN and NCCL versions that the trial loaded.
+
+    Only a running torch can tell which versions are built into it.
+    """
     stack = dict(job.stack)
     for axis in ("cuda", *axes.LIBRARIES):
         found = trial.loaded[axis]

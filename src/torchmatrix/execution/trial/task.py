@@ -1,4 +1,4 @@
-"""A job made concrete for a host, and the key under which its trials are reused."""
+"""Make a job concrete for one host, and compute the key under which its trials are reused."""
 
 import functools
 import os
@@ -29,7 +29,12 @@ _HARNESS = ("incell", "execution", "environments/layers", "diagnose", "data")
 
 @dataclass(frozen=True)
 class Task:
-    """`files` is None for a folder too big to snapshot. `inputs` is a signature of the inputs."""
+    """A task is a job together with everything that is needed to run it on one host.
+
+    `files` is the snapshot of the workload's folder, or None if that is too big to snapshot.
+    `inputs` is a signature of the workload's declared inputs. The cell's probe is stored under
+    `cell_key`, and trials under `key` if the task is `reusable`.
+    """
 
     job: Job
     recipe: Recipe
@@ -46,14 +51,17 @@ class Task:
 
     @property
     def layers_key(self) -> str:
-        """Equal for tasks that run on the same layers. Extensions are compiled for a GPU."""
+        """Return a key that is equal for tasks that run on the same layers.
+
+        Extensions are compiled for a GPU, so with them the key covers its compute capability.
+        """
         compiled_for = self.recipe.checkouts and {gpu.capability for gpu in self.host.gpus}
         return digest(self.recipe.key, sorted(map(str, compiled_for)))
 
 
 @functools.cache
 def harness_key() -> str:
-    """A digest of the code and data that run and judge trials."""
+    """Return a digest of the code and data that run and judge trials."""
     folders = [*(resources.PACKAGE / name for name in _HARNESS), resources.bundled("images")]
     if missing := [folder for folder in folders if not folder.is_dir()]:
         # Without this, a change to the code of a moved folder would leave old trials in use.
@@ -63,7 +71,7 @@ def harness_key() -> str:
 
 
 class Tasks:
-    """Each folder is frozen once, in `folder`, when it is first needed."""
+    """This makes tasks. It snapshots each workload's folder once, into `folder`, on first use."""
 
     def __init__(self, folder: Path, leave_out: tuple[Path, ...], progress: Progress) -> None:
         self._folder = folder
@@ -82,7 +90,10 @@ class Tasks:
         runtime: str,
         place: str = "",
     ) -> Task:
-        """The task of a job that can run. `place` stands for what is asked of a scheduler."""
+        """Return the task for a job that can run.
+
+        `place` is a key for what is asked of a cluster's scheduler, and is empty on this host.
+        """
         workload = job.workload
         # A param can name the script, which is known only now.
         if workload.placeholders:
@@ -182,7 +193,7 @@ class Tasks:
 
 
 def conditions_of(job: Job) -> Conditions:
-    """The limits that a job asks for."""
+    """Return the memory limit, /dev/shm size and network access that a job asks for."""
     memory, shm = (job.stack.get(axis, axes.NONE) for axis in ("memory", "shm"))
     return Conditions(
         memory=None if memory == axes.NONE else parse_size(memory, "memory"),

@@ -1,4 +1,4 @@
-"""One counted trial, with the reruns that keep our own faults out of it."""
+"""Run one trial, and rerun it where a fault of the harness or the host may have spoiled it."""
 
 import dataclasses
 import errno
@@ -26,7 +26,7 @@ _CROWDING = {"host-oom": "ran out of memory", "port-in-use": "lost its port"}
 
 
 class TrialStore(Protocol):
-    """What a tester needs of the store. On a cluster's node something else stands in for it."""
+    """A tester needs this much of the store. On a cluster's node a stand-in provides it."""
 
     def keep_log(self, log: Path | str) -> str: ...
     def add_trial(self, key: str | None, trial: Trial) -> None: ...
@@ -35,7 +35,7 @@ class TrialStore(Protocol):
 
 
 def may_be_crowding(trial: Trial, shares_ports: bool) -> bool:
-    """Whether it has to fail again by itself before that counts."""
+    """Return whether other work may have caused a failure, so that it must recur alone to count."""
     if not trial.crowded or trial.status is not Status.FAIL:
         return False
     if trial.kind == "port-in-use":
@@ -44,7 +44,7 @@ def may_be_crowding(trial: Trial, shares_ports: bool) -> bool:
 
 
 def _may_be_the_hosts_kill(trial: Trial, task: Task) -> bool:
-    """Return whether it was killed from outside, and by no limit that the stack asked for."""
+    """Return whether the workload was killed from outside, by no limit that the stack asked for."""
     if trial.status is not Status.FAIL:
         return False
     if trial.ending == "oom-kill" or trial.signal == "SIGKILL":
@@ -53,7 +53,7 @@ def _may_be_the_hosts_kill(trial: Trial, task: Task) -> bool:
 
 
 def after_crowding(crowded: Trial, alone: Trial) -> Trial:
-    """The trial that counts, with a word about the other."""
+    """Return the trial that was rerun alone. If it passed, its reason mentions the first try."""
     if alone.status is not Status.PASS:
         return alone
     what = _CROWDING.get(str(crowded.kind), "was killed")
@@ -63,7 +63,7 @@ def after_crowding(crowded: Trial, alone: Trial) -> Trial:
 
 
 def error_trial(error: HarnessError | OSError) -> Trial:
-    """The record of a fault on our side."""
+    """Return the trial that records a fault of the harness or the host."""
     if isinstance(error, OSError):
         full = error.errno in (errno.ENOSPC, errno.EDQUOT) or "No space left" in str(error)
         error = DiskFullError("a cell could not be set up") if full else HarnessError(str(error))
@@ -75,7 +75,10 @@ def _damaged() -> LayerDamaged:
 
 
 class Tester:
-    """Called from several threads. With `fresh`, stored probes are not trusted either."""
+    """A tester probes cells and runs trials in them. Several threads may call it at once.
+
+    With `fresh`, it ignores stored probes too and probes each cell again.
+    """
 
     def __init__(
         self,
@@ -117,13 +120,19 @@ class Tester:
         return trial
 
     def _layers_of(self, cell: ReadyCell) -> list[int]:
-        """Numbers that change when another run puts a new layer in the place of a damaged one."""
+        """Return the inode numbers of the cell's layers, or raise LayerDamaged.
+
+        They change when another run puts a new layer in the place of a damaged one.
+        """
         if not all(map(self._builder.cache.is_intact, cell.layers.roots)):
             raise _damaged()
         return [root.stat().st_ino for root in cell.layers.roots]
 
     def _check_layers(self, cell: ReadyCell, before: list[int], *, closely: bool) -> None:
-        """A file that has gone from the cache must not pass for a failure of the stack."""
+        """Raise LayerDamaged if the cell's layers have changed. `closely` checks their files too.
+
+        A file that has gone from the cache must not be taken for a failure of the stack.
+        """
         names = [root.parent.name for root in cell.layers.roots if closely]
         if not all(map(self._builder.cache.check, names)) or self._layers_of(cell) != before:
             raise _damaged()
@@ -148,7 +157,7 @@ class Tester:
         return trial
 
     def _probe(self, task: Task, cell: ReadyCell, before: list[int]) -> Probe:
-        """Ask a cell what it is. A probe that does not end well gets a second try, by itself."""
+        """Find out what a cell contains. A probe that ends badly is tried once more, alone."""
         # Variables can point into mounts, whose content the key does not cover.
         keep = not (task.env and task.job.workload.mounts) and not task.recipe.is_live
         if keep and not self._fresh and (report := self._store.probe(task.cell_key)):

@@ -1,4 +1,4 @@
-"""Laying out one trial's folder so that the cell is an ordinary place to run."""
+"""Lay out one trial's folder so that the cell is an ordinary place to run a command."""
 
 import os
 import shlex
@@ -21,7 +21,10 @@ _TORCHES_WITHOUT_UUIDS = ("1.13.", "1.14.")
 
 
 class TrialFolder:
-    """The folder holds a virtual environment of links, a home, the work folder and `out`."""
+    """A trial's folder holds a virtual environment of links, a home, a work folder and `out`.
+
+    `own` is the Python of an existing environment, if the cell tests one as it is.
+    """
 
     def __init__(
         self, runtime: Runtime, cell: ReadyCell, folder: Path, toolchain: Path | None
@@ -54,12 +57,15 @@ class TrialFolder:
             self._compilers.append(f"{self.root}/stubs")
 
     def bind(self, host: Path, usual: str) -> str:
-        """Give the cell a folder, read-only. Returns its path inside."""
+        """Give the cell a folder, read-only, and return its path inside the cell."""
         self.binds[usual] = host
         return self._runtime.inside(host, usual)
 
     def _wrap(self, executable: str) -> None:
-        """Have `python` be an existing one, and report what it loads with nothing installed."""
+        """Make `python` start an existing Python that reports what it loads.
+
+        Nothing is installed into that Python's environment.
+        """
         for name in ("venv/bin", "hook"):
             (self._folder / name).mkdir(parents=True)
         for name in ("python", "python3"):
@@ -73,7 +79,10 @@ class TrialFolder:
         self.first_on_path.append(str(Path(executable).parent))
 
     def place_files(self, task: Task) -> str:
-        """Copy in the snapshot, with mounts where relative paths expect them. Returns its path."""
+        """Copy the workload's snapshot in, and return its path inside the cell.
+
+        Mounts are linked where relative paths expect them.
+        """
         workload = task.job.workload
         mounts = [m for m in workload.mounts if not workload.folder.is_relative_to(m)]
         top = os.path.commonpath([workload.folder.parent, *mounts])
@@ -106,7 +115,10 @@ class TrialFolder:
     def environment(
         self, gpus: tuple[str, ...], threads: int, tmp: str, network: bool, added: Mapping[str, str]
     ) -> dict[str, str]:
-        """Of the host's environment, it has only what a cell with the network needs."""
+        """Return the environment variables of the command.
+
+        Of the host's variables, it includes only those that a cell with network access needs.
+        """
         env = dict(self._ground.env) if self._ground else {}
         if not self.own:
             env |= python_variables(self.python, f"{self.root}/venv")

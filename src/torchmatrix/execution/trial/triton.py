@@ -1,4 +1,4 @@
-"""Leading Triton to the driver's library.
+"""Help Triton to find the driver's library.
 
 Triton passes the folder where it finds libcuda to the linker. The host's folder also holds the
 host's libc, which a module must not be linked against, and a container may have no `libcuda.so`.

@@ -1,4 +1,4 @@
-"""The partitions and nodes that Slurm lists, and which of them a cell may use."""
+"""Read the partitions and nodes that Slurm lists, and decide which of them a cell may use."""
 
 import collections
 import os
@@ -21,10 +21,11 @@ _MIG_TYPE = re.compile(r"\dg[._]\d+gb|(^|[_.-])(mig|\dg($|[_.-]))", re.IGNORECAS
 
 @dataclass(frozen=True)
 class Node:
-    """One node in one partition. `minutes` is the longest job, and `trouble` why it takes none.
+    """This describes one node as a member of one partition.
 
-    `gpus` is how many one trial can have, all of the node's best type, which `gpu_types` names.
-    `all_gpus` also counts its other types, and every MIG instance.
+    `minutes` is the time limit of a job, and `trouble` says why the node takes no jobs. `gpus` is
+    how many one trial can have, all of the node's best type, which `gpu_types` names. `all_gpus`
+    also counts its other types, and every MIG instance.
     """
 
     name: str
@@ -41,13 +42,13 @@ class Node:
 
     @property
     def is_mig(self) -> bool:
-        """Whether a trial gets a MIG instance here, as far as the name of the type tells."""
+        """Return whether a trial gets a MIG instance here, as far as the type's name tells."""
         return any(map(_MIG_TYPE.search, self.gpu_types))
 
 
 @dataclass(frozen=True)
 class Place:
-    """Where a cell asks to run."""
+    """A place is the partitions, and perhaps the one node, that a cell asks to run on."""
 
     partitions: tuple[str, ...]
     node: str | None = None
@@ -58,7 +59,10 @@ class Place:
 
 @dataclass(frozen=True)
 class Cluster:
-    """As it was when it was read. `excluded` are the nodes of the option `exclude`."""
+    """This is what Slurm listed at the time of reading, together with the user's options.
+
+    `excluded` has the nodes that the option `exclude` names.
+    """
 
     options: SlurmOptions
     nodes: tuple[Node, ...]
@@ -67,7 +71,7 @@ class Cluster:
 
     @classmethod
     def read(cls, given: SlurmOptions) -> "Cluster":
-        """Ask Slurm. It submits nothing."""
+        """Ask Slurm for its nodes and partitions, without submitting anything."""
         tools.check_installed()
         inherited = {name: os.environ.get(f"SBATCH_{name.upper()}") for name in _DEFAULTS}
         options = {**{name: text for name, text in inherited.items() if text}, **given}
@@ -82,7 +86,7 @@ class Cluster:
         )
 
     def place(self, cell: Mapping[str, str]) -> Place:
-        """Raises UsageError for a partition or node that there is not."""
+        """Return where a cell asks to run. Raise UsageError for an unknown partition or node."""
         node = cell["node"].strip() if "node" in cell else None
         known = list(dict.fromkeys(n.partition for n in self.nodes))
         homes = [n.partition for n in self.nodes if n.name == node]
@@ -101,7 +105,7 @@ class Cluster:
         return Place(partitions, node)
 
     def members(self, place: Place) -> list[Node]:
-        """Those that the options allow, each once, in service or not."""
+        """Return the nodes of a place that the options allow, each once, in service or not."""
         constraint = str(self.options.get("constraint", ""))
         found = [
             node
@@ -131,12 +135,12 @@ class Cluster:
         return max(kinds.values(), key=merit, default=[])
 
     def most_memory(self, cell: Mapping[str, str]) -> int:
-        """Of any node that the cell may use."""
+        """Return the memory of the largest node that the cell may use, or 0 if unknown."""
         return max((node.memory or 0 for node in self.members(self.place(cell))), default=0)
 
 
 def lack_of_service(nodes: Sequence[Node], number: int) -> str | None:
-    """Why that many of these cannot be had, however long one waits."""
+    """Return why `number` of these nodes cannot be had however long one waits, or else None."""
     if sum(not node.trouble for node in nodes) >= number:
         return None
     troubles = list(dict.fromkeys(node.trouble for node in nodes if node.trouble))
@@ -144,7 +148,7 @@ def lack_of_service(nodes: Sequence[Node], number: int) -> str | None:
 
 
 def gpu_type(options: SlurmOptions) -> str | None:
-    """The one that the option `gres` names."""
+    """Return the type of GPU that the option `gres` names, if it names one."""
     found = re.search(r"(?:^|,)gpu:([^,]+)", str(options.get("gres", "")))
     return found[1] if found else None
 
@@ -187,7 +191,10 @@ def _minutes(limit: str) -> int | None:
 
 
 def _meets(features: frozenset[str], constraint: str) -> bool:
-    """Anything but a plain list of features is left to sbatch."""
+    """Return whether a node's features meet a constraint.
+
+    Anything but a plain list of features counts as met, and is left for sbatch to enforce.
+    """
     if re.fullmatch(r"[\w.-]+([&,][\w.-]+)*", constraint):
         return features >= set(re.split("[&,]", constraint))
     if re.fullmatch(r"[\w.-]+(\|[\w.-]+)+", constraint):

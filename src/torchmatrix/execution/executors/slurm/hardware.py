@@ -1,4 +1,4 @@
-"""What a cluster's nodes can give a job, as far as Slurm's own lists tell."""
+"""Work out what a cluster's nodes can give a job, as far as Slurm's own lists tell."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ from torchmatrix.util.units import parse_size, rough_size
 
 @dataclass(frozen=True)
 class ClusterHardware(Hardware):
-    """The login node's own GPUs count for nothing."""
+    """This is the hardware of a cluster's nodes. The login node's own GPUs do not count."""
 
     cluster: Cluster = field(kw_only=True)
 

@@ -1,4 +1,4 @@
-"""What a job asks of Slurm, and that as options of sbatch."""
+"""Work out what a job asks of Slurm, and express that as options of sbatch."""
 
 import math
 from collections.abc import Sequence
@@ -23,7 +23,10 @@ _PAPERWORK = ("account", "begin", "comment", "deadline", "nice", "qos", "time", 
 
 @dataclass(frozen=True)
 class Needs:
-    """Jobs with equal needs go out as one array. `among` names the nodes that will do."""
+    """This is what a job asks of Slurm. Jobs with equal needs are submitted as one array.
+
+    `among` names the nodes that the job may run on.
+    """
 
     place: Place
     among: frozenset[str]
@@ -32,18 +35,21 @@ class Needs:
 
 
 def place_key(cluster: Cluster, place: Place) -> str:
-    """Equal where the same is asked of the scheduler, as far as that can change a result."""
+    """Return a digest of what is asked of Slurm, as far as that can change a result."""
     paperwork = (*_PAPERWORK, "mail-type", "mail-user", "partition", "exclude", "reservation")
     return digest(vars(place), {k: v for k, v in cluster.options.items() if k not in paperwork})
 
 
 def cpus_of(cluster: Cluster, nodes: Sequence[Node]) -> int:
-    """For one trial, unless it has more ranks."""
+    """Return the number of CPUs for one trial. A trial with more ranks than that may get more."""
     return int(cluster.options.get("cpus-per-task") or min(_USUAL_CPUS, *(n.cpus for n in nodes)))
 
 
 def for_survey(cluster: Cluster, place: Place, nodes: Sequence[Node], gpu: bool) -> Needs:
-    """Little, so that it fits into a gap. The user's options stand: a site may demand them."""
+    """Return the needs of a survey, which are small so that it fits into a gap in the schedule.
+
+    The user's options still apply, since a cluster may demand them.
+    """
     options = {"cpus-per-task": "1", "time": _time(nodes, 5), **cluster.options, "exclusive": False}
     if options.keys().isdisjoint(_MEMORY_OPTIONS):
         options |= _memory(nodes, GIB)
@@ -53,7 +59,10 @@ def for_survey(cluster: Cluster, place: Place, nodes: Sequence[Node], gpu: bool)
 def for_trial(
     cluster: Cluster, place: Place, nodes: Sequence[Node], task: Task, alone: bool
 ) -> Needs:
-    """The user's options stand, except that a memory limit under test decides the memory."""
+    """Return the needs of a trial.
+
+    The user's options apply, except that a memory limit under test decides the job's memory.
+    """
     workload = task.job.workload
     ranks = ranks_per_node(workload.ranks, workload.nodes)
     options: dict[str, str | bool] = {
@@ -99,11 +108,14 @@ def _needs(
 
 
 def _time(nodes: Sequence[Node], minutes: int) -> str:
-    """Most trials end long before their timeout, so a short partition is no reason not to try."""
+    """Return a job's time limit in minutes, cut down to the longest that the nodes allow.
+
+    Most trials end long before their timeout, so a short partition is no reason not to try.
+    """
     return str(min(minutes, max(node.minutes or minutes for node in nodes)))
 
 
 def _memory(nodes: Sequence[Node], size: int) -> dict[str, str | bool]:
-    """Some of a node's memory is kept for the system."""
+    """Return the option that asks for `size` bytes, but leaves a tenth of a node to the system."""
     sizes = [node.memory * 9 // 10 for node in nodes if node.memory]
     return {"mem": f"{min(size, *sizes) // MIB}M"} if sizes else {}

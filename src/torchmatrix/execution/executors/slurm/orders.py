@@ -1,4 +1,4 @@
-"""What goes out to a node, and what comes back."""
+"""Define the order that goes out to a node, and the report that comes back."""
 
 import enum
 import secrets
@@ -15,7 +15,10 @@ from torchmatrix.model.results import Trial
 
 @dataclass(frozen=True)
 class Work:
-    """One trial. `addresses` are by node, for ranks that have to find each other."""
+    """This is what a node needs in order to run one trial.
+
+    `addresses` has the address of each node, for ranks that have to find each other.
+    """
 
     task: Task
     layers: CellLayers
@@ -25,7 +28,10 @@ class Work:
 
 @dataclass(frozen=True)
 class Order:
-    """With no `work` it is a survey, which only says what its node is like."""
+    """An order tells one Slurm job what to do.
+
+    With no `work` it is a survey, which only reports what its node is like.
+    """
 
     spool: Path
     settings: Settings
@@ -38,7 +44,7 @@ class Order:
 
 
 class RerunRequest(enum.Enum):
-    """Why a job's trial does not count, and has to go out once more."""
+    """This says why a job's trial does not count, and how it has to be submitted again."""
 
     ELSEWHERE = enum.auto()
     WITH_COMPILER = enum.auto()
@@ -47,9 +53,10 @@ class RerunRequest(enum.Enum):
 
 @dataclass(frozen=True)
 class Report:
-    """`hosts` are its nodes. A trial's log is in the spool, and `key` is None if it is not reused.
+    """A report is what one Slurm job sends back.
 
-    A survey has a trial only if it went wrong.
+    `hosts` are the job's nodes. The trial's log is in the spool, and `key` is None if the trial
+    must not be reused. A survey has a trial only if it went wrong.
     """
 
     hosts: tuple[Host, ...]

@@ -1,4 +1,4 @@
-"""Sending orders out as job arrays, and following each job to its report or its end."""
+"""Submit orders as job arrays, and follow each job until it reports or ends."""
 
 import contextlib
 import math
@@ -36,7 +36,10 @@ _HOPELESS = re.compile(
 
 @dataclass(eq=False)
 class Ticket:
-    """One order in the queue. It is given up if its job has not started after `patience`."""
+    """A ticket tracks one order in the queue.
+
+    The order is given up if its job has not started after `patience` seconds.
+    """
 
     order: Order
     needs: Needs
@@ -48,14 +51,17 @@ class Ticket:
     report: Future[Report] = field(default_factory=Future)
 
     def wait(self) -> Report:
-        """Raises SchedulerError if there will be none."""
+        """Wait for the job's report and return it. Raise SchedulerError if there will be none."""
         while not wait([self.report], cancellation.POLL_SECONDS).done:
             cancellation.check()
         return self.report.result()
 
 
 class Queue:
-    """One thread talks to Slurm for all the others, and less often the longer they wait."""
+    """The queue submits orders and collects their reports.
+
+    One thread talks to Slurm for all the others, and polls less often the longer they wait.
+    """
 
     def __init__(self, spool: Spool, cluster: Cluster, progress: Progress) -> None:
         self.spool = spool
@@ -70,12 +76,12 @@ class Queue:
         self._thread = cancellation.thread(self._serve)
 
     def close(self) -> None:
-        """Submit nothing more. Ending the jobs is for the spool."""
+        """Stop submitting and polling. The jobs go on until the spool ends them."""
         self._closed.set()
         self._thread.join()
 
     def send(self, order: Order, needs: Needs, patience: float = math.inf) -> Ticket:
-        """From any thread."""
+        """Queue an order for submission and return its ticket. Any thread may call this."""
         with self._mutex:
             self._new.append(ticket := Ticket(order, needs, patience))
         return ticket
@@ -152,7 +158,10 @@ class Queue:
                 ticket.report.set_exception(verdict)
 
     def _last_known(self, ticket: Ticket) -> tools.State:
-        """Of a job that squeue has forgotten. With nothing to go by, its report is waited for."""
+        """Return the state of a job that squeue no longer lists.
+
+        If nothing says how it ended, it counts as completed, so that its report is waited for.
+        """
         if ticket.state and ticket.state.ending:
             return ticket.state
         state = tools.accounted(ticket.job)

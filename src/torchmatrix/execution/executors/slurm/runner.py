@@ -1,4 +1,7 @@
-"""The coordinator: it makes the layers, sends each trial out, and alone writes the store."""
+"""Coordinate a run from the login node: make the layers, and send each trial out as a job.
+
+Only the coordinator writes to the store.
+"""
 
 import collections
 import contextlib
@@ -35,7 +38,10 @@ _USUAL_JOBS = 64
 
 @dataclasses.dataclass(frozen=True)
 class SlurmContext:
-    """What the login node, `host`, has to work with. `leave_out` is never in a snapshot."""
+    """This holds what the login node, `host`, needs in order to coordinate a run.
+
+    The paths in `leave_out` are never copied into a snapshot.
+    """
 
     cluster: Cluster
     builder: Builder
@@ -49,7 +55,7 @@ class SlurmContext:
 def slurm_runner(
     context: SlurmContext, jobs: Sequence[Job], options: Options, store: Store, progress: Progress
 ) -> Iterator["SlurmRunner"]:
-    """With the nodes for these jobs surveyed. Its Slurm jobs end with the block."""
+    """Yield a runner that has surveyed the nodes for `jobs`. Its Slurm jobs end with the block."""
     cache = context.builder.cache.folder
     sbatch.check_folder(cache)
     with (
@@ -63,7 +69,10 @@ def slurm_runner(
 
 
 class SlurmRunner(Runner[CellLayers]):
-    """A thread waits for each job that is out, so --jobs is how many are."""
+    """This runner runs each trial as a Slurm job.
+
+    One thread waits for each submitted job, so --jobs is how many are submitted at a time.
+    """
 
     def __init__(
         self,
@@ -91,11 +100,11 @@ class SlurmRunner(Runner[CellLayers]):
         )
 
     def site_key(self, job: Job) -> SiteKey:
-        """Where it runs."""
+        """Return the place where a job runs, and whether it gets GPUs there."""
         return self._cluster.place(job.stack), bool(self._hardware.granted(job.workload, job.stack))
 
     def recall(self, tasks: Sequence[Task]) -> dict[str, list[Trial]]:
-        """Only those whose nodes have been seen in this run to be as they were."""
+        """Return only the stored trials whose nodes this run has seen to be unchanged."""
         stored = super().recall(tasks)
         sites = {task.key: self._site(task) for task in tasks}
         wanted: dict[Site, set[str]] = collections.defaultdict(set)
@@ -183,7 +192,10 @@ class SlurmRunner(Runner[CellLayers]):
         return layers
 
     def _here(self, recipe: Recipe, host: Host) -> tuple[CellCommands, Extensions]:
-        """The login node's own bench. It compiles extensions, for the GPU of `host`."""
+        """Return what runs commands on the login node and compiles extensions there.
+
+        The extensions are compiled for the GPU of `host`.
+        """
         name = self.sites.runtime if recipe.ground else "process"
 
         def make() -> tuple[CellCommands, Extensions]:

@@ -1,4 +1,4 @@
-"""Submitting, through submitit."""
+"""Submit jobs to Slurm through submitit."""
 
 import os
 import re
@@ -19,7 +19,7 @@ _PASSING = re.compile(r"timed out|temporarily|Unable to contact|Zero Bytes|try a
 
 
 def check_folder(cache: Path) -> None:
-    """Slurm reads the path of a job's log as a pattern."""
+    """Refuse a cache whose path Slurm would misread, as it takes a log's path for a pattern."""
     if re.search(r"[%\\]", str(cache)) or not str(cache).isprintable():
         raise UsageError(
             f"Slurm cannot write logs in {str(cache)!r}, for the characters in its path",
@@ -28,7 +28,7 @@ def check_folder(cache: Path) -> None:
 
 
 def submit(spool: Spool, needs: Needs, orders: Sequence[Order]) -> list[str]:
-    """As one array. Returns the id of each order's job."""
+    """Submit the orders as one job array, and return the id of each order's job."""
     import submitit
     from submitit.core.utils import FailedJobError, FailedSubmissionError
 
@@ -73,7 +73,10 @@ def submit(spool: Spool, needs: Needs, orders: Sequence[Order]) -> list[str]:
 
 
 def _exported(spool: Spool) -> Path:
-    """Our variables less those with a secret, since Slurm keeps a job's on its own disk."""
+    """Write the variables that jobs get into a file, and return its path.
+
+    Those that hold a secret are left out, since Slurm keeps a job's variables on its own disk.
+    """
     hidden = tools.hidden_from_jobs()
     offered = ((name, value) for name, value in os.environ.items() if name not in hidden)
     kept = (f"{n}={v}\0" for n, v in offered if not privacy.holds_secret(n, v))
@@ -83,7 +86,7 @@ def _exported(spool: Spool) -> Path:
 
 
 def last_words(spool: Spool, job: str) -> str:
-    """Why a job failed, to follow a sentence that says so."""
+    """Return why a job failed, from its log, worded to follow "job N failed"."""
     logs = sorted(spool.part("jobs").glob(f"{job}_*_log.out"))
     if not logs:
         return f" and left no log; its node has to see {spool.folder.parents[1]}"

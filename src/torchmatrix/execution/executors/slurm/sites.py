@@ -1,4 +1,4 @@
-"""What the nodes are like now. Only a job on a node can tell its driver and its runtimes."""
+"""Survey what the nodes are like now. Only a job on a node can tell its driver and runtimes."""
 
 import contextlib
 import threading
@@ -27,10 +27,10 @@ SiteKey = tuple[Place, bool]
 
 @dataclass(eq=False)
 class Site:
-    """The nodes of a place that are like `host`, the one that was looked at first.
+    """A site is the nodes of a place that are like `host`, the node that was surveyed first.
 
     Trials keep to these, or a bisect would blame a version for the node that it happened to get.
-    `alike` has those that have been seen in this run, with the answer.
+    `alike` says of each node seen in this run whether it is like `host`.
     """
 
     place: Place
@@ -42,17 +42,23 @@ class Site:
 
     @property
     def nodes(self) -> list[Node]:
-        """Those that are not known to differ."""
+        """Return the members that are not known to differ from `host`."""
         return [node for node in self.members if self.alike.get(node.name, True)]
 
     @property
     def unlike(self) -> frozenset[str]:
-        """Among them may be one that joined the partition after its members were listed."""
+        """Return the names of the nodes that are known to differ from `host`.
+
+        Among them may be one that joined the partition after its members were listed.
+        """
         return frozenset(name for name, alike in self.alike.copy().items() if not alike)
 
 
 class Sites:
-    """`runtime` is the one that was asked for, until the first node has said what that is."""
+    """This surveys each site once, and keeps track of which nodes are alike.
+
+    `runtime` is the name that was asked for until the first node reports the one that it chose.
+    """
 
     def __init__(
         self, cluster: Cluster, queue: Queue, settings: Settings, runtime: str, progress: Progress
@@ -68,7 +74,7 @@ class Sites:
         self.runtime = runtime
 
     def survey(self, keys: Iterable[SiteKey]) -> None:
-        """All at once. Raises what went wrong if none of them is of any use."""
+        """Survey these sites in parallel. Raise the first error if none of them is usable."""
         with cancellation.ThreadPool(32) as pool:
             found = list(pool.map(self.get, dict.fromkeys(keys)))
         errors = [each for each in found if isinstance(each, HarnessError)]
@@ -77,7 +83,7 @@ class Sites:
             raise UsageError(error.message, error.tip) if isinstance(error, JobRefused) else error
 
     def get(self, key: SiteKey) -> Site | HarnessError:
-        """Surveyed once."""
+        """Return a site, or the error that its survey met. It is surveyed on first use."""
 
         def surveyed() -> Site | HarnessError:
             try:
@@ -88,17 +94,17 @@ class Sites:
         return self._memo.get(key, surveyed)
 
     def only_host(self) -> Host | None:
-        """If all that has been surveyed is one node."""
+        """Return the surveyed host if every survey ran on the same node, or else None."""
         hosts = self._hosts
         return max(hosts, key=lambda h: len(h.gpus)) if len({h.name for h in hosts}) == 1 else None
 
     def order(self, site: Site, work: Work | None = None) -> Order:
-        """A new one."""
+        """Return a new order for a job on the site. Without `work` it is a survey."""
         spool = self._queue.spool.folder
         return Order(spool, self._settings, self.runtime, site.host.cores, site.gpu, work)
 
     def vouch(self, wanted: Mapping[Site, set[str]]) -> None:
-        """Look at these nodes too, as far as they can be had soon."""
+        """Survey these nodes too, if they can be had soon, so that their stored trials count."""
         tickets = []
         for site, names in wanted.items():
             for node in site.members:
@@ -111,7 +117,7 @@ class Sites:
                 self.saw(site, ticket.wait())
 
     def saw(self, site: Site, report: Report) -> None:
-        """Take note of the nodes that a job was on."""
+        """Record whether each node that a job ran on is like the site's host."""
         for host in report.hosts:
             alike = host.identity() == site.host.identity()
             with self._mutex:

@@ -1,4 +1,7 @@
-"""The folder that a coordinator shares with its jobs. It outlives one that is killed."""
+"""Manage the spool, the folder that the coordinator on the login node shares with its jobs.
+
+The folder outlives a coordinator that is killed.
+"""
 
 import contextlib
 import dataclasses
@@ -26,17 +29,23 @@ _KEPT_SECONDS = 30 * 24 * 3600
 
 @dataclass(frozen=True)
 class Spool:
-    """Only its owner can read it: orders hold the values of declared variables."""
+    """A spool is the shared folder of one run.
+
+    Only its owner can read it, since orders hold the values of declared variables.
+    """
 
     folder: Path
 
     @property
     def job_name(self) -> str:
-        """Of all its jobs and no others, so they are found even if their ids were never known."""
+        """Return the name that all this spool's jobs have, and no others.
+
+        The jobs can be found by it even if their ids were never known.
+        """
         return f"torchmatrix-{self.folder.name}"
 
     def part(self, *names: str) -> Path:
-        """One of its folders."""
+        """Return a folder inside the spool, creating it if need be."""
         path = self.folder
         for name in names:
             # Not `parents`: a late job must not bring back a spool that has been removed.
@@ -44,20 +53,23 @@ class Spool:
         return path
 
     def reported(self) -> set[str]:
-        """The names of the orders whose reports are waiting."""
+        """Return the names of the orders whose reports are waiting."""
         return names_in(self.part("reports"))
 
     def report(self, name: str) -> Report:
-        """One of those."""
+        """Read the waiting report of the order with this name."""
         report: Report = read(self.part("reports") / name)
         return report
 
     def drop(self, name: str) -> None:
-        """Forget a report."""
+        """Delete the report of the order with this name."""
         (self.part("reports") / name).unlink(missing_ok=True)
 
     def hand_over(self, name: str, report: Report, store: Store) -> Trial:
-        """Move a report's trial into the store, where it is once even after a kill half-way."""
+        """Move a report's trial into the store, and return it.
+
+        The trial is stored only once, even if an earlier hand-over was killed half-way.
+        """
         trial = report.trial
         assert trial
         stored = store.trials(report.key) if report.key else []
@@ -71,7 +83,10 @@ class Spool:
         return trial
 
     def wind_up(self, store: Store, progress: Progress, grace: float = 0) -> int:
-        """End its jobs, store the trials that they finished, and remove it. Returns how many."""
+        """End the spool's jobs, store the trials that they finished, and remove the spool.
+
+        Return the number of those trials.
+        """
         gone = tools.cancel(self.job_name, grace)
         finished = 0
         for name in sorted(self.reported()):
@@ -91,7 +106,7 @@ class Spool:
 
 @contextlib.contextmanager
 def open_spool(cache: Path, store: Store, progress: Progress) -> Iterator[Spool]:
-    """A new one, once those that killed runs on this store left behind are wound up."""
+    """Yield a new spool, after winding up those that killed runs on this store left behind."""
     parent = cache / "slurm"
     parent.mkdir(exist_ok=True)
     owner = digest(os.getuid(), store.folder, os.environ.get("SLURM_CONF"))[:8]
@@ -122,7 +137,7 @@ def _clear_if_abandoned(folder: Path, ours: bool, store: Store, progress: Progre
 
 
 def write(path: Path, value: object) -> None:
-    """It appears whole or not at all."""
+    """Pickle a value into a file that appears whole or not at all."""
     partial = path.with_name(f".{secrets.token_hex(8)}")
     with partial.open("wb") as stream:
         pickle.dump(value, stream)
@@ -132,12 +147,12 @@ def write(path: Path, value: object) -> None:
 
 
 def read(path: Path) -> Any:
-    """What `write` wrote."""
+    """Return the value that `write` put into a file."""
     return pickle.loads(path.read_bytes())
 
 
 def names_in(folder: Path) -> set[str]:
-    """Of the files that are whole."""
+    """Return the names of the files in a folder, less those that are still being written."""
     # An NFS client lists a folder from its own memory until it sees that the folder has changed.
     os.utime(folder)
     return {path.name for path in folder.iterdir() if not path.name.startswith(".")}

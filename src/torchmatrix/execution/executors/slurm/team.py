@@ -1,4 +1,4 @@
-"""The nodes of one job: keeping them in step, and making one outcome of theirs."""
+"""Keep the nodes of one job in step, and merge their outcomes into one."""
 
 import contextlib
 import dataclasses
@@ -28,11 +28,14 @@ _LAST_WORDS = 5.0
 
 
 class TeamEnded(Exception):
-    """Another node has given its report, so this one has nothing to add."""
+    """Another node has already given its report, so this node has nothing to add."""
 
 
 class Team:
-    """They talk through files in `folder`. If one dies, srun ends the others."""
+    """A team is the nodes of one job, which exchange values through files in `folder`.
+
+    If one of them dies, srun ends the others.
+    """
 
     def __init__(self, folder: Path, rank: int, size: int) -> None:
         self.folder = folder
@@ -42,17 +45,17 @@ class Team:
 
     @classmethod
     def of_this_job(cls, spool: files.Spool, name: str) -> "Team":
-        """From Slurm's variables. It has one task on each node."""
+        """Return this job's team, from Slurm's variables. The job has one task on each node."""
         rank, size = (int(os.environ[each]) for each in ("SLURM_PROCID", "SLURM_NTASKS"))
         return cls(spool.part("teams", name) if size > 1 else spool.folder, rank, size)
 
     def gather(self, value: T) -> list[T]:
-        """That of every node, in their order, once all have come this far."""
+        """Wait until every node has come this far, and return their values in node order."""
         self._round += 1
         return self._exchange(str(self._round), value)
 
     def finish(self, value: T) -> list[T]:
-        """As `gather`, from wherever each has got to."""
+        """Exchange a last value with every node, however many `gather` calls each has made."""
         return self._exchange(_LAST, value)
 
     @contextlib.contextmanager
@@ -92,7 +95,7 @@ class Team:
 
 @dataclass(frozen=True)
 class TeamCellCommands(CellCommands):
-    """Each node runs its share of the ranks, and gets the outcome of them all."""
+    """This runs one node's share of a workload's ranks, and gives the outcome of all nodes."""
 
     team: Team
     address: str
@@ -123,7 +126,10 @@ class TeamCellCommands(CellCommands):
 
 
 def merged(outcomes: Sequence[Outcome], out: Path) -> Outcome:
-    """As if all had run on one host. A timeout may only be the wait for a rank that failed."""
+    """Merge the nodes' outcomes into the folder `out`, as if all ranks had run on one host.
+
+    A failure outweighs a timeout, which may only be the wait for the rank that failed.
+    """
     out.mkdir()
     with (out / "log").open("wb") as log:
         for number, outcome in enumerate(outcomes):

@@ -1,4 +1,4 @@
-"""Slurm's own commands, other than sbatch."""
+"""Run Slurm's own commands, other than sbatch."""
 
 import contextlib
 import os
@@ -30,19 +30,19 @@ _ENDS = {
 
 @dataclass(frozen=True)
 class State:
-    """Of one job. `reason` is why it waits."""
+    """This is the state of one Slurm job. `reason` says why the job is waiting."""
 
     name: str
     reason: str = ""
 
     @property
     def ending(self) -> str | None:
-        """In words, if it has ended."""
+        """Return how the job ended, in words, or None if it has not ended."""
         return _ENDS.get(self.name)
 
 
 def check_installed() -> None:
-    """Refuse a host that is no cluster's."""
+    """Refuse a host that does not have Slurm's commands on its PATH."""
     for program in ("sbatch", "srun", "squeue", "sinfo", "scancel", "scontrol"):
         if not shutil.which(program):
             raise UsageError(
@@ -52,7 +52,7 @@ def check_installed() -> None:
 
 
 def ask(*argv: str, cleanup: bool = False) -> list[str]:
-    """The lines that a command prints."""
+    """Run a Slurm command and return the lines that it prints, or raise SchedulerError."""
     env = {name: value for name, value in os.environ.items() if not _meddles(name)}
     finished = commands.run(argv, env=env, cleanup=cleanup)
     if finished.code:
@@ -70,14 +70,17 @@ def _meddles(name: str) -> bool:
 
 
 def states(name: str, *, cleanup: bool = False) -> dict[str, State]:
-    """Our jobs of that name, by id. Slurm forgets one some minutes after its end."""
+    """Return the state of each of this user's jobs with that name, by job id.
+
+    Slurm forgets a job some minutes after its end.
+    """
     options = ("--noheader", "--all", "--array", "--states=all", "--format=%i|%T|%r")
     rows = (line.split("|", 2) for line in ask("squeue", *_ours(name), *options, cleanup=cleanup))
     return {row[0]: State(row[1], row[2]) for row in rows if len(row) == 3}
 
 
 def accounted(job: str) -> State | None:
-    """What sacct has of a job, on a cluster that keeps accounts."""
+    """Return a job's state according to sacct, or None if the cluster has no record of it."""
     with contextlib.suppress(SchedulerError, OSError):
         options = ("--noheader", "--allocations", "--parsable2", "--format=State")
         for line in filter(str.strip, reversed(ask("sacct", f"--jobs={job}", *options))):
@@ -86,7 +89,7 @@ def accounted(job: str) -> State | None:
 
 
 def cancel(name: str, grace: float = 0, patience: float = 40) -> bool:
-    """End our jobs of that name that last longer than `grace`. Returns whether all are gone."""
+    """Cancel our jobs of that name after `grace` seconds, and return whether all have ended."""
     start = time.monotonic()
     with contextlib.suppress(SchedulerError):
         while not all(state.ending for state in states(name, cleanup=True).values()):

@@ -1,4 +1,4 @@
-"""What a job does on its node. It touches neither the network nor the store."""
+"""Carry out one order on a compute node, touching neither the network nor the store."""
 
 import contextlib
 import dataclasses
@@ -41,7 +41,11 @@ _WORST_FIRST = (Status.ERROR, Status.INCOMPATIBLE, Status.FAIL, Status.SKIPPED, 
 
 
 def serve(order: Order) -> None:
-    """Leave a report, unless the scheduler cuts in: what a workload does then says nothing."""
+    """Carry out an order and write its report into the spool.
+
+    If Slurm stops the job, or suspends it and the workload then fails, no report is written: what a
+    workload does then says nothing about its stack.
+    """
     continued = threading.Event()
     for number in _STOPS:
         signal.signal(number, lambda *_: cancellation.cancel_everything())
@@ -65,7 +69,7 @@ def serve(order: Order) -> None:
 
 
 def hold(cache: LayerCache, layers: CellLayers, lease: ExitStack) -> None:
-    """Keep a cell from eviction, and with it all that its packages are linked from."""
+    """Keep a cell's layers from eviction, and with them all that its packages are linked from."""
     for root in layers.roots:
         cache.hold(Layer(root.parent.name, "", lambda _root, _work: None), lease)
 
@@ -79,7 +83,7 @@ class _Notes(Progress):
 
 
 class _NeedsCompiler(Exception):
-    """Only the login node can fetch one."""
+    """The workload needs a compiler, which only the login node can fetch."""
 
 
 class _NodeBuilder(Builder):
@@ -93,7 +97,10 @@ class _NodeBuilder(Builder):
 
 
 class _Satchel:
-    """In place of the store. It knows no probes, so each job finds out about its own node."""
+    """This stands in for the store on a node, and keeps logs in the spool.
+
+    It remembers no probes, so each job probes its cell on its own node.
+    """
 
     def __init__(self, logs: Path) -> None:
         self._logs = logs
@@ -113,7 +120,10 @@ class _Satchel:
 
 
 def _worst(reports: Iterable[Report | None]) -> Report:
-    """Of those of a job's nodes. Each has judged the same outcome, but its own probe."""
+    """Return the worst of the reports from a job's nodes.
+
+    Each node has judged the same outcome, but with its own probe.
+    """
     return min(
         filter(None, reports),
         key=lambda r: (_WORST_FIRST.index(r.trial.status) if r.trial else -1, not r.again),
@@ -207,7 +217,7 @@ def _trial(
 
 @contextlib.contextmanager
 def _company(folder: Path, name: str) -> Iterator[Path]:
-    """A file that is not empty once another job of this run has been on the node with ours."""
+    """Yield a file that is not empty once another job of this run has shared the node with ours."""
     (ours := folder / name).touch()
     for other in files.names_in(folder) - {name}:
         with contextlib.suppress(FileNotFoundError), (folder / other).open("r+") as theirs:
