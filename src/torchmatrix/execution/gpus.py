@@ -1,4 +1,4 @@
-"""This host's GPUs and their driver."""
+"""Find this host's GPUs and their driver."""
 
 import collections
 import itertools
@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from torchmatrix.util import commands
+from torchmatrix.util.platforms import PLATFORM
 from torchmatrix.util.text import one_line
 
 _DRIVER_LIBRARY = re.compile(r"lib(cuda|cudadebugger|dxcore|nvidia-[\w-]+)\.so(\.[\d.]+)?")
@@ -21,7 +22,10 @@ _LISTED_PROFILE = re.compile(r"\s*MIG\s+(\S+)\s+Device")
 
 @dataclass(frozen=True)
 class Gpu:
-    """One GPU or MIG instance that this process may use. An old driver tells no capability."""
+    """This is one GPU or MIG instance that this process may use.
+
+    `capability` is its compute capability, or None where the driver is too old to tell it.
+    """
 
     uuid: str
     name: str
@@ -29,13 +33,13 @@ class Gpu:
 
     @property
     def is_mig(self) -> bool:
-        """Whether this is a MIG instance, of which a trial can use only one."""
+        """Return whether this is a MIG instance, of which a trial can use only one."""
         return self.uuid.startswith("MIG-")
 
 
 @dataclass(frozen=True)
 class _Card:
-    """A physical GPU. It offers CUDA either itself or, in MIG mode, only its instances."""
+    """A card is a physical GPU. It offers CUDA itself or, in MIG mode, only its instances."""
 
     index: str
     uuid: str
@@ -154,7 +158,8 @@ def link_driver(folder: Path) -> bool:
     searched = filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep))
     paths = [path for name in searched for path in Path(name).glob("lib*.so*")]
     if ldconfig := shutil.which("ldconfig", path="/sbin:/usr/sbin:/usr/bin"):
-        paths += map(Path, re.findall(r"x86-64.* => (.*)", commands.run([ldconfig, "-p"]).out))
+        listed = commands.run([ldconfig, "-p"]).out
+        paths += map(Path, re.findall(rf"{PLATFORM.title}.* => (.*)", listed))
     for path in paths:
         real = _DRIVER_LIBRARY.fullmatch(path.name) and "stubs" not in path.parts
         if real and not (folder / path.name).is_symlink():

@@ -1,4 +1,4 @@
-"""Looking into an image, or into a Python environment of this host."""
+"""Find out which glibc, Python and packages an image or an environment of this host has."""
 
 import contextlib
 import dataclasses
@@ -25,6 +25,7 @@ from torchmatrix.util import cancellation, commands, resources
 from torchmatrix.util.digest import file_digest
 from torchmatrix.util.errors import EngineError, Incompatible, Untestable, UsageError
 from torchmatrix.util.memo import Memo
+from torchmatrix.util.platforms import PLATFORM
 from torchmatrix.util.text import one_line
 
 if TYPE_CHECKING:
@@ -43,7 +44,10 @@ _NO_GLIBC = re.compile(r"GLIBC_2|Error relocating|library is likely missing|pyth
 
 
 class Surveys:
-    """Without `pull`, an image that the engine does not have is left where it is."""
+    """Calling this inspects an image or a Python of this host, once for each.
+
+    Without `pull`, an image that is not here yet is not fetched.
+    """
 
     def __init__(self, builder: Builder, pull: bool) -> None:
         self._builder = builder
@@ -111,7 +115,7 @@ class Surveys:
             raise Untestable("no-engine", reason) from None
         with contextlib.closing(client):
             facts = self._inspect(client, name)
-            if facts.get("Architecture", "amd64") not in ("amd64", ""):
+            if facts.get("Architecture", PLATFORM.debian) not in (PLATFORM.debian, ""):
                 raise Incompatible("no-python", f"{name} is for {facts['Architecture']}")
             env = _variables((facts.get("Config") or {}).get("Env") or ())
             report = self._kept(
@@ -177,7 +181,10 @@ class Surveys:
 
 
 def survey_host(python: str) -> ExistingSystem:
-    """Raises UsageError unless that is a Python, or the folder of an environment."""
+    """Inspect a Python of this host, given as a program or as the folder of an environment.
+
+    Raise UsageError if the path is neither.
+    """
     if Path(python, "bin/python").exists():
         python += "/bin/python"
     if not Path(python).is_file():
