@@ -309,6 +309,21 @@ def test_a_suite_that_exits_0_is_judged_by_its_summary(judged, log, status, pass
     assert (trial.status, trial.tests_passed) == (status, passed)
 
 
+@pytest.mark.parametrize(
+    ("log", "status"),
+    [
+        ("=== no tests ran in 0.01s ===", Status.SKIPPED),
+        ("=== 1 skipped in 0.01s ===", Status.SKIPPED),
+        ("Ran 0 tests in 0.000s\n\nNO TESTS RAN", Status.SKIPPED),
+        ("=== 1 error in 0.01s ===", Status.FAIL),
+        ("=== 2 passed in 0.01s ===", Status.FAIL),
+        ("no suite", Status.FAIL),
+    ],
+)
+def test_exit_5_is_skipped_only_if_a_suite_found_nothing_to_run(judged, log, status):
+    assert judged(log + "\n", 5).status is status
+
+
 def test_a_suite_that_passed_still_fails_if_it_then_crashes(judged):
     trial = judged("=== 3 passed in 0.10s ===\n", -signal.SIGSEGV)
     assert (trial.status, trial.kind) == (Status.FAIL, "segfault")
@@ -464,6 +479,12 @@ def test_a_failed_import_fails_the_cell(verdict, found, module):
     trial = verdict(report(**found), "ValueError: bad build\n", 1)
     assert (trial.status, trial.root) == (Status.FAIL, "ValueError: bad build")
     assert trial.reason == f"{module} cannot be imported"
+
+
+@pytest.mark.parametrize("found", [{"imported": False, "torch": None}, {"importing": "apex"}])
+def test_an_import_that_meets_a_full_disk_is_not_the_stacks_fault(verdict, found):
+    trial = verdict(report(**found), "OSError: [Errno 28] No space left on device\n", 1)
+    assert (trial.status, trial.kind) == (Status.ERROR, "disk-full")
 
 
 def test_no_workload_passes_in_a_cell_that_failed(judged):

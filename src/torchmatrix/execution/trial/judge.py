@@ -25,6 +25,8 @@ from torchmatrix.util.errors import DiskFullError
 from torchmatrix.util.text import one_line
 
 CANNOT_TEST = 125
+# pytest and unittest exit with this when they found no test to run.
+_NO_TESTS = 5
 _UNUSABLE_GPU = ("arch-unsupported", "driver-too-old")
 
 
@@ -52,8 +54,7 @@ def judge_probe(task: Task, outcome: Outcome) -> Probe:
     if wrong := next(loaded.probe_contradictions(task, report, outcome), None):
         return Probe(report, dataclasses.replace(base, kind="mismatch", reason=wrong))
     if task.job.stack["torch"] != axes.NONE and not report["imported"]:
-        failed = _failed(base, _diagnosis(task, outcome), task)
-        return Probe(report, dataclasses.replace(failed, reason="torch cannot be imported"))
+        return Probe(report, _import_failed(base, "torch", task, outcome))
     if task.gpus and (report["imported"] or task.needs_gpu) and report.get("gpu_problem") != "":
         problem = classify((report.get("gpu_problem") or "it crashed").splitlines())
         status = Status.INCOMPATIBLE if problem.kind in _UNUSABLE_GPU else Status.ERROR
@@ -62,9 +63,16 @@ def judge_probe(task: Task, outcome: Outcome) -> Probe:
             report, dataclasses.replace(base, status=status, kind=problem.kind, reason=reason)
         )
     if module := report.get("importing"):
-        failed = _failed(base, _diagnosis(task, outcome), task)
-        return Probe(report, dataclasses.replace(failed, reason=f"{module} cannot be imported"))
+        return Probe(report, _import_failed(base, module, task, outcome))
     return Probe(report)
+
+
+def _import_failed(base: Trial, module: str, task: Task, outcome: Outcome) -> Trial:
+    failed = _failed(base, _diagnosis(task, outcome), task)
+    if failed.kind == DiskFullError.kind:
+        reason = f"importing {module} met a full disk: {failed.root}"
+        return dataclasses.replace(failed, status=Status.ERROR, reason=reason)
+    return dataclasses.replace(failed, reason=f"{module} cannot be imported")
 
 
 def judge(task: Task, probe: Probe, outcome: Outcome) -> Trial:
@@ -111,6 +119,8 @@ def judge(task: Task, probe: Probe, outcome: Outcome) -> Trial:
         last = reported.last_words(ranks.lines_of(outcome.lines(), rank))
         reason = f"the workload cannot test here: {one_line(last) or 'exit code 125'}"
         return dataclasses.replace(trial, status=Status.SKIPPED, kind="cannot-test", reason=reason)
+    if code == _NO_TESTS and suite and not suite.passed:
+        code = 0
     # A script that calls pytest.main() and drops its result exits with 0 whatever failed.
     if code or (suite and suite.last_failed):
         crash = stacks.crash_stacks(ranks.lines_of(outcome.lines(), rank))
@@ -130,6 +140,7 @@ def judge(task: Task, probe: Probe, outcome: Outcome) -> Trial:
             kind=broken.kind,
             root=broken.root,
             reason=broken.reason,
+            next_step=broken.next_step,
             log=broken.log,
         )
     if suite and not suite.passed:
@@ -243,7 +254,8 @@ def _ignored_module(root: str, task: Task) -> str | None:
     found = re.search(r"No module named '([\w.]+)'", root)
     ignored = (name for project in task.recipe.projects for name in project.ignored)
     path = found[1].replace(".", "/") if found else None
-    return next((n for n in ignored if path and n.removesuffix(".py").endswith(path)), None)
+    named = (n for n in ignored if path and f"/{n}".removesuffix(".py").endswith(f"/{path}"))
+    return next(named, None)
 
 
 def _site(task: Task, outcome: Outcome, rank: int | None, diagnosis: Diagnosis) -> Site:
