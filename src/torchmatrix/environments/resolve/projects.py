@@ -4,12 +4,13 @@ import json
 import shutil
 import sys
 import tomllib
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
@@ -142,22 +143,33 @@ class Projects:
 
 
 def _static_metadata(folder: Path) -> Mapping[str, Any] | None:
-    """From pyproject.toml, when it says everything and no code has to run."""
+    """Return the metadata in pyproject.toml, or None if the build backend has to be asked."""
+    from pyproject_metadata import ConfigurationError, ConfigurationWarning, StandardMetadata
+
     try:
         table = tomllib.loads((folder / "pyproject.toml").read_text("utf-8-sig"))["project"]
-        requires = list(table.get("dependencies", []))
-        for extra, entries in table.get("optional-dependencies", {}).items():
-            for requirement in map(Requirement, entries):
-                marker = f"({requirement.marker}) and " if requirement.marker else ""
-                requirement.marker = None
-                requires.append(f"{requirement} ; {marker}extra == '{extra}'")
-        facts = {
+        if table.get("dynamic"):
+            return None
+        # The library gets only the requirements. It is stricter than some backends about the other
+        # fields, and it would respell the version, which is a part of the lock's id.
+        extras = table.get("optional-dependencies", {})
+        requirements = {
+            "name": "unnamed",
+            "version": "0",
+            "dependencies": list(table.get("dependencies", [])),
+            "optional-dependencies": {extra: list(entries) for extra, entries in extras.items()},
+        }
+        with warnings.catch_warnings(action="ignore", category=ConfigurationWarning):
+            metadata = StandardMetadata.from_pyproject({"project": requirements}).as_json()
+        return {
+            **metadata,
             "name": table["name"],
             "version": table["version"],
-            "requires_dist": [str(Requirement(entry)) for entry in requires],
             "requires_python": table.get("requires-python"),
-            "provides_extra": list(table.get("optional-dependencies", {})),
         }
-    except (OSError, KeyError, ValueError, InvalidRequirement):
+    except UnicodeDecodeError:
+        raise UsageError(
+            f"the pyproject.toml of {folder.name} is not UTF-8 text", "save it as UTF-8"
+        ) from None
+    except (OSError, KeyError, ValueError, TypeError, AttributeError, ConfigurationError):
         return None
-    return None if table.get("dynamic") else facts
