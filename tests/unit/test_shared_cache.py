@@ -10,6 +10,7 @@ import sys
 import time
 from contextlib import ExitStack
 
+import psutil
 import pytest
 
 from torchmatrix.environments.layers.cache import Layer, LayerCache
@@ -33,11 +34,14 @@ def mounted(tmp_path, monkeypatch):
     def mount(kind, options):
         folder = tmp_path / "shared disk"
         point = str(folder).replace(" ", "\\040")
-        (tmp_path / "mounts").write_text(
-            "1 0 8:1 / / rw - ext4 /dev/sda rw\n"
-            f"2 1 0:50 / {point} rw shared:1 - {kind} server:/export {options}\n"
+        (tmp_path / "proc/self").mkdir(parents=True, exist_ok=True)
+        (tmp_path / "proc/self/mounts").write_text(
+            "/dev/sda / ext4 rw 0 0\n"
+            f"systemd-1 {point} autofs rw 0 0\n"
+            f"server:/export {point} {kind} {options} 0 0\n",
+            errors="surrogateescape",
         )
-        monkeypatch.setattr(filesystem, "_MOUNTS", tmp_path / "mounts")
+        monkeypatch.setattr(psutil, "PROCFS_PATH", str(tmp_path / "proc"))
         monkeypatch.setattr(filesystem, "_is_local", {})
         return folder / "cache"
 
@@ -50,6 +54,19 @@ def become(monkeypatch, host):
 
 def layer(name, needs=()):
     return Layer(name, name, lambda root, _: (root / "f").write_text(name), needs=needs)
+
+
+def test_a_path_belongs_to_the_deepest_and_latest_mount(mounted, tmp_path):
+    folder = mounted("nfs4", "rw,nolock")
+    assert filesystem.mount_of(folder) == filesystem.Mount("nfs4", ("rw", "nolock"))
+    assert filesystem.mount_of(tmp_path / "shared disk 2").kind == "ext4"
+
+
+def test_a_mount_table_that_cannot_be_read_is_no_error(mounted, tmp_path):
+    folder = mounted("overlay", "lowerdir=/caf\udce9")
+    assert filesystem.mount_of(folder).kind in ("overlay", "unknown")
+    (tmp_path / "proc/self/mounts").unlink()
+    assert filesystem.mount_of(folder).kind == "unknown"
 
 
 def test_a_lease_holds_against_record_locks_and_other_threads(mounted):

@@ -20,7 +20,6 @@ _OFD_SETLK, _OFD_SETLKW = 37, 38
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.EINVAL)
 _LOCAL = ("ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "tmpfs", "overlay")
 _LOCAL_LOCKS = ("nolock", "local_lock=all", "local_lock=posix", "localflock", "nobrl")
-_MOUNTS = Path("/proc/self/mountinfo")
 _BEEGFS = Path("/proc/fs/beegfs")
 _TIP = "mount it with locking, or move the cache with TORCHMATRIX_CACHE"
 
@@ -45,15 +44,17 @@ class Mount:
 
 
 def mount_of(path: Path) -> Mount:
-    """The one that holds a path."""
+    """Return the mount that holds a path. Its kind is "unknown" if no mount table can be read."""
+    import psutil
+
     real, found, depth = path.resolve(), Mount("unknown"), -1
-    with contextlib.suppress(OSError):
-        for line in os.fsdecode(_MOUNTS.read_bytes()).splitlines():
-            own, _, rest = line.partition(" - ")
-            point = Path(re.sub(r"\\([0-7]{3})", lambda m: chr(int(m[1], 8)), own.split(" ")[4]))
+    # psutil raises UnicodeError if the options of any mount are not UTF-8.
+    with contextlib.suppress(OSError, UnicodeError):
+        for mount in psutil.disk_partitions(all=True):
+            point = Path(mount.mountpoint)
+            # Of two mounts at one point, the later hides the earlier.
             if len(point.parts) >= depth and real.is_relative_to(point):
-                kind, *_, options = rest.split(" ")
-                found, depth = Mount(kind, tuple(options.split(","))), len(point.parts)
+                found, depth = Mount(mount.fstype, tuple(mount.opts.split(","))), len(point.parts)
     return found
 
 
