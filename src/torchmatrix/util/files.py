@@ -7,6 +7,7 @@ from pathlib import Path
 from torchmatrix.util.errors import UsageError
 
 _LONGEST_NAME = 255
+_TIP = "save it as UTF-8"
 
 
 def user_path(spelled: str) -> Path:
@@ -18,7 +19,10 @@ def user_path(spelled: str) -> Path:
 
 
 def read_text(path: Path) -> str:
-    """UTF-8 with or without a byte order mark, or UTF-16 with one; any line ending."""
+    """Return the text of a file, with every line ending turned into a line feed.
+
+    The file is UTF-8 unless its byte order mark says UTF-16. No other encoding is tried.
+    """
     try:
         raw = path.read_bytes()
     except OSError as error:
@@ -27,6 +31,11 @@ def read_text(path: Path) -> str:
     try:
         text = raw.decode("utf-16" if wide else "utf-8-sig")
     except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise UsageError(f"{path}: line {line} is not UTF-8", "save it as UTF-8") from None
+        # The error's position counts from after a UTF-8 byte order mark, as its `object` does.
+        line = error.object.count(b"\n", 0, error.start) + 1
+        cause = f"it is damaged UTF-16 ({error.reason})" if wide else f"line {line} is not UTF-8"
+        raise UsageError(f"{path}: {cause}", _TIP) from None
+    if "\0" in text:
+        cause = "it has NUL bytes, so it is binary, UTF-32, or UTF-16 without a byte order mark"
+        raise UsageError(f"{path}: {cause}", _TIP)
     return text.replace("\r\n", "\n").replace("\r", "\n")

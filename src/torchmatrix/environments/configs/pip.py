@@ -12,14 +12,16 @@ from urllib.parse import quote
 
 import platformdirs
 
+from torchmatrix.util.files import read_text
+
 
 def pip_settings() -> dict[str, str]:
     """What `pip install` would use, by names such as "index-url". Variables win over files."""
     sections: dict[str, dict[str, str]] = {"global": {}, "install": {}}
     for path in _pip_files():
         parser = configparser.RawConfigParser()
-        with contextlib.suppress(configparser.Error, UnicodeError):
-            parser.read(path)
+        with contextlib.suppress(configparser.Error):
+            parser.read_string(_text_of(path))
         for section in filter(parser.has_section, sections):
             sections[section] |= {_name(key): value for key, value in parser.items(section)}
     variables = {_name(k[4:]): v for k, v in os.environ.items() if k.startswith("PIP_")}
@@ -39,8 +41,8 @@ def uv_index_setting() -> str | None:
     user = platformdirs.user_config_path() / "uv/uv.toml"
     for path in (os.environ.get("UV_CONFIG_FILE", ""), user, "/etc/uv/uv.toml"):
         try:
-            uv = tomllib.loads(Path(path or os.devnull).read_text(encoding="utf-8"))
-        except (OSError, ValueError):
+            uv = tomllib.loads(_text_of(Path(path)))
+        except ValueError:
             continue
         for entry in uv.get("index", []):
             if entry.get("default") and entry.get("url"):
@@ -48,6 +50,12 @@ def uv_index_setting() -> str | None:
         if url := uv.get("index-url") or uv.get("pip", {}).get("index-url"):
             return str(url)
     return None
+
+
+def _text_of(path: Path) -> str:
+    """Return the text of a settings file. One that is absent or closed to this user is empty."""
+    is_readable = os.access(path, os.R_OK, effective_ids=True) and not path.is_dir()
+    return read_text(path) if is_readable else ""
 
 
 def _name(key: str) -> str:
