@@ -16,12 +16,14 @@ from torchmatrix.environments.sources.glibc import Glibc
 from torchmatrix.util import commands, resources
 from torchmatrix.util.digest import digest, file_digest
 from torchmatrix.util.errors import HarnessError
+from torchmatrix.util.platforms import PLATFORM
 from torchmatrix.util.units import MIB
 
 LIBRARIES = "usr/lib64"
-LOADER = "ld-linux-x86-64.so.2"
+LOADER = PLATFORM.loader
 LOCALES = "usr/lib/locale"
-_SEARCHED = ("lib64", "usr/lib64", "lib/x86_64-linux-gnu", "usr/lib/x86_64-linux-gnu")
+_MULTIARCH = f"{PLATFORM.machine}-linux-gnu"
+_SEARCHED = ("lib64", "usr/lib64", f"lib/{_MULTIARCH}", f"usr/lib/{_MULTIARCH}")
 # Red Hat's loader looks in lib64 and Debian's in the multiarch folder: both get the same one.
 _LINKS = {
     "bin": "usr/bin",
@@ -29,7 +31,7 @@ _LINKS = {
     "lib": "usr/lib",
     "lib64": LIBRARIES,
     "usr/sbin": "bin",
-    "usr/lib/x86_64-linux-gnu": "../lib64",
+    f"usr/lib/{_MULTIARCH}": "../lib64",
 }
 # Apptainer mounts on the last three only if they are there.
 _FOLDERS = (LIBRARIES, LOCALES, "usr/bin", "tmp", "var/tmp", "cell", "dev", "proc", "sys")
@@ -70,7 +72,7 @@ def _unpack(glibc: Glibc, sources: Sources, read_image: ImageReader, folder: Pat
         return Path("/")
     if glibc.sysroot:
         sources.conda.extract(glibc.sysroot, folder)
-        return folder / "x86_64-conda-linux-gnu" / "sysroot"
+        return folder / f"{PLATFORM.machine}-conda-linux-gnu" / "sysroot"
     if glibc.image:
         read_image(glibc.image, folder)
     archive = sources.ubuntu if glibc.from_ubuntu else sources.debian

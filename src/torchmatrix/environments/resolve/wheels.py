@@ -10,6 +10,7 @@ from packaging.version import Version
 
 from torchmatrix.environments.sources.index import Release
 from torchmatrix.util.errors import GlibcTooOld, Incompatible
+from torchmatrix.util.platforms import PLATFORM
 
 _LEGACY = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 _ANY_LEVEL = 99
@@ -18,10 +19,10 @@ _ANY_LEVEL = 99
 @functools.cache
 def _ranks(minor: int, level: int) -> dict[tags.Tag, int]:
     platforms = [
-        f"{name}_x86_64"
+        f"{name}_{PLATFORM.machine}"
         for n in range(level, 4, -1)
         for name in filter(None, (f"manylinux_2_{n}", _LEGACY.get(n)))
-    ] + ["linux_x86_64"]
+    ] + [f"linux_{PLATFORM.machine}"]
     abi = f"cp3{minor}" + ("m" if minor < 8 else "")
     supported = [
         *tags.cpython_tags((3, minor), [abi], platforms),
@@ -69,8 +70,9 @@ def check_python(name: str, release: Release, python: Version, known: Iterable[V
     minors = sorted({version.minor for version in known if fits(release, version)})
     what = f"{name} {release.version}"
     if not minors:
+        platform = f"{PLATFORM.title} {PLATFORM.system}"
         raise Incompatible(
-            "no-wheel", f"{what} has no wheel for x86-64 Linux and Python 3.6 or later"
+            "no-wheel", f"{what} has no wheel for {platform} and Python 3.6 or later"
         )
     span = f"3.{minors[0]}" + (f" to 3.{minors[-1]}" if len(minors) > 1 else "")
     raise Incompatible("no-wheel", f"{what} needs Python {span}")

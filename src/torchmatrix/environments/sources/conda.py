@@ -19,7 +19,11 @@ from torchmatrix.util import commands, resources
 from torchmatrix.util.digest import digest
 from torchmatrix.util.errors import Incompatible, NetworkError
 from torchmatrix.util.memo import Memo
+from torchmatrix.util.platforms import PLATFORM
 from torchmatrix.util.text import one_line, without_credentials
+
+# The package of conda-forge that holds a glibc.
+SYSROOT = f"sysroot_{PLATFORM.conda_subdir}"
 
 
 class CondaFile(TypedDict):
@@ -63,7 +67,7 @@ class Conda:
         files: dict[str, list[CondaFile]] = self._metadata.get(
             ("conda-builds", self._channel),
             WEEK,
-            lambda: self._ask("list", names=["python", "sysroot_linux-64"]),
+            lambda: self._ask("list", names=["python", SYSROOT]),
             f"the Pythons and glibcs of {self._channel}",
         )
         newest = {}
@@ -102,6 +106,7 @@ class Conda:
         request = {
             "action": action,
             "channel": self._channel,
+            "subdirs": [PLATFORM.conda_subdir, "noarch"],
             "mirrors": self._access.mirrors,
             "cache": self._settings.cache / "metadata" / "conda" / digest(self._channel)[:8],
             **arguments,

@@ -15,7 +15,6 @@ from rattler.exceptions import SolverError
 from rattler.package_streaming import download_and_extract
 
 _KEPT = ("name", "version", "build", "build_number", "subdir", "depends", "sha256", "size")
-_PLATFORMS = [rattler.Subdir("linux-64"), rattler.Subdir("noarch")]
 
 
 def _client(request: dict[str, Any]) -> rattler.Client:
@@ -45,6 +44,10 @@ def _gateway(request: dict[str, Any]) -> rattler.Gateway:
     return rattler.Gateway(cache_dir=Path(request["cache"]), client=_client(request))
 
 
+def _subdirs(request: dict[str, Any]) -> list[rattler.Subdir]:
+    return [rattler.Subdir(name) for name in request["subdirs"]]
+
+
 def _plain(record: rattler.RepoDataRecord) -> dict[str, Any]:
     fields = json.loads(record.to_json())
     return {key: fields.get(key) for key in (*_KEPT, "fn", "url")}
@@ -58,8 +61,8 @@ def _record(file: dict[str, Any]) -> rattler.RepoDataRecord:
 
 
 async def _list(request: dict[str, Any]) -> object:
-    names = request["names"]
-    found = await _gateway(request).query([request["channel"]], _PLATFORMS, names, recursive=False)
+    names, subdirs = request["names"], _subdirs(request)
+    found = await _gateway(request).query([request["channel"]], subdirs, names, recursive=False)
     newest: dict[str, dict[str, object]] = {name: {} for name in names}
     for record in sorted((r for subdir in found for r in subdir), key=lambda r: r.build_number):
         if not record.track_features or record.name.normalized != "python":
@@ -74,7 +77,7 @@ async def _solve(request: dict[str, Any]) -> object:
             [request["channel"]],
             request["specs"],
             gateway=_gateway(request),
-            platforms=_PLATFORMS,
+            platforms=_subdirs(request),
             virtual_packages=[
                 rattler.GenericVirtualPackage(
                     rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")

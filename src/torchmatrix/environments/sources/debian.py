@@ -15,10 +15,11 @@ from torchmatrix.environments.sources import http
 from torchmatrix.environments.sources.metadata import WEEK, Metadata
 from torchmatrix.util import commands
 from torchmatrix.util.errors import NetworkError
+from torchmatrix.util.platforms import PLATFORM
 from torchmatrix.util.text import without_credentials
 
 MIRROR_TIP = "name a Debian mirror in TORCHMATRIX_DEBIAN_MIRROR"
-_LISTING = "main/binary-amd64/Packages.xz"
+_LISTING = f"main/binary-{PLATFORM.debian}/Packages.xz"
 _WANTED = re.compile(
     rb"^Package: (?:libc6|libc-bin|libc-gconv-modules-extra)\n(?:.+\n)+", re.MULTILINE
 )

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from torchmatrix.environments.sources.conda import Conda, CondaFile
+from torchmatrix.environments.sources.conda import SYSROOT, Conda, CondaFile
 from torchmatrix.environments.sources.debian import DebFile, Debian, Ubuntu
 from torchmatrix.util import resources
 from torchmatrix.util.digest import digest, file_digest
@@ -92,7 +92,7 @@ class Glibcs:
 
     def _all(self) -> Iterator[Glibc]:
         facts = resources.data("layers")["glibc"]
-        for version, file in self._conda.builds("sysroot_linux-64").items():
+        for version, file in self._conda.builds(SYSROOT).items():
             if version >= Version(facts["oldest"]):
                 yield Glibc(version, file["sha256"], sysroot=file)
         if self._debian.mirror:

@@ -21,6 +21,7 @@ from torchmatrix.environments.sources.offline import NotFetched
 from torchmatrix.util.digest import digest, file_digest
 from torchmatrix.util.errors import NetworkError
 from torchmatrix.util.memo import Memo
+from torchmatrix.util.platforms import PLATFORM
 from torchmatrix.util.text import without_credentials
 
 _TIP = "check the network, or name another index with --index"
@@ -184,7 +185,7 @@ def _summary(files: Iterable[Any]) -> dict[str, Any]:
             )
             entry["yanked"] &= file.is_yanked
             entry["has_wheels"] |= file.package_type == "wheel"
-            if re.search(r"linux\w*_x86_64\.whl$|-any\.whl$", file.filename):
+            if re.search(rf"linux\w*_{PLATFORM.machine}\.whl$|-any\.whl$", file.filename):
                 entry["wheels"].append([file.filename, file.requires_python])
             if file.upload_time:
                 day = file.upload_time.astimezone(datetime.UTC).date().isoformat()

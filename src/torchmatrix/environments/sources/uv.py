@@ -15,6 +15,7 @@ from torchmatrix.environments.settings import Settings, certificates
 from torchmatrix.environments.sources.offline import NotFetched
 from torchmatrix.util import commands, resources
 from torchmatrix.util.errors import HarnessError, NetworkError
+from torchmatrix.util.platforms import PLATFORM
 from torchmatrix.util.text import one_line
 
 # The manylinux levels that uv has a name for.
@@ -33,7 +34,8 @@ def platform_level(glibc: Version) -> int:
 
 def target_flags(python: str, level: int) -> list[str]:
     """Installers choose wheels for the machine they run on, unless they are told the target."""
-    return [f"--python-version={python}", f"--python-platform=x86_64-manylinux_2_{level}"]
+    platform = f"{PLATFORM.machine}-manylinux_2_{level}"
+    return [f"--python-version={python}", f"--python-platform={platform}"]
 
 
 def date_flags(until: datetime.date | None, exempt: Iterable[str]) -> list[str]:
