@@ -1,1 +1,1 @@
-"""Small general tools, which know nothing of stacks or trials."""
+"""This package holds small general tools, which know nothing of stacks or trials."""

@@ -1,4 +1,4 @@
-"""Stopping work that is under way, in all of its threads and in no others.
+"""Stop work that is under way, in all of its threads and in no others.
 
 Work runs inside a `scope`, and calls `check` between its steps. A `ThreadPool` or a `thread` that
 is made inside a scope belongs to it. A signal stops every scope of the process.
@@ -76,7 +76,7 @@ def thread(target: Callable[..., object], *arguments: object) -> threading.Threa
 
 
 class ThreadPool(ThreadPoolExecutor):
-    """A pool whose calls belong to the scope that submits them."""
+    """A thread pool whose calls belong to the cancellation scope that submits them."""
 
     def submit(self, call: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
         """Schedule a call, with a copy of the caller's context variables."""
@@ -96,7 +96,10 @@ class ThreadPool(ThreadPoolExecutor):
 
 
 def interruptibly(call: Callable[[], T]) -> T:
-    """Return the result of a call that can block for long. A cancellation leaves it behind."""
+    """Return the result of a call that can block for long, unless the work is cancelled first.
+
+    On cancellation this raises Cancelled, and the call is left running in a daemon thread.
+    """
     answer: Future[T] = Future()
 
     def work() -> None:

@@ -1,4 +1,4 @@
-"""Running helper programs such as uv and git to their end, or until the work is cancelled.
+"""Run helper programs such as uv and git to their end, or until the work is cancelled.
 
 A cell's supervisor and the service's workers live longer, and are started by their own modules.
 """
@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Finished:
-    """How a helper program ended."""
+    """The exit code, standard output and standard error of a helper program that has ended."""
 
     code: int
     out: str
@@ -44,10 +44,10 @@ def run(
     stdin: str = "",
     cleanup: bool = False,
 ) -> Finished:
-    """Run to the end, or kill it with its process group when the run is interrupted.
+    """Run a program to its end, or kill its process group if the work is interrupted.
 
-    It gets a session of its own, so Ctrl-C reaches only us and cannot pass for its failure.
-    A `cleanup` runs all the same.
+    The program gets its own session, so Ctrl-C reaches only this process and is not mistaken for a
+    failure of the program. With `cleanup`, the program runs even if the work has been cancelled.
     """
     if not cleanup:
         cancellation.check()
@@ -86,7 +86,10 @@ def run(
 
 @contextlib.contextmanager
 def _ending_with_us(group: int) -> Iterator[None]:
-    """If this process is killed meanwhile, a shell sees its pipe close and kills that group."""
+    """Kill a process group if this process is killed during the block.
+
+    A shell waits on a pipe from this process, and kills the group when the pipe closes.
+    """
     with subprocess.Popen(
         ["/bin/sh", "-c", f"read -r _ || kill -s KILL -- -{group}"],
         stdin=subprocess.PIPE,
@@ -101,14 +104,14 @@ def _ending_with_us(group: int) -> Iterator[None]:
 
 
 def installed(program: str) -> str | None:
-    """A program that was installed with this package, whether or not it is on the PATH."""
+    """Return the path of a program installed with this package, even if it is not on the PATH."""
     schemes = (sysconfig.get_default_scheme(), "posix_user")
     folders = [sysconfig.get_path("scripts", scheme) for scheme in schemes]
     return shutil.which(program, path=os.pathsep.join([*folders, os.environ.get("PATH", "")]))
 
 
 def check(argv: Sequence[str | Path], doing: str, *, stdin: str = "") -> str:
-    """The output of a program that has no business failing."""
+    """Run a program that should never fail and return its output, or raise HarnessError."""
     finished = run(argv, stdin=stdin)
     if finished.code:
         raise HarnessError(f"could not {doing}: {one_line(finished.err[-300:])}")

@@ -1,4 +1,4 @@
-"""Every expected failure, each with its exit code. The command line catches them once."""
+"""Define every expected failure with its exit code. The command line catches them in one place."""
 
 import contextlib
 import difflib
@@ -9,7 +9,7 @@ from pathlib import Path
 
 
 class TorchmatrixError(Exception):
-    """A failure that is told in one message and a tip, with no traceback."""
+    """A failure that is shown to the user as one message and a tip, with no traceback."""
 
     exit_code = 3
 
@@ -29,13 +29,13 @@ class UsageError(TorchmatrixError):
 
 
 class HarnessError(TorchmatrixError):
-    """Our side broke. It says nothing about any stack."""
+    """Something failed in torchmatrix or on the host, which says nothing about any stack."""
 
     kind = "harness"
 
 
 class NetworkError(HarnessError):
-    """An index or mirror did not deliver."""
+    """An index or a mirror could not be reached, or did not send what was requested."""
 
     kind = "network"
 
@@ -57,11 +57,11 @@ class SchedulerError(HarnessError):
 
 
 class JobRefused(SchedulerError):
-    """Slurm will never run a job that asks for this."""
+    """Slurm will never run a job with these options and resources."""
 
 
 class JobLost(SchedulerError):
-    """A job ended with no result, and another like it may well have one."""
+    """A Slurm job ended without a result, and submitting it again may well give one."""
 
 
 class DiskFullError(HarnessError):
@@ -89,7 +89,7 @@ class StoreError(HarnessError):
 
 
 class StoreDamaged(StoreError):
-    """The store's file is not as it was written."""
+    """The file of the result store has been corrupted since it was written."""
 
     def __init__(self, path: Path, detail: str) -> None:
         super().__init__(
@@ -98,7 +98,7 @@ class StoreDamaged(StoreError):
 
 
 class Incompatible(Exception):
-    """A stack cannot be installed. That is an answer, not a fault."""
+    """A stack cannot be installed. This is a result for the stack, not a fault of torchmatrix."""
 
     def __init__(self, kind: str, reason: str) -> None:
         super().__init__(reason)
@@ -115,13 +115,13 @@ class GlibcTooOld(Incompatible):
 
 
 class Untestable(Incompatible):
-    """A stack cannot be tested here, which says nothing against it."""
+    """A stack cannot be tested here, which does not mean that anything is wrong with it."""
 
 
 class BuildFailed(Exception):
-    """A package's own build failed for a stack. That is an answer too.
+    """A package's own build failed. This is a result for the stack, not a fault of torchmatrix.
 
-    `root` is given where the log's own errors would not say what is wrong.
+    `root` states the cause where the errors in the log would not say what is wrong.
     """
 
     def __init__(self, package: str, log: str, root: str | None = None) -> None:
@@ -149,7 +149,7 @@ def as_torchmatrix_errors() -> Iterator[None]:
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """A tip that names the nearest valid choice, or all of them when none is near."""
+    """Return a tip that names the nearest valid choice, or all choices if none is near."""
     names = list(choices)
     near = difflib.get_close_matches(word.lower(), names, n=1)
     return f"did you mean {near[0]!r}?" if near else "choose from: " + ", ".join(names)

@@ -1,4 +1,4 @@
-"""Reading the text files that people write, and the paths that they name."""
+"""Read the text files that users write, and the paths that they name."""
 
 import codecs
 import os
@@ -11,7 +11,7 @@ _TIP = "save it as UTF-8"
 
 
 def user_path(spelled: str) -> Path:
-    """As a shell would take it. One that no file can have is refused."""
+    """Return a path with `~` expanded as a shell would. Refuse a name that no file can have."""
     path = Path(os.path.expanduser(spelled)) if "\0" not in spelled else None  # noqa: PTH111
     if path is None or any(len(os.fsencode(part)) > _LONGEST_NAME for part in path.parts):
         raise UsageError(f"{spelled[:60]!r} cannot be a path")

@@ -1,4 +1,4 @@
-"""What differs on a network file system: whose locks count, and whose clock."""
+"""Handle what differs on a network file system: which locks other hosts see, and the clock."""
 
 import contextlib
 import errno
@@ -33,7 +33,7 @@ class Mount:
 
     @property
     def local_locks(self) -> str | None:
-        """Why another host does not see its locks, where that is known."""
+        """Return why other hosts do not see locks on this mount, or None if no reason is known."""
         if self.kind == "beegfs":
             settings = (path.read_text() for path in _BEEGFS.glob("*/config"))
             if not any(re.search(r"tuneUseGlobalFileLocks\s*=\s*(1|true)", s) for s in settings):
@@ -62,7 +62,7 @@ _is_local: dict[int, bool] = {}
 
 
 def is_local(path: Path) -> bool:
-    """Whether it is on a disk of this host."""
+    """Return whether a path is on a local file system of this host."""
     device = path.stat().st_dev
     if device not in _is_local:
         _is_local[device] = mount_of(path).kind in _LOCAL
@@ -70,10 +70,11 @@ def is_local(path: Path) -> bool:
 
 
 def lock(descriptor: int, path: Path, shared: bool, wait: bool) -> None:
-    """Lock a whole file until it is closed. Without `wait`, raises BlockingIOError.
+    """Lock a whole file until it is closed. Without `wait`, raise BlockingIOError if it is locked.
 
-    It is a record lock, since flock stays within one host on GPFS, and on an NFS server's own disk
-    does not see the locks of its clients. It belongs to the open file, so threads can compete.
+    This takes a record lock, since flock stays within one host on GPFS, and on an NFS server's own
+    disk does not see the locks of its clients. The lock belongs to the open file, so threads of one
+    process can compete for it.
     """
     if local := is_local(path.parent):
         # Some kernels and sandboxes have no such record locks, and there this one serves.
@@ -93,7 +94,10 @@ def lock(descriptor: int, path: Path, shared: bool, wait: bool) -> None:
 
 
 def claim(folder: Path, what: str = "cache", tip: str = _TIP) -> None:
-    """Where locks stay within a host, the first host to use a folder is the only one that may."""
+    """Reserve a folder for the first host that uses it, if other hosts would not see its locks.
+
+    Any other host then gets a HarnessError.
+    """
     if not (why := mount_of(folder).local_locks):
         return
     marker, name = folder / "host", socket.gethostname()
@@ -109,12 +113,12 @@ def claim(folder: Path, what: str = "cache", tip: str = _TIP) -> None:
 
 
 def revalidate(folder: Path) -> None:
-    """NFS remembers for up to a minute which names a folder has, unless the folder is opened."""
+    """Refresh NFS's cached listing of a folder by opening it. It can otherwise be a minute old."""
     os.close(os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
 
 
 def age(path: Path) -> float:
-    """Seconds since it was changed, by the clock of the file server, which set that time."""
+    """Return the seconds since a file changed, by the file server's clock, which set that time."""
     changed = path.stat().st_mtime
     return time.time() + _skew(path.parent) - changed
 

@@ -1,3 +1,3 @@
-"""The version of the JSON that commands print. A new key does not raise it."""
+"""Define the version of the JSON that commands print. Adding a key does not raise the version."""
 
 FORMAT = 1

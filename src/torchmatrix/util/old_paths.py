@@ -1,4 +1,4 @@
-"""Keeps the module paths of earlier releases importable, from the table in `data/moved.toml`."""
+"""Keep the module paths of earlier releases importable, from the table in `data/moved.toml`."""
 
 import importlib
 import sys

@@ -1,4 +1,4 @@
-"""The platform that cells are made for, by the name that each outside tool has for it."""
+"""Name the platform that cells are made for, as each outside tool spells it."""
 
 from dataclasses import dataclass
 

@@ -1,25 +1,28 @@
-"""What long work tells its caller on the way. This base class tells nobody."""
+"""Define how long work reports its progress to its caller."""
 
 import contextlib
 from collections.abc import Callable, Iterator
 
 
 class Progress:
-    """Called from any thread."""
+    """A receiver of progress reports, which any thread may call. This base class ignores them."""
 
     def note(self, text: str) -> None:
-        """Something that the user should know."""
+        """Show a message that the user should see."""
 
     def status(self, text: str) -> None:
-        """The latest step of work whose length is not known."""
+        """Report the latest step of work whose length is not known."""
 
     def expect(self, results: int) -> None:
-        """This many more results are coming."""
+        """Announce that this many more results are coming."""
 
     def finished(self, line: str) -> None:
-        """One result is in. The line is empty if nothing had to run for it."""
+        """Report one finished result. The line is empty if nothing had to run for it."""
 
     @contextlib.contextmanager
     def working(self, label: str, total: int = 0) -> Iterator[Callable[[int], None]]:
-        """Some work is under way. One with a `total` reports its steps to the function."""
+        """Show that work is under way during the block.
+
+        Work with a `total` calls the yielded function with the amount that each step adds.
+        """
         yield lambda _: None

@@ -1,4 +1,4 @@
-"""Files that ship with the package."""
+"""Find the files that ship with the package."""
 
 import functools
 import tomllib
@@ -10,12 +10,12 @@ INCELL = PACKAGE / "incell"
 
 
 def bundled(name: str) -> Path:
-    """`matrix` or `images`: inside an installed wheel, or at the top of a checkout."""
+    """Return the `matrix` or `images` folder, from an installed wheel or the top of a checkout."""
     in_wheel = PACKAGE / "bundled" / name
     return in_wheel if in_wheel.is_dir() else PACKAGE.parents[1] / name
 
 
 @functools.cache
 def data(name: str) -> dict[str, Any]:
-    """One of the TOML files in `data/`."""
+    """Return the parsed content of one of the TOML files in `data/`."""
     return tomllib.loads((PACKAGE / "data" / f"{name}.toml").read_text(encoding="utf-8"))

@@ -1,4 +1,4 @@
-"""Frozen copies of the user's folders, so that a trial's key is of exactly what it ran."""
+"""Take frozen copies of the user's folders, so that a trial's key describes exactly what it ran."""
 
 import contextlib
 import enum
@@ -37,7 +37,7 @@ _MARKS_OF_NOT_SOURCE = ("pyvenv.cfg", "conda-meta", STORE_FILE)
 
 
 class TooBig(Exception):
-    """The folder is past the limits of a snapshot."""
+    """A folder has more bytes or more files than a snapshot may hold."""
 
 
 @dataclass(frozen=True)
@@ -121,12 +121,15 @@ def check_mountable(
 
 
 def related(one: Path, other: Path) -> bool:
-    """Whether either is, or lies inside, the other."""
+    """Return whether two paths are the same, or one lies inside the other."""
     return one.is_relative_to(other) or other.is_relative_to(one)
 
 
 def _breaks(link: Path, source: Path, mounts: set[Path]) -> bool:
-    """A container has the folder at another path, and only mounts at their own."""
+    """Return whether a link would lead nowhere in a container.
+
+    A container has the source folder at another path. Only mounts keep their own paths.
+    """
     target = link.readlink()
     if target.is_absolute():
         return not any(map(target.is_relative_to, mounts))
@@ -134,7 +137,7 @@ def _breaks(link: Path, source: Path, mounts: set[Path]) -> bool:
 
 
 def _copy(path: Path, kind: _Kind, target: Path) -> tuple[str, bool] | None:
-    """Copy one entry if it can be copied. Returns its content's key and whether it can be run."""
+    """Copy an entry and return its content's key and whether it is executable; None if skipped."""
     if kind is _Kind.FOLDER:
         target.mkdir()
         return "folder", False
@@ -151,7 +154,10 @@ def _copy(path: Path, kind: _Kind, target: Path) -> tuple[str, bool] | None:
 def _refuse_unreadable(
     source: Path, entries: list[_Entry], ignored: set[Path], kept: list[Path]
 ) -> None:
-    """Without a file, a workload that goes through all files would pass with less checked."""
+    """Refuse unreadable entries, unless git ignores them or they are not the user's.
+
+    With a file left out, a workload that goes through all files would pass with less checked.
+    """
 
     def matters(path: Path) -> bool:
         is_ignored = not ignored.isdisjoint([path, *path.parents])
@@ -165,7 +171,7 @@ def _refuse_unreadable(
 
 
 def _is_foreign(path: Path) -> bool:
-    """Tell whether it is the file system's own, or another user's in a folder such as /tmp."""
+    """Return whether a path is lost+found, or is another user's in a shared, sticky folder."""
     is_shared = path.parent.stat().st_mode & stat.S_ISVTX
     return path.name == "lost+found" or bool(is_shared and path.lstat().st_uid != os.geteuid())
 
@@ -184,7 +190,7 @@ def _listed(source: Path, paths: list[Path]) -> str:
 
 
 def _kind(path: Path, above: tuple[Path, ...]) -> _Kind | None:
-    """Return None for an entry that has gone since it was listed."""
+    """Return the kind of an entry, or None if it has gone since it was listed."""
     try:
         mode = path.stat().st_mode
     except PermissionError:
@@ -231,7 +237,7 @@ def _git_ignored(folder: Path) -> list[Path]:
 
 
 def signature(paths: Iterable[Path]) -> str:
-    """A key of names, sizes and times, for inputs that are too large to read."""
+    """Return a key made of file names, sizes and times, for inputs that are too large to read."""
     state = hashlib.sha256()
     seen: set[Path] = set()
     pending = sorted(paths)

@@ -1,4 +1,4 @@
-"""Checking the shape of what TOML gives."""
+"""Check the shape of values that were parsed from TOML."""
 
 from typing import Any
 
@@ -6,11 +6,14 @@ from torchmatrix.util.errors import UsageError, suggest
 
 
 class Decimal(str):
-    """A TOML float as it was typed: as a number, 2.10 would be 2.1."""
+    """A TOML float that is kept as it was typed, because as a number 2.10 would become 2.1."""
 
 
 def table(value: object, where: str, keys: tuple[str, ...] = ()) -> dict[str, Any]:
-    """With `keys`, only those, in their one spelling."""
+    """Return a value that must be a table.
+
+    With `keys`, any other key is refused, and the keys come back in lower case with underscores.
+    """
     if not isinstance(value, dict):
         raise UsageError(f"{where} must be a table, not {value!r}")
     if not keys:
@@ -25,12 +28,12 @@ def table(value: object, where: str, keys: tuple[str, ...] = ()) -> dict[str, An
 
 
 def listed(value: object) -> list[object]:
-    """A single value serves for a list of one."""
+    """Return a list as it is, and any other value as a list of one."""
     return value if isinstance(value, list) else [value]
 
 
 def texts(value: object, where: str) -> list[str]:
-    """Numbers and switches count as text."""
+    """Return a value or a list of values as strings. Numbers and booleans count as text."""
     found = []
     for item in listed(value):
         if not isinstance(item, str | int):
@@ -40,7 +43,7 @@ def texts(value: object, where: str) -> list[str]:
 
 
 def text(value: object, where: str) -> str:
-    """Exactly one, and not empty."""
+    """Return a value as one stripped string. Refuse an empty value, or more than one."""
     found = texts(value, where)
     if len(found) != 1 or not found[0].strip() or "\0" in found[0]:
         raise UsageError(f"{where} takes one value, not {value!r}")
@@ -48,7 +51,7 @@ def text(value: object, where: str) -> str:
 
 
 def choice(value: object, where: str, choices: tuple[str, ...]) -> str:
-    """One of some words."""
+    """Return a value in lower case. Refuse one that is not among `choices`."""
     word = text(value, where).lower()
     if word not in choices:
         raise UsageError(f"{where} cannot be {word!r}", suggest(word, choices))
@@ -56,7 +59,7 @@ def choice(value: object, where: str, choices: tuple[str, ...]) -> str:
 
 
 def assignments(value: object, where: str) -> list[str]:
-    """`NAME=value` entries, from a list of them or from a table."""
+    """Return `NAME=value` strings, from a list of such strings or from a table."""
     if not isinstance(value, dict):
         return texts(value, where)
     return [f"{key}={each}" for key, entry in value.items() for each in texts(entry, where)]

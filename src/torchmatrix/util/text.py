@@ -1,4 +1,4 @@
-"""Making other programs' text safe to keep and to print."""
+"""Make the output of other programs safe to store and to print."""
 
 import re
 
@@ -10,7 +10,7 @@ _CREDENTIALS = re.compile(r"(?<=://)[^/\s]+@")
 
 
 def printable(text: str) -> str:
-    """Without terminal escapes and control characters; tabs and line feeds stay."""
+    """Return text without terminal escapes and control characters. Tabs and line feeds stay."""
     if text.isprintable():
         return text
     lines = text.replace("\r\n", "\n").replace("\r", "\n")
@@ -18,11 +18,11 @@ def printable(text: str) -> str:
 
 
 def one_line(text: str, limit: int = 400) -> str:
-    """Printable, on one line, and at most `limit` characters."""
+    """Return text as one printable line of at most `limit` characters."""
     line = " ".join(printable(text).split())
     return line if len(line) <= limit else line[: limit - 3] + "..."
 
 
 def without_credentials(text: str) -> str:
-    """With the user and password taken out of every URL."""
+    """Return text with the user and password taken out of every URL."""
     return _CREDENTIALS.sub("", text)

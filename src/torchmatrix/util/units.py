@@ -1,4 +1,4 @@
-"""Sizes and durations, as people write and read them."""
+"""Parse and format sizes and durations as people write them."""
 
 import re
 
@@ -12,7 +12,10 @@ _NUMBER = r"(\d{1,15}(?:\.\d+)?)"
 
 
 def parse_size(text: str, what: str) -> int:
-    """Bytes in '2G', '2g', '2 GiB' or '512MB'. Units are binary, as in Docker and Slurm."""
+    """Return the bytes in a size such as '2G', '2g', '2 GiB' or '512MB'.
+
+    Units are binary, as in Docker and Slurm.
+    """
     found = re.fullmatch(_NUMBER + r"\s*(?:([kmgt])i?)?b?", text.strip().lower())
     if not found:
         raise UsageError(f"{what}: {text!r} is not a size", "write it like 512M or 2G")
@@ -20,7 +23,7 @@ def parse_size(text: str, what: str) -> int:
 
 
 def exact_size(size: int) -> str:
-    """The shortest spelling that parses back to the same number of bytes."""
+    """Return the shortest spelling of a size that parses back to the same number of bytes."""
     for unit, factor in reversed(_SIZE_UNITS.items()):
         if size >= factor and size % factor == 0:
             return f"{size // factor}{unit.upper()}"
@@ -28,14 +31,14 @@ def exact_size(size: int) -> str:
 
 
 def rough_size(size: float) -> str:
-    """A size for reading."""
+    """Return a size for display, rounded to MiB or GiB."""
     if 0 < size < MIB:
         return "under 1 MiB"
     return f"{size / GIB:.1f} GiB" if size >= GIB else f"{size / MIB:.0f} MiB"
 
 
 def parse_duration(text: str, what: str) -> float:
-    """Seconds in '30', '30s', '5m' or '1h30m'."""
+    """Return the seconds in a duration such as '30', '30s', '5m' or '1h30m'."""
     part = _NUMBER + r"\s*(sec|min|s|m|h)\s*"
     spelled = text.strip().lower()
     if re.fullmatch(_NUMBER, spelled):
@@ -48,5 +51,5 @@ def parse_duration(text: str, what: str) -> float:
 
 
 def count(number: int, noun: str) -> str:
-    """'1 cell', '2 cells'."""
+    """Return a number with its noun in the singular or plural, as in '1 cell' and '2 cells'."""
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"

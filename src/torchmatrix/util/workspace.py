@@ -1,4 +1,4 @@
-"""Temporary folders in the cache that a later run can tell are abandoned, and file locks."""
+"""Provide file locks, and temporary cache folders that a later run can tell are abandoned."""
 
 import contextlib
 import os
@@ -21,7 +21,10 @@ _ANOTHER_HOSTS_SECONDS = 86400
 
 @contextlib.contextmanager
 def locked(path: Path, *, shared: bool = False, wait: bool = True) -> Iterator[None]:
-    """Hold a lock that ends with the process. Without `wait`, raises BlockingIOError."""
+    """Hold a file lock until the block or the process ends.
+
+    Without `wait`, this raises BlockingIOError if the file is locked already.
+    """
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
     try:
         filesystem.lock(descriptor, path, shared, wait)
@@ -32,7 +35,7 @@ def locked(path: Path, *, shared: bool = False, wait: bool = True) -> Iterator[N
 
 @contextlib.contextmanager
 def workspace(cache: Path) -> Iterator[Path]:
-    """A new folder on the cache's file system, removed afterwards."""
+    """Yield a new folder on the cache's file system, and remove it afterwards."""
     parent = cache / "tmp"
     parent.mkdir(parents=True, exist_ok=True)
     folder = Path(tempfile.mkdtemp(dir=parent, prefix=_host_prefix()))
@@ -44,7 +47,7 @@ def workspace(cache: Path) -> Iterator[Path]:
 
 
 def abandoned(folder: Path) -> bool:
-    """Whether the process that made this workspace is gone. It may be another host's."""
+    """Return whether the process that made a workspace, perhaps on another host, is gone."""
     foreign = re.match(r"h[0-9a-f]{6}-", folder.name) and not folder.name.startswith(_host_prefix())
     try:
         age = filesystem.age(folder)
