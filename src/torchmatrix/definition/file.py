@@ -1,4 +1,4 @@
-"""Reading a definition file into a Matrix."""
+"""Read a definition file into a Matrix."""
 
 import dataclasses
 import itertools
@@ -56,7 +56,7 @@ _WORKLOAD_KEYS = (
 
 
 def find_definition(named: Path | None = None) -> Path:
-    """The named file, else ./matrix.toml, ./matrix/default.toml, or the bundled one."""
+    """Return the named file, else ./matrix.toml, ./matrix/default.toml, or the bundled one."""
     if named:
         return named
     nearby = (Path("matrix.toml"), Path("matrix/default.toml"))
@@ -64,7 +64,10 @@ def find_definition(named: Path | None = None) -> Path:
 
 
 def load_definition(path: Path) -> Matrix:
-    """Paths in it are relative to its folder, which is also where its workloads run."""
+    """Read a definition file into a Matrix.
+
+    Paths in the file are relative to its folder, which is also where its workloads run.
+    """
     text = read_text(path)
     try:
         document = tomllib.loads(text, parse_float=tables.Decimal)

@@ -1,4 +1,4 @@
-"""Turning the flags that say what to test into a Matrix."""
+"""Turn the flags that say what to test into a Matrix."""
 
 import dataclasses
 import os
@@ -39,7 +39,10 @@ from torchmatrix.util.units import parse_duration
 
 @dataclass(frozen=True)
 class Flags:
-    """As typed. `script` is the script followed by its own arguments."""
+    """The flags that say what to test, as the user typed them.
+
+    `script` is the script followed by its own arguments.
+    """
 
     script: Sequence[str] = ()
     run: str | None = None
@@ -66,7 +69,10 @@ class Flags:
     slurm: Sequence[str] = ()
 
     def for_workload(self, name: str, definition: Path | None) -> tuple[list[str], list[str]]:
-        """The flags that give this one workload with no axes, and the words that go last."""
+        """Return the command-line words that select this one workload with no axes.
+
+        The second list has the script's own arguments, which must come last on a command line.
+        """
         words = ["-c", os.path.relpath(definition), "--only"] if definition else []
         if self.run is not None:
             words += ["--run", self.run]
@@ -97,7 +103,7 @@ class Flags:
 
 
 def build_matrix(flags: Flags) -> Matrix:
-    """The definition, where one applies, with the flags laid over it."""
+    """Return the Matrix of the definition, where one applies, with the flags overriding it."""
     own = _own_workload(flags)
     matrix = (
         Matrix() if own and not flags.config else load_definition(find_definition(flags.config))
@@ -141,7 +147,10 @@ def build_matrix(flags: Flags) -> Matrix:
 def _not_displaced(
     defined: Mapping[str, tuple[str, ...]], given: Mapping[str, tuple[str, ...]]
 ) -> dict[str, tuple[str, ...]]:
-    """An image has its own glibc, and an existing environment has its own everything."""
+    """Return the definition's axes, less those that the axes from flags make meaningless.
+
+    An image has its own glibc, and an existing environment has all of its own software.
+    """
 
     def every(axis: str, test: Callable[[str], bool]) -> bool:
         return axis in given and all(test(spelling.normal_value(axis, v)) for v in given[axis])
@@ -153,7 +162,7 @@ def _not_displaced(
 
 
 def check_params(names: list[str], used: set[str]) -> None:
-    """Refuse a param axis that is not among those used, since it would change nothing."""
+    """Refuse a param axis that is not in `used`, since it would change nothing."""
     for axis in names:
         name = axes.of(axis).member
         if axes.is_param(axis) and name not in used:

@@ -1,4 +1,4 @@
-"""A matrix: the cells and workloads of one run, as they were spelled."""
+"""Describe the cells and workloads of one run, with their values as the user spelled them."""
 
 import datetime
 import itertools
@@ -21,7 +21,7 @@ TODAY = "today"
 
 @dataclass(frozen=True)
 class Cell:
-    """One value for each axis that was named. With `workloads`, it runs only those."""
+    """A cell has one value for each named axis. If it lists `workloads`, only those run."""
 
     asked: Mapping[str, str]
     included: bool = False
@@ -30,9 +30,10 @@ class Cell:
 
 @dataclass(frozen=True)
 class Matrix:
-    """The product of the axes, less `exclude`, plus `include`.
+    """The cells of a run are the product of the axes, less `exclude`, plus `include`.
 
-    Cells that name no Python get the nearest to 3.`python_near` that they can, if that is set.
+    If `python_near` is set, a cell that names no Python gets the usable one that is nearest to
+    3.`python_near`.
     """
 
     axes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
@@ -50,7 +51,7 @@ class Matrix:
     slurm: SlurmOptions = field(default_factory=dict)
 
     def cells(self) -> list[Cell]:
-        """Every cell that its spelling alone does not exclude. This needs no index."""
+        """Return every cell that is not excluded by its spelling alone. This needs no index."""
         self.check_size(lambda _axis, _value: 1)
         product = [
             dict(zip(self.axes, values, strict=True))
@@ -66,7 +67,10 @@ class Matrix:
         return [*cells, *self.include]
 
     def check_size(self, width: Callable[[str, str], int]) -> None:
-        """Refuse too many cells before any is made. A spelled value stands for `width` values."""
+        """Refuse a matrix with too many cells, before any cell is made.
+
+        `width(axis, value)` is the number of values that a spelled value stands for.
+        """
         included = ({axis: (value,) for axis, value in c.asked.items()} for c in self.include)
         total = 0
         for named in (self.axes, *included) if self.axes or not self.include else included:
@@ -85,7 +89,7 @@ class Matrix:
 
 
 def check_cells(size: int) -> None:
-    """Refuse a number of cells that is past the limit."""
+    """Refuse a number of cells that is above MAX_CELLS."""
     if size > MAX_CELLS:
         raise UsageError(
             f"the matrix has {size:,} cells, and the limit is {MAX_CELLS:,}",
@@ -94,7 +98,7 @@ def check_cells(size: int) -> None:
 
 
 def parse_as_of(value: object) -> str:
-    """An ISO date, or "today"."""
+    """Return an `as_of` value as an ISO date or "today". Refuse anything else."""
     text = str(value).strip().lower()
     if text == TODAY:
         return TODAY

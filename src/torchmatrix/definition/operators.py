@@ -1,4 +1,4 @@
-"""Finding a shell's operators among the words of a command that no shell will read."""
+"""Find shell operators among the words of a command that no shell will read."""
 
 import itertools
 import re

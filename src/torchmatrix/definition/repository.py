@@ -1,4 +1,4 @@
-"""The repository behind a git axis, and how its package is built."""
+"""Describe the repository behind a git axis, and how its package is built."""
 
 import dataclasses
 import re
@@ -21,9 +21,10 @@ _REMOTE = re.compile(r"(https?|ssh|git|file)://.+|[\w.-]+@[\w.-]+:.+")
 
 @dataclass(frozen=True)
 class Repository:
-    """`modules` is None where the compiled modules were not named.
+    """The address and the build settings of the repository behind a git axis.
 
-    `fallback_options` are for commits whose setup.py knows none of the variables in `env`.
+    `modules` is None if the compiled modules were not named. `fallback_options` are for commits
+    whose setup.py mentions none of the variables in `env`.
     """
 
     axis: str
@@ -41,17 +42,20 @@ class Repository:
 
     @property
     def name(self) -> str:
-        """Of its package."""
+        """Return the name of the package that the repository builds."""
         return axes.of(self.axis).member
 
 
 def parse_repository(name: str, entry: object, folder: Path) -> Repository:
-    """One `[git.NAME]` table. For a ready-made axis it changes only the keys that it has."""
+    """Parse one `[git.NAME]` table. For a built-in axis, it overrides only the keys that it has."""
     return _checked(_changed(_ready_made(axes.axis_name(f"git.{name}")), entry, folder))
 
 
 def with_flags(defined: Mapping[str, Repository], flags: Sequence[str]) -> dict[str, Repository]:
-    """Every git axis there is, after `--git NAME=URL` and `--git NAME.KEY=VALUE`."""
+    """Return the repository of every built-in or defined git axis, with the flags applied.
+
+    Each flag is the value of `--git NAME=URL` or `--git NAME.KEY=VALUE`.
+    """
     repositories = {axis: _ready_made(axis) for axis in resources.data("repositories")}
     repositories |= defined
     for flag in flags:

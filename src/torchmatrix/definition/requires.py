@@ -1,4 +1,4 @@
-"""What a workload needs installed: requirements, requirements files and local projects."""
+"""Parse what a workload needs installed: requirements, requirements files and local projects."""
 
 import re
 from collections.abc import Iterable
@@ -25,7 +25,10 @@ class LocalProject:
 
 @dataclass(frozen=True)
 class Requires:
-    """Parsed and checked for spelling; whether they exist is for the index to say."""
+    """The packages and local projects that a workload needs installed.
+
+    Only the spelling of the packages has been checked. The index says later whether they exist.
+    """
 
     packages: tuple[str, ...] = ()
     projects: tuple[LocalProject, ...] = ()
@@ -38,7 +41,10 @@ class Requires:
 
 
 def parse_requires(entries: Iterable[str], base: Path, inside: tuple[Path, ...] = ()) -> Requires:
-    """Paths are relative to `base`. `inside` holds the requirements files being read."""
+    """Parse requirements, requirements files and project paths, with paths relative to `base`.
+
+    `inside` holds the requirements files that are being read, so that a cycle of them ends.
+    """
     return sum((_parse(entry.strip(), base, inside) for entry in entries), Requires())
 
 

@@ -1,4 +1,4 @@
-"""`exclude` and `expect` entries, and how they match a cell."""
+"""Match `exclude` and `expect` entries against cells."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from torchmatrix.axes import spelling
 
 @dataclass(frozen=True)
 class Rule:
-    """Matches when every axis has one of the listed values."""
+    """A rule matches a cell if each axis that the rule names has one of the listed values."""
 
     values: Mapping[str, tuple[str, ...]]
     workloads: tuple[str, ...] = ()
@@ -18,7 +18,11 @@ class Rule:
     def matches(
         self, asked: Mapping[str, str], resolved: Mapping[str, str], workload: str | None = None
     ) -> bool:
-        """Versions are matched as resolved. An axis whose value is not known does not match."""
+        """Return whether the rule matches a cell and a workload.
+
+        Versions are compared as they were resolved. An axis whose value is not known does not
+        match.
+        """
         if self.workloads and workload not in self.workloads:
             return False
         return all(

@@ -1,4 +1,4 @@
-"""Refusing a command that would exit with 0 although the user's code had not run."""
+"""Refuse a command that would exit with 0 although the user's code had not run."""
 
 import contextlib
 import os
@@ -35,7 +35,7 @@ def check_runnable(argv: Sequence[str], folder: Path) -> None:
 
 
 def _check_shell_words(argv: Sequence[str]) -> None:
-    """`sh -c python a.py` starts Python with no script, and that exits with 0."""
+    """Refuse `sh -c python a.py`, which starts Python with no script and so exits with 0."""
     is_shell = len(argv) > 3 and argv[0] in _SHELLS and argv[1] == "-c"
     if is_shell and re.fullmatch(r"[\w./-]+", argv[2]):
         raise UsageError(
@@ -139,7 +139,7 @@ def _check_file(name: str, path: Path, folder: Path) -> None:
 
 
 def _advice(command: list[str], folder: Path, *packages: str) -> str:
-    """Give the flags that do run a file. A definition has keys of the same names."""
+    """Return a tip with the flags that do run a file. A definition has keys of the same names."""
     flags = ["--run", shlex.join(command), *(w for p in packages for w in ("--requires", p))]
     where = "" if folder == Path.cwd() else f"in {folder}, "
     return f"{where}use: {shlex.join(flags)}"

@@ -1,4 +1,4 @@
-"""What a file's source shows about whether Python would run any of it."""
+"""Tell from the source of a file whether Python would run any of it."""
 
 import ast
 import re
@@ -27,14 +27,14 @@ def parse(source: bytes) -> ast.Module | None:
 
 
 def is_data(module: ast.Module) -> bool:
-    """Tell whether it holds nothing but dicts and lists, as JSON and notebooks do."""
+    """Tell whether a module holds nothing but dicts and lists, as JSON and notebooks do."""
     values = [each.value if isinstance(each, ast.Expr) else each for each in module.body]
     literal = all(isinstance(value, ast.Dict | ast.List) for value in values)
     return bool(values) and literal and not acts(module)
 
 
 def acts(module: ast.Module) -> bool:
-    """Tell whether it imports, calls, asserts or raises anything."""
+    """Tell whether a module imports, calls, asserts or raises anything."""
     kinds = ast.Import | ast.ImportFrom | ast.Call | ast.Assert | ast.Raise
     return any(isinstance(node, kinds) for node in ast.walk(module))
 
@@ -51,13 +51,13 @@ def has_idle_tests(module: ast.Module, name: str) -> bool:
 
 
 def has_idle_main(module: ast.Module) -> bool:
-    """Tell whether it defines main() and does nothing else, as when the last line was lost."""
+    """Tell whether a module defines main() and does nothing else, as if its last line was lost."""
     plain = {each.name for each in _definitions(module) if not each.decorator_list}
     return "main" in plain and not _may_run(module, {"main"}) and not _does_work(module)
 
 
 def _executed(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
-    """Walk the code that runs at once. That of a definition is only its decorators."""
+    """Walk the code that runs on import. Of a function or class, only the decorators count."""
     for node in nodes:
         yield node
         if isinstance(node, _Definition):
@@ -81,7 +81,11 @@ def _is_test(definition: _Definition) -> bool:
 
 
 def _may_run(module: ast.Module, wanted: set[str]) -> bool:
-    """Follow the names that the top level uses, until one is wanted or finds code by itself."""
+    """Tell whether running a module may reach any of the `wanted` names.
+
+    This follows the names that the top level uses, until one is wanted or can find code by itself,
+    as a test runner does.
+    """
     defined = {each.name: each for each in _definitions(module)}
     pending, seen = list(_executed(module.body)), set[str]()
     decorators = {ast.unparse(d) for each in defined.values() for d in each.decorator_list}
@@ -108,7 +112,7 @@ def _may_run(module: ast.Module, wanted: set[str]) -> bool:
 
 
 def _has_own_main(module: ast.Module) -> bool:
-    """Tell whether it calls a function of its own under `if __name__ == "__main__"`."""
+    """Tell whether a module calls a function of its own under `if __name__ == "__main__"`."""
     defined = {each.name for each in _definitions(module)}
     guards = (s for s in module.body if isinstance(s, ast.If) and "__main__" in ast.unparse(s.test))
     calls = (node.func for node in _executed(guards) if isinstance(node, ast.Call))
@@ -116,7 +120,7 @@ def _has_own_main(module: ast.Module) -> bool:
 
 
 def _does_work(module: ast.Module) -> bool:
-    """Tell whether its top level does more than import, define, assign and prepare."""
+    """Tell whether a module's top level does more than import, define, assign and prepare."""
     return _has_own_main(module) or any(
         isinstance(node, ast.Assert | ast.Raise | ast.For | ast.While | ast.With)
         or (

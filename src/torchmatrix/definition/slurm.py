@@ -1,4 +1,4 @@
-"""The options of sbatch that a definition or a flag gives."""
+"""Parse the sbatch options that a definition or a flag gives."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -24,7 +24,10 @@ _READ_HERE = ("partition", "constraint", "exclude", "gres", "cpus-per-task", "me
 
 
 def parse_options(entries: Iterable[tuple[str, object]], where: str) -> dict[str, str | bool]:
-    """By their long names. Whether sbatch knows the others is for sbatch to say."""
+    """Return sbatch options by their long names. Refuse those that torchmatrix has to set itself.
+
+    Whether any other option exists is left for sbatch to say.
+    """
     options: dict[str, str | bool] = {}
     for spelled, value in entries:
         name = _name(spelled, where)
@@ -36,7 +39,7 @@ def parse_options(entries: Iterable[tuple[str, object]], where: str) -> dict[str
 
 
 def with_options(defined: SlurmOptions, flags: Iterable[str]) -> dict[str, str | bool]:
-    """With those of `--slurm KEY=V` laid over them."""
+    """Return the definition's sbatch options, overridden by those of `--slurm KEY=V`."""
     switches = {"true": True, "false": False}
     pairs = (flag.partition("=") for flag in flags)
     entries = ((key, switches.get(text, text) if equals else True) for key, equals, text in pairs)

@@ -1,4 +1,4 @@
-"""A target: a machine that is not here, for which results are predicted."""
+"""Parse targets, which are machines that are not here and for which results are predicted."""
 
 import re
 from collections.abc import Sequence
@@ -16,7 +16,10 @@ _KEYS = ("gpu", "capability", "driver", "glibc")
 
 @dataclass(frozen=True)
 class Target:
-    """What it does not give is not judged. `gpu` is the model or capability in words."""
+    """A machine for which results are predicted. A field that is None is not judged.
+
+    `gpu` is the model or the compute capability in words.
+    """
 
     name: str
     gpu: str | None = None
@@ -26,7 +29,7 @@ class Target:
 
 
 def parse_target(name: str, entry: object) -> Target:
-    """One `[targets.NAME]` table."""
+    """Parse one `[targets.NAME]` table."""
     where = f"target {name!r}"
     table = tables.table(entry, where, _KEYS)
     given = {key: tables.text(value, f"{key} of {where}") for key, value in table.items()}
@@ -54,7 +57,10 @@ def parse_target(name: str, entry: object) -> Target:
 
 
 def chosen_targets(defined: tuple[Target, ...], flags: Sequence[str]) -> tuple[Target, ...]:
-    """Those of `--target`, each a name or `KEY=V,KEY=V`; without the flag, all that are defined."""
+    """Return the targets that `--target` chooses, or without that flag all that are defined.
+
+    Each flag is the name of a defined target, or has the form `KEY=V,KEY=V`.
+    """
     by_name = {target.name: target for target in defined}
 
     def chosen(flag: str) -> Target:
@@ -79,7 +85,10 @@ def _as_capability(text: str) -> Version | None:
 
 
 def _capability(text: str) -> Version:
-    """Of a model as nvidia-smi names it: the longest run of its words that is a known model."""
+    """Return the compute capability that is spelled out, or that of a model as nvidia-smi names it.
+
+    The model is the longest run of words in the text that is a known model.
+    """
     if capability := _as_capability(text):
         return capability
     models = {

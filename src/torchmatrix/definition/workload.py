@@ -1,4 +1,4 @@
-"""A workload: a command, the folder it runs in, and what it needs."""
+"""Describe a workload: a command, the folder that it runs in, and what it needs."""
 
 import os
 import re
@@ -25,7 +25,10 @@ _CELL_FOLDERS = (
 
 @dataclass(frozen=True)
 class Workload:
-    """Exit 0 passes, 125 means "cannot test here", anything else fails."""
+    """A command to test in each cell, with what it needs.
+
+    Exit code 0 passes, 125 means "cannot test here", and any other fails.
+    """
 
     name: str
     command: tuple[str, ...]
@@ -38,7 +41,7 @@ class Workload:
     repeat: int = 1
     # Copies of the command that run together, as under torchrun; 0 for one plain process.
     ranks: int = 0
-    # That the ranks are spread over. The GPUs are those of each.
+    # The number of nodes that the ranks are spread over. GPUs are counted for each node.
     nodes: int = 1
     network: bool = False
     compiler: bool = False
@@ -58,11 +61,11 @@ class Workload:
 
     @property
     def placeholders(self) -> set[str]:
-        """The names that appear in braces in the command."""
+        """Return the names that appear in braces in the command."""
         return {name for word in self.command for name in _PLACEHOLDER.findall(word)}
 
     def argv(self, params: Mapping[str, str]) -> list[str]:
-        """The command with its params filled in. Other braces stay as they are."""
+        """Return the command with its params filled in. Other braces stay as they are."""
         return [
             _PLACEHOLDER.sub(lambda found: params.get(found[1], found[0]), word)
             for word in self.command
@@ -70,12 +73,12 @@ class Workload:
 
 
 def ranks_per_node(ranks: int, nodes: int) -> int:
-    """On the node that has most. A plain process counts as one."""
+    """Return the number of ranks on the node that has the most. A plain process counts as one."""
     return -(-max(ranks, 1) // nodes)
 
 
 def split_command(text: str) -> tuple[str, ...]:
-    """Words of a command. Shell syntax is refused: `a && b` would pass without running b."""
+    """Split a command into words. Refuse shell syntax, as `a && b` would pass without running b."""
     try:
         words = tuple(shlex.split(text))
     except ValueError as error:
@@ -91,7 +94,10 @@ def split_command(text: str) -> tuple[str, ...]:
 
 
 def existing_path(spelled: str, base: Path, what: str) -> Path:
-    """An absolute path. A link keeps its own name, which is the one that scripts use."""
+    """Return the absolute path of a file or folder. Refuse one that is missing or unreadable.
+
+    A link keeps its own name, which is the one that scripts use.
+    """
     path = base / user_path(spelled)
     path = path.resolve() if path.name in ("", "..") else path.parent.resolve() / path.name
     if not path.exists():
@@ -102,7 +108,7 @@ def existing_path(spelled: str, base: Path, what: str) -> Path:
 
 
 def mount_path(spelled: str, base: Path) -> Path:
-    """A path that can be mounted into a cell."""
+    """Return the absolute path of a mount. Refuse one that would hide part of the cell."""
     path = existing_path(spelled, base, "mount")
     if any(PurePosixPath(own).is_relative_to(path) for own in _CELL_FOLDERS.split()):
         raise UsageError(f"mount: {path} would hide part of the cell", "mount a folder inside it")
@@ -110,7 +116,7 @@ def mount_path(spelled: str, base: Path) -> Path:
 
 
 def variables(entries: list[str]) -> dict[str, str | None]:
-    """`NAME=value` sets a variable, and `NAME` lets the host's in."""
+    """Parse environment entries: `NAME=value` sets a variable, and `NAME` passes on the host's."""
     parsed: dict[str, str | None] = {}
     for entry in entries:
         name, equals, value = entry.partition("=")
