@@ -1,1 +1,1 @@
-"""Making the environment of a cell: finding releases, locking them, and building layers."""
+"""This package makes a cell's environment: it finds releases, locks them, and builds layers."""

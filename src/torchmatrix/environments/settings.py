@@ -1,4 +1,7 @@
-"""Where things come from and go to: flags, then variables, then pip's, uv's and apt's settings."""
+"""Decide where things are fetched from and cached.
+
+Flags come first, then environment variables, then the settings of pip, uv and apt.
+"""
 
 import os
 import re
@@ -21,10 +24,12 @@ _SIMPLE_API = "its simple API, which usually ends in /simple, or a folder of whe
 
 @dataclass(frozen=True)
 class Settings:
-    """Read once, at the start of a command. Addresses can hold passwords: never store one.
+    """The cache and network settings, which are read once at the start of a command.
 
-    `index` is empty where there is none. `links` are pip's find-links. A folder is a file: URL.
-    Without a `conda_channel`, conda's own settings decide. A server may be silent for `timeout`.
+    Addresses can hold passwords, so never store one. A folder is given as a file: URL.
+
+    `index` is empty if there is none. `links` are pip's find-links. Without a `conda_channel`,
+    conda's own settings decide. `timeout` is how many seconds a server may stay silent.
     """
 
     cache: Path
@@ -52,7 +57,7 @@ class Settings:
         cache: Path | None = None,
         budget: int | None = None,
     ) -> "Settings":
-        """From the environment, with the flags that override it."""
+        """Read the settings from the environment. The arguments are flags, which override it."""
         named = cache or os.environ.get("TORCHMATRIX_CACHE")
         if budget is None and (size := os.environ.get("TORCHMATRIX_CACHE_BUDGET")):
             budget = parse_size(size, "TORCHMATRIX_CACHE_BUDGET")
@@ -91,14 +96,14 @@ class Settings:
 
 
 def certificates() -> str | None:
-    """The CA bundle that the user names, else the system's, so that TLS proxies work."""
+    """Return the CA bundle that the user names, else the system's, so that TLS proxies work."""
     named = (os.environ.get(name) for name in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"))
     found = next(filter(None, named), None) or pip_settings().get("cert")
     return found or ssl.get_default_verify_paths().cafile
 
 
 def local_path(address: str) -> Path | None:
-    """The file or folder that a path or a file: URL names; None for any other URL."""
+    """Return the file or folder that a path or a file: URL names, or None for any other URL."""
     if address.startswith("file:"):
         return Path(unquote(urlsplit(address).path))
     return None if re.search(r"://|:[^/]*@", address) else user_path(address).resolve()
@@ -113,7 +118,10 @@ def _switch(text: str, name: str) -> bool:
 def _package_sources(
     named: str | None, pip: dict[str, str]
 ) -> tuple[str, tuple[str, ...], tuple[str, ...]]:
-    """The index, the extra ones, and the find-links. A folder that is named here stands alone."""
+    """Return the index, the extra indexes and the find-links.
+
+    If `named` is a folder, it is the only source, and pip's settings add nothing.
+    """
     if named and local_path(named):
         folder = _index(named)
         return folder, (), (folder,)
@@ -139,7 +147,11 @@ def _index(address: str) -> str:
 
 
 def _link(address: str) -> str | None:
-    """pip passes over a folder that is not there. An empty one must not void what is cached."""
+    """Return the URL of a find-links entry, or None for a folder that is missing or empty.
+
+    pip skips a missing folder too. An empty one is skipped so that it does not invalidate the
+    cache.
+    """
     if not (path := local_path(address)):
         return _url(address, "a page of links, or a folder of wheels")
     filled = os.access(path, os.R_OK) and (path.is_file() or any(path.iterdir()))

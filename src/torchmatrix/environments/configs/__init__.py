@@ -1,1 +1,1 @@
-"""The user's settings for pip, uv and conda, as far as they say where packages come from."""
+"""This package reads the user's pip, uv and conda settings that say where packages come from."""

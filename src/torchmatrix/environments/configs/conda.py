@@ -1,4 +1,4 @@
-"""Where conda's and mamba's settings put conda-forge, and the proxies that they name."""
+"""Read the address of conda-forge, and the proxies, from conda's and mamba's settings."""
 
 import os
 from collections.abc import Iterator
@@ -36,14 +36,14 @@ _KINDS = {
 
 @dataclass(frozen=True)
 class CondaSettings:
-    """`mirrors` are tried in order. `proxies` are by scheme."""
+    """The mirrors of conda-forge in the order to try them, and the proxies by URL scheme."""
 
     mirrors: tuple[str, ...] = field(repr=False)
     proxies: dict[str, str] = field(repr=False)
 
 
 def conda_settings() -> CondaSettings:
-    """Maps and lists are merged across files, as conda does."""
+    """Read conda's and mamba's settings. Maps and lists are merged across files, as conda does."""
     merged: dict[str, Any] = {key: kind() for key, kind in _KINDS.items()}
     for layer in (*map(_read, _files()), _variables()):
         for key, value in layer.items():
@@ -56,7 +56,10 @@ def conda_settings() -> CondaSettings:
 
 
 def _mirrors(merged: dict[str, Any]) -> list[str]:
-    """mamba's own key comes last: Miniforge sets it for everyone, and conda ignores it."""
+    """Return the addresses of conda-forge, from the first setting that names any.
+
+    mamba's `mirrored_channels` comes last: Miniforge sets it for everyone, and conda ignores it.
+    """
 
     def below(base: object) -> list[str]:
         return [f"{_text(base)}/{CHANNEL}"] if base else []

@@ -1,4 +1,4 @@
-"""pip's settings, in pip's order of precedence, and uv's default index."""
+"""Read pip's settings, in pip's order of precedence, and uv's default index."""
 
 import configparser
 import contextlib
@@ -16,7 +16,10 @@ from torchmatrix.util.files import read_text
 
 
 def pip_settings() -> dict[str, str]:
-    """What `pip install` would use, by names such as "index-url". Variables win over files."""
+    """Return the settings that `pip install` would use, by names such as "index-url".
+
+    Environment variables override files.
+    """
     sections: dict[str, dict[str, str]] = {"global": {}, "install": {}}
     for path in _pip_files():
         parser = configparser.RawConfigParser()
@@ -30,14 +33,14 @@ def pip_settings() -> dict[str, str]:
 
 
 def uv_index_variable() -> str | None:
-    """It may be written NAME=URL."""
+    """Return the default index from uv's environment variables, which may say NAME=URL."""
     text = os.environ.get("UV_DEFAULT_INDEX") or os.environ.get("UV_INDEX_URL")
     named = re.fullmatch(r"([\w.-]+)=(.+)", text or "")
     return _with_login(named[2], named[1]) if named else text
 
 
 def uv_index_setting() -> str | None:
-    """From uv's own files."""
+    """Return the default index from uv's settings files, or None if they name none."""
     user = platformdirs.user_config_path() / "uv/uv.toml"
     for path in (os.environ.get("UV_CONFIG_FILE", ""), user, "/etc/uv/uv.toml"):
         try:
@@ -53,7 +56,7 @@ def uv_index_setting() -> str | None:
 
 
 def _text_of(path: Path) -> str:
-    """Return the text of a settings file. One that is absent or closed to this user is empty."""
+    """Return the text of a settings file, or an empty string if it is missing or unreadable."""
     is_readable = os.access(path, os.R_OK, effective_ids=True) and not path.is_dir()
     return read_text(path) if is_readable else ""
 
@@ -63,7 +66,7 @@ def _name(key: str) -> str:
 
 
 def _pip_files() -> Iterator[Path]:
-    """Each overrides those before it."""
+    """Yield the paths of pip's settings files. Each overrides those before it."""
     named = os.environ.get("PIP_CONFIG_FILE")
     if named == os.devnull:
         return
@@ -79,7 +82,7 @@ def _pip_files() -> Iterator[Path]:
 
 
 def _with_login(url: str, name: str) -> str:
-    """uv takes the credentials of a named index from variables."""
+    """Add to a URL the credentials that uv takes from environment variables for a named index."""
     stem = "UV_INDEX_" + re.sub(r"\W", "_", name).upper()
     user, password = (os.environ.get(f"{stem}_{part}", "") for part in ("USERNAME", "PASSWORD"))
     if not (user or password) or "@" in url:

@@ -1,1 +1,1 @@
-"""The read-only folders that a cell is composed of, each made once and cached by content."""
+"""This package builds the read-only folders of a cell, each made once and cached by content."""

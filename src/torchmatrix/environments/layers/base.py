@@ -1,4 +1,4 @@
-"""The base layer: one real glibc and a minimal root file system around it."""
+"""Build the base layer, which is one real glibc with a minimal root file system around it."""
 
 import functools
 import gzip
@@ -46,7 +46,7 @@ NO_BASE = Layer("base-none", "no base", lambda _root, _work: None)
 
 
 def base_layer(glibc: Glibc, sources: Sources, read_image: ImageReader) -> Layer:
-    """The layer of one glibc build. It is empty for a cell that runs in the user's image."""
+    """Return the layer of one glibc build. It is empty for a cell that runs in the user's image."""
     if glibc.whole_image:
         return NO_BASE
 
@@ -99,9 +99,9 @@ def _files_of_package(package: bytes) -> tarfile.TarFile:
 
 
 def extract_inside(archive: tarfile.TarFile, folder: Path) -> None:
-    """Unpack an archive, less the links and files that would lead outside the folder.
+    """Unpack an archive, without the links and files that would lead outside the folder.
 
-    By hand, since Debian 12's Python 3.11.2 has no extraction filters.
+    This is done by hand, since Debian 12's Python 3.11.2 has no extraction filters.
     """
     root = folder.resolve()
     for member in archive:
@@ -150,7 +150,7 @@ def _assemble(root: Path, origin: Path, library_folders: list[Path], work: Path)
 
 
 def _add_locale(root: Path, origin: Path, work: Path) -> None:
-    """The character types of C.UTF-8, compiled here for a glibc that is too old to ship them."""
+    """Add the character types of C.UTF-8, and compile them if the glibc is too old to ship them."""
     shipped = [
         origin / folder / "locale" / name
         for folder in ("usr/lib", "usr/lib64", "lib64")

@@ -1,4 +1,4 @@
-"""The dates as of which the build requirements of a package are resolved."""
+"""Choose the dates as of which the build requirements of a package are resolved."""
 
 import datetime
 from collections.abc import Iterator

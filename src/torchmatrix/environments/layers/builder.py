@@ -1,4 +1,4 @@
-"""From a recipe to leased layers on disk."""
+"""Build the layers of a recipe on disk, and lease them so that they are not evicted."""
 
 import contextlib
 import dataclasses
@@ -30,18 +30,22 @@ _MOST_NAMED = 30
 
 
 def download_threads() -> int:
-    """How many layers are made at a time."""
+    """Return how many layers are made at a time."""
     return min(_MOST_DOWNLOADS, len(os.sched_getaffinity(0)) + 1)
 
 
 def _turn(wheel: Layer) -> tuple[bool, bool, int]:
-    """Compiling takes one core, so what has most of it goes first and overlaps the downloads."""
+    """Return the sort key that decides in which order wheels are fetched.
+
+    Compiling bytecode takes one core, so the wheels with the most of it go first, and are compiled
+    while the others download.
+    """
     return not wheel.label.startswith("torch "), wheel.label.startswith("nvidia-"), -wheel.size
 
 
 @dataclass(frozen=True)
 class CellLayers:
-    """The three layers of a cell, on the host. Each folder's parent bears the layer's name."""
+    """The host folders of a cell's three layers. The parent of each is named after the layer."""
 
     base: Path
     python: Path
@@ -51,7 +55,7 @@ class CellLayers:
 
     @property
     def roots(self) -> tuple[Path, ...]:
-        """All three."""
+        """Return the folders of the base, Python and packages layers."""
         return self.base, self.python, self.packages
 
 
@@ -72,7 +76,7 @@ class _Parts:
 
 
 class Builder:
-    """Downloads on the host, several at a time."""
+    """This class makes the layers of recipes. It downloads on the host, several at a time."""
 
     def __init__(self, sources: Sources, read_image: ImageReader, progress: Progress) -> None:
         settings = sources.settings
@@ -82,17 +86,20 @@ class Builder:
         self.progress = progress
 
     def missing(self, recipes: Iterable[Recipe]) -> list[Layer]:
-        """The layers of these recipes that are not in the cache, each once."""
+        """Return the layers of these recipes that are not in the cache, each once."""
         layers = {layer.name: layer for r in recipes for layer in self._parts(r).all()}
         return [layer for layer in layers.values() if not self.cache.has(layer)]
 
     def ingredients(self, recipe: Recipe) -> list[Layer]:
-        """Those from which the rest of a cell can be made without the network."""
+        """Return the layers from which the rest of a cell can be made without the network."""
         parts = self._parts(recipe)
         return [parts.python, parts.base, *(files for files, _ in parts.wheels)]
 
     def check_fetched(self, layers: Iterable[Layer], *flags: str) -> None:
-        """Offline, name every one of them that cannot be had. `flags` are for `fetch`."""
+        """When offline, raise NotFetched with the names of the layers that would need the network.
+
+        `flags` are added to the `fetch` command that the error suggests.
+        """
         if self.sources.settings.offline:
             lacking = [each.label for each in layers if each.remote and not self.cache.has(each)]
             if lacking:
@@ -107,7 +114,7 @@ class Builder:
         wait_for_room: Callable[[], bool] = lambda: False,
         busy: Callable[[], AbstractContextManager[object]] = contextlib.nullcontext,
     ) -> CellLayers:
-        """The layers, safe from eviction until `lease` closes.
+        """Return a recipe's layers, built if need be and safe from eviction until `lease` closes.
 
         While the budget is taken up by layers in use, `wait_for_room` waits for some to be
         released; it returns False when there are none to wait for. Building is done inside `busy`.
@@ -127,7 +134,7 @@ class Builder:
         return CellLayers(base, python, union, recipe.lock.python_minor, recipe.ground)
 
     def extended(self, recipe: Recipe, added: list[Layer], lease: ExitStack) -> CellLayers:
-        """The leased layers of a recipe, with the files of more packages laid over its own."""
+        """Return the leased layers of a recipe, with the `added` packages laid over its own."""
         parts, packages = self._parts(recipe), self.packages(recipe)
         pairs = [(layer, packages.bytecode(layer)) for layer in added]
         union = packages.union([layer for pair in (*pairs, *parts.wheels) for layer in pair])
@@ -137,13 +144,19 @@ class Builder:
         return CellLayers(base, python, root, recipe.lock.python_minor, recipe.ground)
 
     def packages(self, recipe: Recipe) -> PackageLayers:
-        """The maker of a recipe's package layers. An image's own libstdc++ is what gets tested."""
+        """Return the object that describes a recipe's package layers.
+
+        If the cell's image has a libstdc++, that one is tested, and the Python layer hides its own.
+        """
         its_own = recipe.ground and not recipe.own and recipe.ground.libstdcxx
         python = python_layer(recipe.interpreter, self.sources.conda, lend_libstdcxx=not its_own)
         return PackageLayers(self.sources, self.cache, recipe, python, self.toolchain)
 
     def prefetch(self, recipe: Recipe) -> None:
-        """Build them in this thread alone, so that it can be abandoned; only if there is room."""
+        """Build a recipe's layers ahead of time, if there is room for them.
+
+        All the work is done in the calling thread, so that it can be abandoned.
+        """
         with ExitStack() as lease:
             layers = self._parts(recipe).all()
             for layer in layers:
@@ -156,7 +169,7 @@ class Builder:
 
     @contextlib.contextmanager
     def toolchain(self) -> Iterator[Path]:
-        """The folder of the compilers."""
+        """Yield the folder of the compilers, and fetch them first if need be."""
         try:
             layer = toolchain_layer(self.sources.conda)
         except NotFetched:
@@ -167,7 +180,7 @@ class Builder:
 
     @contextlib.contextmanager
     def interpreter(self, version: str) -> Iterator[Path]:
-        """The executable of a Python version."""
+        """Yield the executable of a Python version, and fetch it first if need be."""
         files = interpreter_files(self.sources, version)
         with self.borrow(python_layer(files, self.sources.conda)) as root:
             yield root / "bin/python"
@@ -181,7 +194,7 @@ class Builder:
 
     @contextlib.contextmanager
     def borrow(self, layer: Layer) -> Iterator[Path]:
-        """The folder of any one layer."""
+        """Yield a layer's folder, built if need be and safe from eviction during the block."""
         with ExitStack() as lease:
             self._hold(layer, lease)
             self.check_fetched([layer])
@@ -195,14 +208,14 @@ class Builder:
             yield self._build(layer)
 
     def obtain(self, layer: Layer) -> None:
-        """Make one layer, for which room has been made."""
+        """Build one layer. The caller has already made room for it."""
         with ExitStack() as lease:
             self._hold(layer, lease)
             self.cache.check_disk(0 if self.cache.has(layer) else layer.size)
             self._build(layer)
 
     def is_sound(self, layer: Layer) -> bool:
-        """Whether it is built and unchanged. One that has changed counts as not built from now."""
+        """Return whether a layer is built and unchanged. A changed one now counts as not built."""
         if self.cache.has(layer) and not self.cache.check(layer.name, again=False):
             self.progress.note(f"the cached {layer.label} has been damaged, and is made again")
         return self.cache.has(layer)

@@ -1,4 +1,4 @@
-"""The layer cache: made once, leased while in use, evicted least recently used first."""
+"""Cache layers: build each once, lease it while in use, and evict the least recently used first."""
 
 import contextlib
 import errno
@@ -28,10 +28,10 @@ _DAMAGED = "damaged"
 
 @dataclass(frozen=True)
 class Layer:
-    """How to make one layer. `build` gets the folder to fill and a scratch folder beside it.
+    """This describes how to make a layer. `build` gets the folder to fill and a scratch folder.
 
     `needs` names the layers that it shares files with: evicting one of them alone frees nothing.
-    It takes the network to make a `remote` one.
+    Making a `remote` layer takes the network.
     """
 
     name: str
@@ -55,12 +55,12 @@ class Entry:
 
     @property
     def kind(self) -> str:
-        """The first word of its name."""
+        """Return the first word of the layer's name, such as "base" or "wheel"."""
         return self.name.partition("-")[0]
 
 
 class LayerCache:
-    """Safe for several threads, processes and hosts. A layer appears whole or not at all.
+    """A cache that threads, processes and hosts can share. A layer appears whole or not at all.
 
     When `offline`, only what can be made again from other layers is evicted to make room.
     """
@@ -79,15 +79,15 @@ class LayerCache:
         filesystem.claim(folder)
 
     def path(self, layer: Layer) -> Path:
-        """Where its files are, or will be."""
+        """Return the folder where a layer's files are, or will be."""
         return self._layers / layer.name / "root"
 
     def has(self, layer: Layer) -> bool:
-        """Whether it is built."""
+        """Return whether a layer is built."""
         return self.is_intact(self.path(layer))
 
     def is_intact(self, root: Path) -> bool:
-        """Whether the layer with these files is built, and has not been discarded."""
+        """Return whether the layer at `root` is built and has not been marked as damaged."""
         return (
             (root.parent / _META).exists()
             and not (root.parent / _DAMAGED).exists()
@@ -95,9 +95,9 @@ class LayerCache:
         )
 
     def check(self, name: str, *, again: bool = True) -> bool:
-        """False if a layer has changed since it was made; it then counts as not built.
+        """Return whether a layer is as it was made. If it has changed, it now counts as not built.
 
-        Without `again`, one that this object has made or found sound is taken on trust.
+        Without `again`, a layer that this object has made or already checked is trusted.
         """
         place = self._layers / name
         if name in self._checked and not again:
@@ -118,13 +118,16 @@ class LayerCache:
         return False
 
     def hold(self, layer: Layer, lease: ExitStack) -> None:
-        """Keep it from eviction, built or not, until `lease` closes."""
+        """Protect a layer from eviction until `lease` closes, whether or not it is built yet."""
         lease.enter_context(locked(self._locks / layer.name, shared=True))
         filesystem.revalidate(self._layers)
         self._touch(layer)
 
     def spare(self, layers: Iterable[Layer]) -> None:
-        """Keep more layers from this object's evictions than a process could hold locks for."""
+        """Protect layers from this object's own evictions.
+
+        This takes no locks, so it serves for more layers than a process could hold locks for.
+        """
         for layer in layers:
             self._spared.add(layer.name)
             self._touch(layer)
@@ -134,7 +137,7 @@ class LayerCache:
             os.utime(self._layers / layer.name / _META)
 
     def build(self, layer: Layer) -> Path:
-        """Its files, made now if need be. The caller holds it."""
+        """Return a layer's folder, built first if need be. The caller must `hold` the layer."""
         while not self.has(layer):
             try:
                 with locked(self._locks / f"{layer.name}.build", wait=False):
@@ -169,7 +172,7 @@ class LayerCache:
             self._checked.add(layer.name)
 
     def entries(self) -> list[Entry]:
-        """Least recently used first."""
+        """Return the layers in the cache, least recently used first."""
         found = []
         for path in self._layers.glob(f"*/{_META}"):
             with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
@@ -179,11 +182,11 @@ class LayerCache:
         return sorted(found, key=lambda entry: entry.used)
 
     def size(self) -> int:
-        """Bytes on disk."""
+        """Return the bytes that the layers take on disk."""
         return sum(entry.size for entry in self.entries())
 
     def budget(self) -> int:
-        """The one that was set, else four fifths of the room that the cache could take.
+        """Return the budget that was set, else four fifths of the room that the cache could take.
 
         How full the disk is does not matter: a shared one can be 95% full with terabytes free.
         """
@@ -192,14 +195,17 @@ class LayerCache:
         return int((self.size() + shutil.disk_usage(self.folder).free) * (1 - _KEPT_FREE))
 
     def make_room(self, incoming: int) -> bool:
-        """Evict until `incoming` more bytes fit the budget and the disk; False if they do not."""
+        """Evict until `incoming` more bytes fit the budget and the disk. Return whether they do."""
         size = self.size()
         limit = min(self.budget(), size + shutil.disk_usage(self.folder).free) - incoming
         gone = self.trim(limit, self._offline) if size > limit else []
         return size - sum(entry.size for entry in gone) <= limit
 
     def check_disk(self, incoming: int) -> None:
-        """The budget gives way to layers that are in use, but the disk cannot."""
+        """Raise DiskFullError unless the disk has room for `incoming` more bytes.
+
+        Layers that are in use may exceed the budget, but the disk is a hard limit.
+        """
         free = shutil.disk_usage(self.folder).free
         if free < incoming:
             raise DiskFullError(
@@ -208,7 +214,7 @@ class LayerCache:
             )
 
     def trim(self, limit: int, only_derived: bool = False) -> list[Entry]:
-        """Evict down to `limit` bytes, never a layer in use. Returns what went."""
+        """Evict down to `limit` bytes, but never a layer in use. Return the evicted layers."""
         with self._evicting:
             left = {entry.name: entry for entry in self.entries()}
             size = sum(entry.size for entry in left.values())

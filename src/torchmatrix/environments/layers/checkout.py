@@ -1,4 +1,4 @@
-"""The files of a git axis's layer, and the list of what a cell's probe has to import from it."""
+"""Lay out the files of a git axis's layer, and list what a cell's probe has to import from it."""
 
 import json
 import mmap
@@ -14,7 +14,7 @@ _NOT_PACKAGES = ("setup", "conftest", "test", "tests", "examples", "docs", "scri
 
 
 def place_source(checkout: Checkout, source: Path, root: Path) -> None:
-    """Move a source tree in, to be imported as it is."""
+    """Move a source tree into a layer, to be imported as it is."""
     site, name = root / SITE, f"_git_{checkout.repository.name}"
     site.mkdir()
     source.rename(site / name)
@@ -27,7 +27,7 @@ def place_source(checkout: Checkout, source: Path, root: Path) -> None:
 
 
 def check_compiled(checkout: Checkout, root: Path) -> str | None:
-    """Note what was compiled into an installed wheel. Returns the problem if too little was."""
+    """Record what was compiled into an installed wheel. Return the problem if too little was."""
     site = root / SITE
     libraries = sorted(site.rglob("*.so"))
     compiled = [module for library in libraries if (module := _module(library, site))]
@@ -43,7 +43,7 @@ def check_compiled(checkout: Checkout, root: Path) -> str | None:
 
 
 def _module(library: Path, site: Path) -> str | None:
-    """Its name, if it is a Python module and not a plain library."""
+    """Return the import name of a shared library, or None if it is not a Python module."""
     name = library.name.partition(".")[0]
     if not library.stat().st_size:
         return None

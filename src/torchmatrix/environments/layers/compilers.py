@@ -1,4 +1,4 @@
-"""Stand-ins for the compilers and build programs, which tell when the real ones have to be fetched.
+"""Write stand-ins for compilers and build programs, which show when the real ones are needed.
 
 The host's compiler would link against the host's glibc, and most cells never need one.
 """

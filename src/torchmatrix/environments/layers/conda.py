@@ -1,4 +1,4 @@
-"""The layers that come from conda-forge: Python with the shell tools, and the compilers."""
+"""Describe the layers from conda-forge: Python with the shell tools, and the compilers."""
 
 import shutil
 from collections.abc import Callable
@@ -17,9 +17,10 @@ _UNUSED = ("share/doc", "share/info", "share/locale", "share/man", "man")
 
 
 def python_layer(files: list[CondaFile], conda: Conda, lend_libstdcxx: bool = True) -> Layer:
-    """An interpreter, a shell, the usual tools, CA certificates, and libstdc++ for the wheels.
+    """Describe the layer with Python, a shell, the usual tools, CA certificates and libstdc++.
 
-    With no files the layer is empty, as it is for an environment of this host.
+    The libstdc++ serves the wheels too, unless `lend_libstdcxx` is false. With no files the layer
+    is empty, as it is for an environment of this host.
     """
     if not files:
         return Layer("python-none", "no Python", lambda _root, _work: None)
@@ -56,7 +57,7 @@ def toolchain_layer(conda: Conda, gcc: str | None = None) -> Layer:
 
 
 def cuda_layer(conda: Conda, cuda: str, with_libraries: bool) -> Layer:
-    """The nvcc of exactly that CUDA: Apex refuses even another minor version."""
+    """Describe the nvcc of exactly that CUDA version, since Apex refuses even another minor one."""
     facts = resources.data("layers")["cuda"]
     specs = [f"cuda-nvcc-tools={cuda}", f"cuda-version={cuda}", *facts["packages"]]
     specs += facts["libraries"] if with_libraries else []
@@ -70,7 +71,7 @@ def cuda_layer(conda: Conda, cuda: str, with_libraries: bool) -> Layer:
 
 
 def compile_bytecode(python: Path, source: Path, target: Path | None = None) -> None:
-    """Layers are read-only, so without this every import would compile its source again."""
+    """Compile Python source to bytecode, which an import could not save in a read-only layer."""
     script = resources.INCELL / "bytecode.py"
     commands.check([python / "bin/python", "-I", "-B", script, source, target or source], "compile")
 

@@ -1,4 +1,4 @@
-"""Changing which libraries a binary loads."""
+"""Change which libraries a binary loads."""
 
 import shutil
 from pathlib import Path
@@ -8,7 +8,7 @@ from torchmatrix.util.errors import HarnessError
 
 
 def find_patchelf() -> str:
-    """The one that was installed with this package, whether or not it is on the PATH."""
+    """Return the patchelf that was installed with this package, even if it is not on the PATH."""
     found = commands.installed("patchelf")
     if not found:
         raise HarnessError("patchelf is missing", "pip install patchelf")

@@ -1,4 +1,4 @@
-"""A copy of an interpreter that loads a base layer's glibc, for running without a container."""
+"""Make a copy of an interpreter that loads a base layer's glibc, to run without a container."""
 
 import re
 import shutil
@@ -17,7 +17,7 @@ _PRELOADED = ("libm.so", "libmvec.", "libpthread.", "libdl.", "librt.", "libutil
 
 
 def launcher_layer(layers: CellLayers) -> Layer:
-    """A prefix of links to the Python layer, with patched programs in `bin`."""
+    """Describe a layer of links to the Python layer, whose `bin` is patched for the glibc."""
     libraries = layers.base / LIBRARIES
     facts = resources.data("layers")
 

@@ -1,7 +1,7 @@
-"""Package layers: one for each wheel, and their hard-linked union for a lock.
+"""Describe the package layers: one for each wheel, and their hard-linked union for a lock.
 
-A wheel is unpacked once however many locks use it, and uv's own cache keeps no link to it, so
-that evicting it frees its space.
+A wheel is unpacked once however many locks use it, and uv's own cache keeps no link to it, so that
+evicting it frees its space.
 """
 
 import os
@@ -37,7 +37,7 @@ _TELLING_FIRST = (Untestable, BuildFailed, NoBuildTools)
 
 @dataclass(frozen=True)
 class PackageLayers:
-    """The layers of one recipe's packages, given its Python layer."""
+    """This class describes the layers of one recipe's packages, given its Python layer."""
 
     sources: Sources
     cache: LayerCache
@@ -46,7 +46,7 @@ class PackageLayers:
     toolchain: Callable[[], AbstractContextManager[Path]]
 
     def files(self, package: Locked) -> Layer:
-        """A package as installed."""
+        """Return the layer that holds the installed files of one package."""
         lock = self.recipe.lock
         identity: list[object] = [
             package.file,
@@ -69,7 +69,7 @@ class PackageLayers:
         return Layer(name, label, build, package.size if remote else 0, size, remote=remote)
 
     def bytecode(self, files: Layer) -> Layer:
-        """Apart from the files, which several Pythons can share."""
+        """Return a package's bytecode layer, kept apart so that Pythons can share its files."""
         minor = self.recipe.lock.python_minor
 
         def build(root: Path, _: Path) -> None:
@@ -80,7 +80,7 @@ class PackageLayers:
         return Layer(name, f"{files.label} for Python {minor}", build, needs=(files.name,))
 
     def union(self, parts: list[Layer]) -> Layer:
-        """What a cell mounts."""
+        """Return the layer that a cell mounts, which joins all the parts with hard links."""
         witness = resources.INCELL / "witness.py"
 
         def build(root: Path, _: Path) -> None:
@@ -101,14 +101,14 @@ class PackageLayers:
         return not package.file.endswith(".whl")
 
     def _on_disk(self, package: Locked) -> bool:
-        """Whether it is the user's own wheel, or a folder has that very file."""
+        """Return whether a package is the user's own wheel, or is in a local folder unchanged."""
         if package.kind in ("project", "installed") or package.origin:
             return not package.origin
         path = self.sources.index.on_disk(package.file)
         return bool(path and self.sources.index.measured(path)[0] == package.sha256)
 
     def _build_constraints(self) -> list[str]:
-        """An extension that is built against another torch would not load."""
+        """Pin the cell's torch, since an extension built against another would not load."""
         torch = self.recipe.lock.version_of("torch")
         return [f"torch=={torch}"] if torch else []
 
@@ -153,7 +153,7 @@ class PackageLayers:
         _normalize(work / "prefix", root)
 
     def _build(self, package: Locked, prefix: Path, work: Path) -> None:
-        """Build a package from source. It has failed only if the tools of no date can build it."""
+        """Build a package from source. Fail only if it fails with the build tools of every date."""
         failures: list[Exception] = []
         for dated in date_choices(self.sources.index, package, self.recipe.lock):
             folder = work / f"as-of-{len(failures)}"

@@ -1,4 +1,4 @@
-"""Where layers appear in a container, and making their programs run from anywhere."""
+"""Define where layers appear in a container, and make their programs run from anywhere."""
 
 import re
 from pathlib import Path

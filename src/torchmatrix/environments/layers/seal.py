@@ -1,4 +1,4 @@
-"""Telling whether a layer's files are still as they were made, without reading them."""
+"""Tell whether a layer's files are still as they were made, without reading them."""
 
 import os
 from collections.abc import Iterator
@@ -13,7 +13,11 @@ _OWNER_READS_AND_RUNS = 0o500
 
 
 class Seal(TypedDict):
-    """Digests of the names and sizes, and of the times and modes. A copy has another `place`."""
+    """A fingerprint of a layer's files.
+
+    `files` is a digest of the names and sizes, and `times` of the times and modes. `place`
+    identifies the folder itself, so it differs in a copy.
+    """
 
     files: str
     times: str
@@ -21,7 +25,7 @@ class Seal(TypedDict):
 
 
 def walk(folder: str, name: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
-    """All below a folder, each with its path from there, in an order that a copy has too."""
+    """Yield every entry below a folder with its path from there, in the same order for any copy."""
     with os.scandir(folder) as found:
         entries = sorted(found, key=lambda entry: entry.name)
     for entry in entries:
@@ -32,7 +36,7 @@ def walk(folder: str, name: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
 
 
 def seal_of(root: Path) -> Seal:
-    """As the files are now."""
+    """Return the seal of the files below `root` as they are now."""
     files, times = [], []
     for path, entry in walk(str(root)):
         if entry.is_file(follow_symlinks=False):
@@ -46,7 +50,10 @@ def seal_of(root: Path) -> Seal:
 
 
 def is_unbroken(seal: Seal, root: Path) -> bool:
-    """Times count only where they are dependable: in the original, on a local disk."""
+    """Return whether the files below `root` still match a seal.
+
+    Times and modes count only where they are dependable: in the original folder, on a local disk.
+    """
     try:
         now = seal_of(root)
     except (FileNotFoundError, NotADirectoryError, PermissionError):

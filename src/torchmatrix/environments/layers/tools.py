@@ -1,4 +1,4 @@
-"""The compilers that a package from git is built with."""
+"""Choose the compilers that a package from git is built with."""
 
 from packaging.version import Version
 
@@ -13,7 +13,7 @@ from torchmatrix.util import resources
 
 
 def build_tools(sources: Sources, recipe: Recipe, checkout: Checkout) -> dict[str, Layer]:
-    """Return the layers of GCC and, for CUDA source, of nvcc, by their places in a container."""
+    """Return the layers of GCC and, for CUDA source, of nvcc, keyed by their mount point."""
     cuda = _cuda_of_torch(sources, recipe) if checkout.cuda else None
     gcc = checkout.repository.gcc or (cuda and _gcc_for_nvcc(cuda))
     tools = {paths.TOOLCHAIN: toolchain_layer(sources.conda, gcc)}

@@ -1,4 +1,4 @@
-"""The virtual environment of links that joins a cell's Python and packages."""
+"""Make the virtual environment of links that joins a cell's Python and packages."""
 
 import os
 from pathlib import Path
@@ -8,7 +8,10 @@ from torchmatrix.environments.layers.packages import SITE
 
 
 def make_venv(venv: Path, layers: CellLayers, interpreter: str, packages: str) -> None:
-    """A real one, since PYTHONPATH would skip .pth files. Paths in text are as seen from inside."""
+    """Create a cell's virtual environment. PYTHONPATH would not do, since it skips .pth files.
+
+    `interpreter` and `packages` are paths as they are seen from inside the cell.
+    """
     library = venv / "lib" / f"python{layers.python_minor}"
     library.mkdir(parents=True)
     (library / SITE).symlink_to(f"{packages}/{SITE}")
@@ -27,7 +30,7 @@ def make_venv(venv: Path, layers: CellLayers, interpreter: str, packages: str) -
 
 
 def python_variables(python: str, venv: str) -> dict[str, str]:
-    """What a Python layer needs to be told, since it is not where it was installed for."""
+    """Return the variables that a Python layer needs when it runs outside its install prefix."""
     return {
         "VIRTUAL_ENV": venv,
         "SSL_CERT_FILE": f"{python}/ssl/cacert.pem",

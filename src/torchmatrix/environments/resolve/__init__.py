@@ -1,1 +1,1 @@
-"""From what was asked to exactly what will be installed."""
+"""This package turns what was asked for into exactly what will be installed."""

@@ -1,4 +1,4 @@
-"""Which build of a torch release a stack gets, and from which index."""
+"""Choose which build of a torch release a stack gets, and from which index."""
 
 import dataclasses
 import datetime
@@ -28,7 +28,11 @@ NO_BUILD, NO_NIGHTLY = "no-build", "no-nightly"
 
 @dataclass(frozen=True)
 class Build:
-    """`origin` is empty for the package index. `cuda` is None where none was asked for."""
+    """One build of a torch release.
+
+    `origin` is its folder on PyTorch's index, and is empty for the package index. `cuda` is None if
+    no CUDA version was asked for.
+    """
 
     release: Release
     cuda: str | None = None
@@ -36,14 +40,17 @@ class Build:
 
 
 class Builds:
-    """A build that does not exist is Incompatible: no other is ever taken in its place."""
+    """This class finds the builds of torch, and of the packages that have to match it.
+
+    A build that does not exist raises Incompatible. No other is ever taken in its place.
+    """
 
     def __init__(self, sources: Sources) -> None:
         self._sources = sources
         self._index = sources.torch_index
 
     def choose(self, value: str, pattern: str) -> Build:
-        """For a value of the torch axis and one of the cuda axis."""
+        """Return the build for a value of the torch axis and a pattern of the cuda axis."""
         torch = self._newest_nightly(pattern) if value == axes.NIGHTLY else Version(value)
         day = nightly_date(torch)
         plain = None if day else self._sources.index.releases("torch")[torch]
@@ -80,7 +87,7 @@ class Builds:
         raise Incompatible(NO_NIGHTLY if day else NO_BUILD, reason)
 
     def _read_on(self, cuda: str) -> datetime.date:
-        """When the nightlies were last listed. Those of later days may exist unseen."""
+        """Return the day when the nightlies were last listed. Later ones may exist unseen."""
         index = self._index.at(origin_of(cuda, True))
         return min(index.read_on(["torch"]), default=datetime.date.min)
 
@@ -99,7 +106,10 @@ class Builds:
         return max(nightlies, key=lambda version: (version.dev, version))
 
     def cuda_of(self, release: Release) -> str | None:
-        """What a release on the package index was built for, by its own files."""
+        """Return the CUDA version, or "cpu", of a release on the package index.
+
+        The answer is read from one of the release's wheels, and is None if it has none.
+        """
         if not release.wheels:
             return None
         return (
@@ -108,7 +118,7 @@ class Builds:
         )
 
     def cudas(self, torch: Version) -> list[str]:
-        """Every CUDA that a release was built for, oldest first."""
+        """Return every CUDA version that a release was built for, oldest first."""
         plain = self._sources.index.releases("torch").get(torch)
         usual = self.cuda_of(plain) if plain else None
         nightly, torch = bool(nightly_date(torch)), Version(torch.public)
@@ -117,7 +127,10 @@ class Builds:
         return sorted(found | ({usual} if usual and usual != axes.CPU else set()), key=Version)
 
     def _usual_for_nightlies(self) -> str:
-        """One for all of them, so that a bisect holds it: that of the newest release if it can."""
+        """Return the default CUDA for nightlies: that of the newest release, if they have it.
+
+        All nightlies get the same one, so that it stays constant during a bisect.
+        """
         releases = self._sources.index.releases("torch")
         newest = versions.select_releases(axes.LATEST, releases)
         usual = self.cuda_of(releases[newest[0]]) if newest else None
@@ -128,9 +141,9 @@ class Builds:
     def foreign(
         self, build: Build, names: Iterable[str], python: Version, level: int
     ) -> tuple[dict[Locked, str], list[str]]:
-        """What only PyTorch's index has, each with its metadata; and the names that torch pins.
+        """Return the packages that only PyTorch's index has, and the names that torch pins.
 
-        `names` are the packages that the cell asks for.
+        Each package maps to its metadata. `names` are the packages that the cell asks for.
         """
         if not build.origin:
             return {}, []
@@ -153,9 +166,9 @@ class Builds:
         return {p: files.summary(index, p.file).metadata for p in (torch, *others)}, list(pins)
 
     def _nightly_for(self, build: Build, name: str, python: Version, level: int) -> Release | None:
-        """Return the nightly of a package that pins this torch, and else that of the same day.
+        """Return the nightly of a package that pins this torch, else its nightly of that day.
 
-        One that is built before the day's torch is out pins that of the day before.
+        A nightly that is built before the day's torch is out pins the torch of the day before.
         """
         day, index = nightly_date(build.release.version), self._index.at(build.origin)
         built = self._index.builds(name, str(build.cuda), True)
@@ -169,7 +182,7 @@ class Builds:
         return near.get(0)
 
     def matched(self, build: Build, package: Locked, python: Version, level: int) -> Locked:
-        """The package, or where it has to match torch's CUDA, the build of it that does."""
+        """Return the package, or its build for torch's CUDA version if the two have to match."""
         if not build.origin or package.origin or package.name not in _BUILT_WITH_TORCH:
             return package
         built = self._index.builds(package.name, str(build.cuda), False)
@@ -181,7 +194,7 @@ class Builds:
     def locked(
         self, name: str, release: Release, origin: str, python: Version, level: int
     ) -> Locked:
-        """The wheel of a release, chosen without the resolver."""
+        """Choose the wheel of a release without the resolver, and return it as a lock entry."""
         wheels.check_glibc(name, release, python, level)
         wheel = wheels.best_wheel((file for file, _ in release.wheels), python, level)
         if wheel is None:
@@ -190,7 +203,10 @@ class Builds:
         return Locked(name, str(release.version), wheel, sha256, size, origin=origin)
 
     def with_commits(self, lock: Lock) -> Lock:
-        """A nightly names a commit of its own branch, whose subject names the one on main."""
+        """Add to a lock the commit of its torch nightly, and the one on main that it came from.
+
+        A nightly names a commit of its own branch, whose subject names the commit on main.
+        """
         torch = lock.package("torch")
         if not torch or not nightly_date(torch.version):
             return lock
@@ -205,7 +221,7 @@ class Builds:
 
 
 def exact_pins(requires: Iterable[str], python: Version) -> Iterator[tuple[str, Version]]:
-    """The requirements of the form `name==version` that apply on this Python."""
+    """Yield the name and version of each `name==version` requirement for this Python."""
     for requirement in map(Requirement, requires):
         pin = re.fullmatch(r"==([^,*=]+)", str(requirement.specifier))
         if pin and applies(requirement, str(python)):

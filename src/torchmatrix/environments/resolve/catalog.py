@@ -1,4 +1,4 @@
-"""Looking up on the indexes which versions a value of an axis stands for."""
+"""Look up on the indexes which versions a value of an axis stands for."""
 
 from collections.abc import Collection
 
@@ -20,13 +20,13 @@ def expand(sources: Sources, axis: str, spelled: str) -> list[str]:
 
 
 class SourcesCatalog:
-    """The `Catalog` that the axes ask, answered from the real sources."""
+    """This is the `Catalog` that the axes query, answered from the real sources."""
 
     def __init__(self, sources: Sources) -> None:
         self._sources = sources
 
     def releases(self, package: str, pattern: str, spelled: str) -> list[str]:
-        """Ask the index anew before saying that a release does not exist."""
+        """Return the releases that match. Ask the index again before saying that none exists."""
         index = self._sources.index
         for fresh in (False, True):
             if fresh and index.read_on([package]):
@@ -40,7 +40,10 @@ class SourcesCatalog:
         raise UsageError(f"there is no {package} {spelled} on the index", tip)
 
     def nightly(self, pattern: str) -> str:
-        """A missing nightly is still named, since that is an answer and not wrong usage."""
+        """Return the torch version that a pattern for a nightly stands for.
+
+        A missing nightly still gets a version, since its absence is a result and not wrong usage.
+        """
         if pattern == axes.NIGHTLY:
             # Which is the newest depends on the variant.
             return pattern

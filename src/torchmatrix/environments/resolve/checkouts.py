@@ -1,4 +1,4 @@
-"""The commit behind a value of a git axis, and how that very commit has to be built."""
+"""Find the commit behind a value of a git axis, and how that commit has to be built."""
 
 import contextlib
 import re
@@ -26,10 +26,10 @@ _SETUPTOOLS = "setuptools.build_meta"
 
 @dataclass(frozen=True)
 class Checkout:
-    """A `backend` of None runs setup.py, with `options`.
+    """One commit of a repository, with how to build it.
 
-    `imports` is what the probe has to import. With `must_compile`, a build that gives no compiled
-    module has failed.
+    If `backend` is None, the build runs setup.py with `options`. `imports` is what the probe has to
+    import. With `must_compile`, a build that gives no compiled module has failed.
     """
 
     repository: Repository
@@ -45,12 +45,12 @@ class Checkout:
 
     @property
     def short(self) -> str:
-        """Its value in a stack."""
+        """Return the abbreviated commit hash, which is the axis's value in a stack."""
         return self.commit[:SHORT]
 
     @property
     def key(self) -> str:
-        """The same wherever the repository is."""
+        """Return a key of the commit and its build settings, which ignores the repository's URL."""
         repository = self.repository
         how = [repository.subdirectory, repository.submodules, repository.env, repository.archs]
         how += [repository.gcc] if repository.gcc else []
@@ -58,7 +58,7 @@ class Checkout:
 
 
 class Checkouts:
-    """Raises UsageError for a repository or ref that does not exist."""
+    """This class resolves git axes. It raises UsageError for an unknown repository or ref."""
 
     def __init__(self, sources: Sources, repositories: Mapping[str, Repository]) -> None:
         self._sources = sources
@@ -66,7 +66,7 @@ class Checkouts:
         self._memo: Memo[Checkout] = Memo()
 
     def repository(self, axis: str) -> Repository:
-        """The definition of an axis."""
+        """Return the repository that is defined for a git axis."""
         if axis not in self._repositories:
             name = axes.of(axis).member
             near = suggest(axis, self._repositories)
@@ -75,11 +75,11 @@ class Checkouts:
         return self._repositories[axis]
 
     def mirror(self, axis: str) -> Mirror:
-        """The history of an axis."""
+        """Return the cached mirror of a git axis's repository."""
         return self._sources.git.mirror(self.repository(axis).url)
 
     def of(self, values: Mapping[str, str]) -> tuple[Checkout, ...]:
-        """For each git axis that has a value."""
+        """Return a checkout for each git axis that has a value."""
         named = axes.ordered(axes.commits(values))
         return tuple(self._get(axis, values[axis]) for axis in named)
 
@@ -129,7 +129,10 @@ def _read(repository: Repository, mirror: Mirror, ref: str) -> Checkout:
 
 
 def _usable(entries: list[str]) -> tuple[str, ...]:
-    """Less torch, which is the cell's whatever the package was written for."""
+    """Return the valid requirements that name no URL, without torch.
+
+    The cell's own torch is used, whichever one the package was written for.
+    """
     kept = []
     for entry in entries:
         with contextlib.suppress(InvalidRequirement):

@@ -1,4 +1,4 @@
-"""Choosing few cells of a product, so that every pair of values that can go together does."""
+"""Choose a few cells of a product that together have every pair of values that can be installed."""
 
 import heapq
 import itertools
@@ -13,7 +13,11 @@ Obstacle = Callable[[Point], Point | None]
 
 @dataclass(frozen=True)
 class Cover:
-    """`chosen` are positions, in order. `impossible` counts pairs that no installable cell has."""
+    """The result of a pairwise selection.
+
+    `chosen` has the positions of the chosen points, in order. `impossible` counts the pairs that no
+    installable cell has.
+    """
 
     chosen: list[int]
     covered: int
@@ -21,9 +25,10 @@ class Cover:
 
 
 def pairwise(points: Sequence[Point], obstacle: Obstacle) -> Cover:
-    """Greedily, earlier points first among equals, so the same input gives the same cells.
+    """Choose points greedily until every pair of values that can be installed is covered.
 
-    Only points that would be chosen are tried, and one that fails takes its like with it.
+    Earlier points win ties, so the same input gives the same cells. Only a point that would be
+    chosen is tried, and one that fails rules out every point that shares the values at fault.
     """
     axes = dict.fromkeys(axis for point in points for axis in point)
     varying = [axis for axis in axes if len({point.get(axis) for point in points}) > 1]

@@ -1,4 +1,4 @@
-"""Cutting a matrix's drafts down to a pairwise cover of the cells that can be installed."""
+"""Cut a matrix's drafts down to a pairwise cover of the cells that can be installed."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -18,7 +18,7 @@ _ALWAYS_KEPT = ("torch", "cuda", "image")
 def covering(
     matrix: Matrix, drafts: Sequence[Draft], job_of: Callable[[Draft], Job]
 ) -> tuple[list[Draft], str]:
-    """The drafts that are kept, those of included cells among them, and the cover in words."""
+    """Return the drafts that are kept, and the cover in words. Included cells always stay."""
     by_point: dict[tuple[cover.Item, ...], list[Draft]] = {}
     for draft in drafts:
         if not draft.cell.included:
@@ -55,6 +55,9 @@ def covering(
 
 
 def _refusal(job: Job) -> str | None:
-    """What this host lacks is no reason: the cover has to be the same everywhere."""
+    """Return why a job cannot be installed, or None if it can.
+
+    What this host lacks does not count, because the cover has to be the same everywhere.
+    """
     refused = isinstance(job.outcome, Incompatible) and not isinstance(job.outcome, Untestable)
     return str(job.outcome) if refused else None

@@ -1,4 +1,4 @@
-"""From cells as they were spelled to drafts: jobs whose packages are not locked yet."""
+"""Turn cells as they were spelled into drafts, which are jobs whose packages are not locked yet."""
 
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
@@ -17,7 +17,10 @@ Expansions = Mapping[tuple[str, str], list[str]]
 
 @dataclass(frozen=True)
 class Draft:
-    """`point` has one value for each axis of the cell; `values` has the workload's params."""
+    """One workload on one cell, before its packages are locked.
+
+    `point` has one value for each axis of the cell. `values` also has the workload's params.
+    """
 
     cell: Cell
     point: Mapping[str, str]
@@ -26,14 +29,14 @@ class Draft:
     workload: Workload
 
     def excluded(self, matrix: Matrix, resolved: Mapping[str, str]) -> bool:
-        """Whether a rule drops it, given these of its values."""
+        """Return whether an `exclude` rule drops this draft, given the values resolved so far."""
         return not self.cell.included and any(
             rule.matches(self.asked, resolved, self.workload.name) for rule in matrix.exclude
         )
 
 
 def spelled_out(cell: Cell) -> dict[str, str]:
-    """With the torch that it implies, and with 2.5.1+cu124 as a torch and a CUDA."""
+    """Return a cell's values with the torch that it implies, and 2.5.1+cu124 as torch and cuda."""
     asked = dict(cell.asked)
     has_image = spelling.normal_value("image", asked.get("image", axes.NONE)) != axes.NONE
     existing = has_image or axes.has_existing_python(asked)
@@ -52,7 +55,10 @@ def is_as_it_is(cell: Cell) -> bool:
 
 
 def to_expand(cell: Cell) -> dict[str, str]:
-    """Return the values that have to be looked up. An existing environment only has to fit."""
+    """Return the values of a cell that have to be looked up on the indexes.
+
+    The versions of an existing environment are not looked up. They only have to fit what it has.
+    """
     named = spelled_out(cell)
     if not is_as_it_is(cell):
         return named
@@ -60,7 +66,7 @@ def to_expand(cell: Cell) -> dict[str, str]:
 
 
 def drafts_of(matrix: Matrix, cells: Iterable[Cell], expanded: Expansions) -> Iterator[Draft]:
-    """Each once, less those that can be excluded already."""
+    """Yield each draft of the cells once, leaving out those that can be excluded already."""
     seen = set()
     for cell in cells:
         named = spelled_out(cell)
@@ -81,7 +87,10 @@ def drafts_of(matrix: Matrix, cells: Iterable[Cell], expanded: Expansions) -> It
 
 
 def _applies(workload: Workload, cell: Cell, point: Mapping[str, str]) -> bool:
-    """An existing environment may have what a workload needs, so there it is tried."""
+    """Return whether a workload runs in a cell.
+
+    An existing environment may have what the workload needs, so the workload is tried there.
+    """
     if cell.workloads and workload.name not in cell.workloads:
         return False
     existing = point["torch"] in (axes.OWN, OWN_OR_LATEST)
@@ -91,7 +100,10 @@ def _applies(workload: Workload, cell: Cell, point: Mapping[str, str]) -> bool:
 def _variants(
     cell: Cell, point: Mapping[str, str], workloads: Iterable[Workload]
 ) -> Iterator[Draft]:
-    """A param axis applies to the workloads that use it, in place of their own values."""
+    """Yield a draft for each workload and each combination of its params.
+
+    A param axis applies to the workloads that use it, in place of their own values.
+    """
     for workload in workloads:
         unused = {
             f"param.{name}" for name in axes.members(point, "param").keys() - workload.placeholders

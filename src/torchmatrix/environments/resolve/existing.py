@@ -1,4 +1,4 @@
-"""What is there already: an image, or a Python environment that is tested as it is."""
+"""Describe what exists already: an image, or a Python environment that is tested as it is."""
 
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
@@ -20,7 +20,11 @@ OWN_OR_LATEST = "own or latest"
 
 @dataclass(frozen=True)
 class ExistingPython:
-    """`real` is the executable with links followed, and `torch` the folder that it imports."""
+    """A Python environment that was found in an image or on this host.
+
+    `real` is the executable with links followed, and `torch` is the folder that it imports torch
+    from.
+    """
 
     executable: str
     real: str
@@ -32,9 +36,10 @@ class ExistingPython:
 
 @dataclass(frozen=True)
 class ExistingSystem:
-    """An image, by its id, or with none this host. A cell uses its `python` if that is set.
+    """An image or this host, on which a cell runs in place of a base layer.
 
-    `path` is the file or folder of an image that the Docker engine does not hold.
+    `image` is the image's id, or None for this host. A cell uses `python` if that is set. `path` is
+    the file or folder of an image that the Docker engine does not hold.
     """
 
     image: str | None
@@ -46,7 +51,7 @@ class ExistingSystem:
     path: Path | None = None
 
     def as_base(self) -> "ExistingSystem":
-        """With nothing left that would lead to its own Python's packages."""
+        """Return a copy without its Python, or any variable that would lead to its packages."""
         own = ("PYTHON", "VIRTUAL_ENV", "CONDA_")
         env = {name: value for name, value in self.env.items() if not name.startswith(own)}
         return dataclasses.replace(self, env=env, python=None)
@@ -57,7 +62,7 @@ Surveyor = Callable[[str | None, str | None], ExistingSystem]
 
 
 def own_lock(ground: ExistingSystem, python: ExistingPython) -> Lock:
-    """A record of what is installed. There is nothing to install from it."""
+    """Return a lock that records what an existing environment has. Nothing is installed from it."""
     packages = tuple(
         Locked(name, version, f"{name}=={version}", "", kind="installed")
         for name, version in sorted(python.packages.items())
@@ -68,7 +73,10 @@ def own_lock(ground: ExistingSystem, python: ExistingPython) -> Lock:
 
 
 def check_own(lock: Lock, values: Mapping[str, str], requires: Requires) -> None:
-    """Nothing is ever installed into an existing environment, so it has to fit as it is."""
+    """Raise Incompatible unless an existing environment fits as it is.
+
+    Nothing is ever installed into an existing environment.
+    """
     if values["torch"] == axes.OWN and not lock.version_of("torch"):
         raise Incompatible("conflict", "the environment has no torch of its own")
     for axis, value in values.items():

@@ -1,4 +1,4 @@
-"""What a job needs of the hardware, and how many GPUs it gets."""
+"""Decide what a job needs of the hardware, and how many GPUs it gets."""
 
 import sys
 from collections.abc import Mapping
@@ -13,23 +13,26 @@ from torchmatrix.util.units import count
 
 @dataclass(frozen=True)
 class Hardware:
-    """The GPUs of a host, and the value of --device. With `mig` they are MIG instances."""
+    """The number of GPUs on a host, and the value of --device.
+
+    With `mig`, the GPUs are MIG instances.
+    """
 
     gpus: int
     device: str = "auto"
     mig: bool = False
 
     def check(self, asked: Mapping[str, str]) -> None:
-        """Refuse a cell that makes no sense here."""
+        """Refuse a cell with an axis that needs a cluster."""
         for axis in filter(axes.is_slurm_place, asked):
             raise UsageError(f"the {axis} axis needs a cluster", "add --executor slurm")
 
     def needed(self, workload: Workload, stack: Mapping[str, str]) -> int:
-        """With fewer, nothing is run."""
+        """Return the fewest GPUs with which a job is run at all."""
         return max(workload.gpus, int(stack.get("gpus", 0)), int(self.device == "gpu"))
 
     def shortage(self, workload: Workload, stack: Mapping[str, str]) -> Untestable | None:
-        """Why it cannot have what it needs, if it cannot."""
+        """Return why a job cannot have the hardware that it needs, or None if it can."""
         needed = self.needed(workload, stack)
         if misfit := self._misfit(workload, stack):
             return Untestable(NO_GPU if needed else "no-node", misfit)
@@ -43,27 +46,27 @@ class Hardware:
         return Untestable(NO_GPU, f"it needs {count(needed, 'GPU')}, and {why}")
 
     def granted(self, workload: Workload, stack: Mapping[str, str]) -> int:
-        """For a job with no shortage. The gpus axis gives exactly its number."""
+        """Return how many GPUs a job with no shortage gets. A gpus axis sets the exact number."""
         needed = self.needed(workload, stack)
         if "gpus" in stack or self.device == "cpu" or stack.get("cuda") == "cpu":
             return needed
         return max(needed, min(workload.gpus_wanted, self._most(workload, stack)[0]))
 
     def _most(self, workload: Workload, stack: Mapping[str, str]) -> tuple[int, str]:
-        """The GPUs that it could have, and that in words."""
+        """Return the most GPUs that a job could have, and a phrase that explains the limit."""
         if self.mig:
             return 1, "this host has MIG instances, of which a trial can use only one"
         return self.gpus, f"this host has {self.gpus}"
 
     def _misfit(self, workload: Workload, stack: Mapping[str, str]) -> str | None:
-        """What it lacks, GPUs aside."""
+        """Return what a job lacks other than GPUs, or None if it lacks nothing."""
         several = workload.nodes > 1
         return f"it needs {workload.nodes} nodes, and so --executor slurm" if several else None
 
 
 @dataclass(frozen=True)
 class UnlimitedHardware(Hardware):
-    """For cells that are made here to be run somewhere else."""
+    """Hardware that meets every need, for cells that are made here to be run somewhere else."""
 
     gpus: int = sys.maxsize
 

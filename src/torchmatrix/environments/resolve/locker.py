@@ -1,4 +1,4 @@
-"""Locking the packages of one stack: which Python, as of when, and with what swapped in."""
+"""Lock the packages of one stack: choose its Python and its date, and swap in its libraries."""
 
 import dataclasses
 import datetime
@@ -38,9 +38,9 @@ COMPANIONS = ("numpy", "setuptools")
 
 @dataclass(frozen=True)
 class Wanted:
-    """The part of a cell that decides its packages. Values are as `versions.expand` gives them.
+    """The part of a cell that decides its packages. Values are as `catalog.expand` gives them.
 
-    Without `fetch` the cell is not going to run, so its repositories and image are left alone.
+    Without `fetch` the cell is not going to run, so its repositories and image are not fetched.
     """
 
     values: Mapping[str, str]
@@ -51,12 +51,15 @@ class Wanted:
 
     @property
     def packages(self) -> dict[str, str]:
-        """Versions, or "none", by package name."""
+        """Return the version, or "none", of torch and of each package axis, by package name."""
         return {"torch": self.values["torch"], **axes.members(self.values, "pkg")}
 
 
 class Locker:
-    """Raises Incompatible, with the reason, for a stack that cannot be installed."""
+    """This class locks the packages of stacks.
+
+    It raises Incompatible, with the reason, for a stack that cannot be installed.
+    """
 
     def __init__(self, sources: Sources, solver: Solver, projects: Projects) -> None:
         self._sources = sources
@@ -65,7 +68,7 @@ class Locker:
         self._builds = Builds(sources)
 
     def lock(self, wanted: Wanted, level: int) -> Lock:
-        """For manylinux_2_`level`, on the best Python that the packages allow."""
+        """Return a lock for manylinux_2_`level`, on the best Python that the packages allow."""
         torch, cuda = wanted.values["torch"], wanted.values.get("cuda", axes.DEFAULT)
         if torch == axes.NONE and cuda != axes.DEFAULT:
             raise Incompatible(NO_BUILD, "without torch there is no CUDA build to choose")
@@ -188,14 +191,17 @@ class Locker:
         return self._builds.with_commits(lock)
 
     def _pin(self, name: str, version: Version) -> str:
-        """torch==2.5.1 would take a 2.5.1+cu121 that lies beside it in a wheelhouse."""
+        """Return a requirement that matches exactly this version.
+
+        It uses === where torch==2.5.1 would also take a 2.5.1+cu121 in the same wheelhouse.
+        """
         index = self._sources.index
         known = index.releases(name) if len(index.listings) > 1 and not version.local else ()
         beside = any(other.local and other.public == str(version) for other in known)
         return f"{name}{'===' if beside else '=='}{version}"
 
     def _solve(self, problem: Problem) -> list[Locked]:
-        """As of the date; failing that, with only what the newer requirements force moved on."""
+        """Solve as of the problem's date, or else update only what the newer requirements force."""
         try:
             return self._solver.solve(problem)
         except Incompatible as refusal:
@@ -252,7 +258,7 @@ class Locker:
     def _policy(
         self, as_of: str | None, torch: Release | None, requirements: tuple[str, ...]
     ) -> tuple[datetime.date | None, str]:
-        """The last day whose uploads count, or None for no limit, and the rule in words."""
+        """Return the last day whose uploads count, or None for no limit, and the rule in words."""
         if as_of == TODAY:
             return None, "today"
         if as_of and (not requirements or any(map(self._first_date, requirements))):

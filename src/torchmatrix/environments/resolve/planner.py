@@ -1,4 +1,4 @@
-"""From a Matrix to its jobs. Nothing is installed here."""
+"""Turn a Matrix into its jobs. Nothing is installed here."""
 
 from collections.abc import Iterable, Mapping
 
@@ -30,7 +30,7 @@ _Group = tuple[tuple[tuple[str, str], ...], Requires, bool]
 
 
 class Planner:
-    """Everything that is wrong with the request is raised before any stack is resolved."""
+    """This class plans jobs. It raises any mistake in the request before it resolves a stack."""
 
     def __init__(self, sources: Sources, stacks: Stacks, hardware: Hardware) -> None:
         self._sources = sources
@@ -38,9 +38,9 @@ class Planner:
         self.hardware = hardware
 
     def plan(self, matrix: Matrix, only_cell: str | None = None) -> tuple[list[Job], str | None]:
-        """The jobs in the definition's order, and in words how far they cover its product.
+        """Return the jobs in the definition's order, and the pairwise cover in words, if any.
 
-        With `only_cell`, the jobs of the cell with that label.
+        With `only_cell`, only the jobs of the cell with that label are returned.
         """
         cells = matrix.cells()
         for cell in cells:

@@ -1,4 +1,4 @@
-"""The user's own packages, named by path: a frozen copy of each, and what it requires."""
+"""Take a frozen copy of each local project that the user names, and read what it requires."""
 
 import json
 import shutil
@@ -29,7 +29,11 @@ from torchmatrix.util.workspace import workspace
 
 @dataclass(frozen=True)
 class Project:
-    """`copy` is a frozen source folder or wheel, less the files that git has `ignored`."""
+    """A local project with its metadata.
+
+    `copy` is a frozen source folder or wheel. `ignored` names the files that it lacks because git
+    ignores them.
+    """
 
     locked: Locked
     source: Path
@@ -40,7 +44,7 @@ class Project:
     ignored: tuple[str, ...] = ()
 
     def requirements(self, extras: tuple[str, ...], python: Version) -> list[Requirement]:
-        """What it needs on this Python with these extras, markers already applied."""
+        """Return what the project needs on this Python with these extras, with markers applied."""
         needed, wanted, done = [], {"", *extras}, set[str]()
         while wanted - done:
             done.add(extra := min(wanted - done))
@@ -54,7 +58,7 @@ class Project:
         return needed
 
     def build_copy(self, folder: Path) -> Path:
-        """A copy that a build may write in."""
+        """Return a copy of the project in `folder` that a build may write in, or else its wheel."""
         if self.copy.is_file():
             return self.copy
         target = shutil.copytree(self.copy, folder / self.source.name, symlinks=True)
@@ -65,7 +69,7 @@ class Project:
 
 
 class Projects:
-    """Copies live in `folder` for as long as the run does."""
+    """This class reads local projects, and keeps their copies in `folder` until the run ends."""
 
     def __init__(
         self,
@@ -81,7 +85,7 @@ class Projects:
         self._memo: Memo[Project] = Memo()
 
     def get(self, local: LocalProject) -> Project:
-        """The project at a path, read once."""
+        """Return the project at a path, which is read only once. Refuse an extra that it lacks."""
         project = self._memo.get(local.path, lambda: self._read(local.path))
         for extra in local.extras:
             if canonicalize_name(extra) not in project.extras:

@@ -1,4 +1,4 @@
-"""Recipes and jobs: what the planner hands to the stages after it."""
+"""Define recipes and jobs, which the planner hands to the stages after it."""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -20,9 +20,10 @@ from torchmatrix.util.errors import BuildFailed, Incompatible
 
 @dataclass(frozen=True)
 class Recipe:
-    """Everything that the three layers of a cell are made from.
+    """A recipe holds everything that the three layers of a cell are made from.
 
-    With a `ground`, an image or the host takes the place of the base, and maybe of the rest too.
+    If `ground` is set, that existing system (an image or the host) replaces the base layer. If it
+    has a Python to test, it replaces the other two layers as well.
     """
 
     glibc: Glibc
@@ -34,16 +35,16 @@ class Recipe:
 
     @property
     def own(self) -> ExistingPython | None:
-        """The existing environment that the cell tests, if it tests one."""
+        """Return the existing Python environment that the cell tests, or None if it tests none."""
         return self.ground.python if self.ground else None
 
     @property
     def is_live(self) -> bool:
-        """Whether it is an environment on this host, whose files can change unseen."""
+        """Return whether the cell is an environment on this host, whose files can change unseen."""
         return self.ground is not None and self.ground.image is None
 
     def values(self) -> dict[str, str]:
-        """Its axes, as resolved."""
+        """Return the resolved value of each of the recipe's axes."""
         named = ["torch", "python", "cuda", *axes.LIBRARIES, "pkg.numpy"]
         values = {"torch": axes.NONE, **self.lock.values(named), "glibc": str(self.glibc.version)}
         if self.own and "apex" in self.own.packages:
@@ -52,7 +53,7 @@ class Recipe:
 
     @functools.cached_property
     def key(self) -> str:
-        """Equal for recipes that give the same cell."""
+        """Return a key that is equal for recipes that give the same cell."""
         files = [file["sha256"] for file in self.interpreter]
         checkouts = [checkout.key for checkout in self.checkouts]
         return digest(
@@ -73,5 +74,5 @@ class Job:
 
     @property
     def argv(self) -> list[str]:
-        """The command, with this job's params."""
+        """Return the workload's command with this job's params filled in."""
         return self.workload.argv(axes.members(self.stack, "param"))

@@ -1,4 +1,4 @@
-"""One resolution by uv: requirements and a date in, exact files out."""
+"""Resolve requirements, as of a date, into exact files with uv."""
 
 import contextlib
 import dataclasses
@@ -36,12 +36,14 @@ SourceMetadata = Callable[[Lock], str]
 
 @dataclass(frozen=True)
 class Problem:
-    """Packages in `pinned` take no notice of `until`: a release can gain wheels weeks later.
+    """The input of one resolution.
 
-    `foreign` has the name, version and metadata of packages that were chosen from another index.
+    Packages in `pinned` ignore `until`, because a release can gain wheels weeks later. `foreign`
+    has the name, version and metadata of packages that were chosen from another index.
 
-    `unfit_wheels` says what to do about a release that has wheels, but none for this cell: take any
-    older versions that avoid it, take only an older version of that same package, or build it.
+    `unfit_wheels` says what to do about a release that has wheels, but none for this cell: "avoid"
+    takes any older versions that avoid it, "older" takes only an older version of that same
+    package, and "build" builds it from source.
     """
 
     python: str
@@ -57,7 +59,10 @@ class Problem:
 
 
 class Solver:
-    """Solutions for a day that has passed cannot change, so they are kept for good."""
+    """This class runs uv's resolver and caches its solutions.
+
+    A solution for a day that has passed cannot change, so it never expires.
+    """
 
     def __init__(
         self,
@@ -71,7 +76,7 @@ class Solver:
         self._wanting: set[Problem] = set()
 
     def solve(self, problem: Problem) -> list[Locked]:
-        """The files to install. Raises Incompatible when no set of versions will do."""
+        """Return the files to install. Raise Incompatible if no set of versions will do."""
         if not problem.requirements:
             return []
         settled = problem.until is not None and problem.until < today()
@@ -79,7 +84,7 @@ class Solver:
             self._key(problem),
             FOREVER if settled else MINUTES_10,
             lambda: self._solve(problem),
-            # One from old pages, or for want of a page, must not stand for good.
+            # A solution from old pages, or one that lacked a page, must not be cached.
             keep=lambda: not (self._sources.settings.offline or problem in self._wanting),
         )
         if isinstance(answer, str):
@@ -89,7 +94,7 @@ class Solver:
         return [Locked(**package) for package in answer]
 
     def known_until(self, problem: Problem) -> datetime.date:
-        """The last day whose uploads a solution can know of. Offline, that is not today."""
+        """Return the last day whose uploads a solution can know of, which offline may be past."""
         if not self._sources.settings.offline:
             return today()
         names = (canonicalize_name(Requirement(text).name) for text in problem.requirements)
@@ -100,9 +105,10 @@ class Solver:
         return "solution", self._sources.index.key, dataclasses.astuple(problem)
 
     def _solve(self, problem: Problem) -> list[dict[str, Any]] | dict[str, str] | str:
-        """Return the packages, or the conflict; under NEEDS_SOURCE one that a build would avoid.
+        """Return the packages, or the text of the conflict.
 
-        Source is built for releases that have no wheels at all, and otherwise as the problem says.
+        A conflict that a source build would avoid comes in a dict under NEEDS_SOURCE. A release
+        with no wheels at all is built from source, and any other as `problem.unfit_wheels` says.
         """
         first: dict[str, str] = {}
         only_binary = {"numpy"}
@@ -219,13 +225,17 @@ class Solver:
             return run("--format=pylock.toml")
 
     def _check_pages(self, log: str, problem: Problem) -> None:
-        """To uv any web page is one with no versions, and it backs off to older dependents."""
+        """Read the index page of each package that uv found no version of, to detect a bad page.
+
+        uv takes any web page for one with no versions, and backs off to older dependents. If a
+        package has no releases, the solution is not cached.
+        """
         for name in uv.unsatisfied(log):
             if not self._sources.index.releases(name, fresh=True):
                 self._wanting.add(problem)
 
     def _check_fetched(self, log: str) -> None:
-        """An offline answer counts only if uv had all that it would have had with the network."""
+        """Raise NotFetched unless uv had, offline, all that it would have had with the network."""
         pages, names = uv.uncached(log)
         lacking = [page for page in pages if not self._sources.index.lacks(page)]
         lacking += [f"the metadata of a release of {name}" for name in names]
@@ -235,7 +245,10 @@ class Solver:
             raise NotFetched(one_line(uv.causes(log)[0], 200))
 
     def _explain(self, conflict: str, problem: Problem) -> Incompatible:
-        """Plainer words where the cause is a dependency's glibc floor."""
+        """Return uv's conflict as an Incompatible in plainer words.
+
+        If the cause is that a dependency needs a newer glibc, this raises GlibcTooOld instead.
+        """
         for name, version in re.findall(
             r"([\w.-]+)(?:\{.*?\})?==([\w.]+) has no (?:usable )?wheels", conflict
         ):
@@ -251,12 +264,15 @@ class Solver:
 
 
 def today() -> datetime.date:
-    """In UTC, as the index's dates are."""
+    """Return today's date in UTC, the time zone of the index's dates."""
     return datetime.datetime.now(datetime.UTC).date()
 
 
 def _write_shell(folder: Path, name: str, version: str, metadata: str) -> str:
-    """A wheel with metadata alone. Given the real one, uv would download it all to hash it."""
+    """Write a wheel that holds only metadata, and return its relative path.
+
+    Given the real wheel, uv would download all of it to hash it.
+    """
     stem = f"{name.replace('-', '_')}-{version}"
     with zipfile.ZipFile(folder / f"{stem}-py3-none-any.whl", "w") as wheel:
         wheel.writestr(f"{stem}.dist-info/METADATA", metadata)
@@ -271,7 +287,10 @@ def _unbuilt(problems: str) -> tuple[str, str] | None:
 
 
 def _is_conflict(problems: str) -> bool:
-    """uv words a package that it was not allowed to read as one that does not exist."""
+    """Return whether uv failed on a real conflict, and not because an index refused access.
+
+    uv describes a package that it was not allowed to read as one that does not exist.
+    """
     refused = re.search(r"\b40[13]\b.*(Unauthorized|Forbidden)|could not be queried", problems)
     return "No solution found" in problems and not refused
 

@@ -1,4 +1,4 @@
-"""Resolving the cells that differ only in glibc, so that they share a Python and a lock."""
+"""Resolve together the cells that differ only in glibc, so that they share a Python and a lock."""
 
 import dataclasses
 from collections.abc import Iterable, Sequence
@@ -31,18 +31,18 @@ Outcome = Recipe | Incompatible | BuildFailed
 
 
 def interpreter_files(sources: Sources, python: str) -> list[CondaFile]:
-    """The conda files of the Python layer for an exact version."""
+    """Return the conda files of the Python layer for an exact version."""
     return sources.conda.solve([f"python=={python}", *resources.data("layers")["python"]["tools"]])
 
 
 def usual_python(sources: Sources) -> str:
-    """The one that runs our own scripts beside the environment of an image."""
+    """Return the Python version that runs torchmatrix's scripts beside an image's own Python."""
     preferred = resources.data("layers")["python"]["preferred"]
     return catalog.expand(sources, "python", preferred)[0]
 
 
 class Stacks:
-    """With `replay`, every stack gets that lock in place of a new one."""
+    """This class resolves stacks into recipes. With `replay`, they all reuse that lock."""
 
     def __init__(
         self,
@@ -62,7 +62,7 @@ class Stacks:
         self.replay = replay
 
     def resolve(self, wanted: Wanted, glibcs: set[str | None]) -> dict[str | None, Outcome]:
-        """An outcome for each value of the glibc axis, None being the default."""
+        """Return an outcome for each value of the glibc axis, where None stands for the default."""
         image, python = wanted.values.get("image", axes.NONE), wanted.values.get("python")
         if image != axes.NONE or axes.is_path(python):
             return {value: self._on_ground(wanted, value) for value in glibcs}
@@ -83,13 +83,16 @@ class Stacks:
         return outcomes
 
     def on_target(self, wanted: Wanted, glibc: Version | None) -> Outcome:
-        """On a glibc that need not have a source, or with none on any that will do."""
+        """Resolve a stack for a target's glibc, which need not have a source.
+
+        If `glibc` is None, any glibc that the stack installs on is used.
+        """
         if glibc is None:
             return self.resolve(wanted, {None})[None]
         return self._on(wanted, Glibc(glibc, ""), self.replay)
 
     def glibc_version(self, value: str | None) -> str:
-        """The version that a value of the glibc axis stands for."""
+        """Return the version that a value of the glibc axis stands for."""
         return value if value and value != axes.HOST else str(self._glibc(value).version)
 
     def _glibc(self, value: str | None) -> Glibc:
@@ -111,7 +114,10 @@ class Stacks:
         return None
 
     def _on_ground(self, wanted: Wanted, asked_glibc: str | None) -> Outcome:
-        """An image's own Python is used if it has torch and no other torch was asked for."""
+        """Resolve a stack on an existing system, which is an image or this host.
+
+        An image's own Python is used if it has torch and no other torch was asked for.
+        """
         values = wanted.values
         image = None if values.get("image", axes.NONE) == axes.NONE else values["image"]
         path = values["python"] if axes.has_existing_python(values) else None
@@ -176,7 +182,7 @@ def _glibc_of(ground: ExistingSystem) -> Glibc:
 
 
 def _with_projects(lock: Lock, projects: Sequence[Project]) -> Lock:
-    """The user's own code is taken as it is now, which gives the lock another id if it changed."""
+    """Return a lock with the local projects as they are now. Its id changes if one of them has."""
     current = {project.locked.name: project.locked for project in projects}
     return dataclasses.replace(lock, packages=tuple(current.get(p.name, p) for p in lock.packages))
 

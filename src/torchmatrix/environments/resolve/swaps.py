@@ -1,4 +1,4 @@
-"""Another cuDNN or NCCL than the one that a torch comes with."""
+"""Choose another cuDNN or NCCL than the one that a torch release comes with."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -18,7 +18,10 @@ NOT_SWAPPABLE = "not-swappable"
 
 @dataclass(frozen=True)
 class Swap:
-    """`grafted` says that torch's own wheel has the library, whose files have to be replaced."""
+    """A release of cuDNN or NCCL that replaces torch's own.
+
+    `grafted` says that the library is inside torch's wheel, where its files have to be replaced.
+    """
 
     axis: str
     name: str
@@ -27,7 +30,10 @@ class Swap:
 
 
 def swaps(sources: Sources, values: Mapping[str, str], lock: Lock) -> Iterator[Swap]:
-    """Those that the values ask of a lock. uv would silently ignore one that does not apply."""
+    """Yield the library swaps that the axis values ask of a lock.
+
+    A swap that cannot apply raises Incompatible, because uv would silently ignore it.
+    """
     for axis, title in axes.LIBRARIES.items():
         pattern = values.get(axis, axes.BUNDLED)
         if pattern == axes.BUNDLED:

@@ -1,4 +1,4 @@
-"""Listing the versions that exist, and choosing those that match a pattern."""
+"""List the versions that exist, and choose those that match a pattern."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping
@@ -18,7 +18,7 @@ _CUDA_FAMILIES = ("cu11", "cu12", "cu13")
 def select(
     pattern: str, versions: Collection[Version], yanked: Collection[Version] = ()
 ) -> list[Version]:
-    """The newest version that matches, or for a range the newest patch of each matching minor.
+    """Return the newest version that matches, or for a range the newest patch of each minor in it.
 
     A pre-release or a yanked release is taken only when it is spelled out.
     """
@@ -35,14 +35,14 @@ def select(
 
 
 def select_releases(pattern: str, releases: Mapping[Version, Release]) -> list[Version]:
-    """As `select`. A release with no wheel for this platform is taken only if no other matches."""
+    """Choose as `select` does, but take a release for other platforms only if no other matches."""
     yanked = [version for version, release in releases.items() if release.yanked]
     elsewhere = [version for version, release in releases.items() if release.elsewhere]
     return select(pattern, releases, yanked + elsewhere) or select(pattern, releases, yanked)
 
 
 def nearest(pattern: str, versions: Iterable[Version]) -> str:
-    """A tip that names the versions on each side of one that does not exist."""
+    """Return a tip that names the versions on each side of one that does not exist."""
     known = sorted(version for version in versions if not version.is_prerelease)
     number = re.search(r"\d+(\.\d+)*", pattern)
     if not known or not number:
@@ -53,23 +53,23 @@ def nearest(pattern: str, versions: Iterable[Version]) -> str:
 
 
 def python_versions(sources: Sources) -> list[Version]:
-    """Every Python that a cell can have."""
+    """Return every Python version that a cell can have."""
     oldest = Version(resources.data("layers")["python"]["oldest"])
     return [version for version in sources.conda.builds("python") if version >= oldest]
 
 
 def library_versions(sources: Sources, axis: str) -> set[Version]:
-    """Releases of cuDNN or NCCL for any CUDA; 0.0.x are placeholders with nothing inside."""
+    """Return the releases of cuDNN or NCCL for any CUDA, without the empty 0.x placeholders."""
     pages = (sources.index.releases(f"nvidia-{axis}-{family}") for family in _CUDA_FAMILIES)
     return {version for page in pages for version in page if version.major}
 
 
 def cuda_versions(sources: Sources) -> list[Version]:
-    """Every CUDA that a release or nightly of torch was built for."""
+    """Return every CUDA version that a release or nightly of torch was built for."""
     variants = (sources.torch_index.variants(nightly) for nightly in (False, True))
     return sorted({Version(cuda) for each in variants for cuda in each})
 
 
 def no_such_package(name: str) -> UsageError:
-    """The error for a name that the index does not know."""
+    """Return the error for a package name that the index does not know."""
     return UsageError(f"the index has no package {name!r}", "check its spelling, and --index")

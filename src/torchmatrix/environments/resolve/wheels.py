@@ -1,4 +1,4 @@
-"""Which wheels fit a Python and a glibc, and in words why none does."""
+"""Decide which wheels fit a Python and a glibc, and explain why when none does."""
 
 import functools
 from collections.abc import Iterable
@@ -43,14 +43,14 @@ def _preference(filename: str, minor: int, level: int) -> tuple[int, tuple[objec
 
 
 def best_wheel(filenames: Iterable[str], python: Version, level: int) -> str | None:
-    """The one that pip would take: the most specific tag, then the highest build tag."""
+    """Return the wheel that pip would take: the most specific tag, then the highest build tag."""
     ranked = [(p, name) for name in filenames if (p := _preference(name, python.minor, level))]
     return max(ranked)[1] if ranked else None
 
 
 @functools.cache
 def allows(requires_python: str | None, python: Version) -> bool:
-    """Whether a Requires-Python admits this one. A malformed one does, as in pip."""
+    """Return whether a Requires-Python admits this Python. A malformed one does, as in pip."""
     try:
         return SpecifierSet(requires_python or "").contains(python)
     except InvalidSpecifier:
@@ -58,13 +58,13 @@ def allows(requires_python: str | None, python: Version) -> bool:
 
 
 def fits(release: Release, python: Version, level: int = _ANY_LEVEL) -> bool:
-    """Whether it can be installed. A release with no wheels at all is built from source."""
+    """Return whether a release can be installed. One with no wheels at all is built from source."""
     names = (name for name, requires in release.wheels if allows(requires, python))
     return not release.has_wheels or best_wheel(names, python, level) is not None
 
 
 def check_python(name: str, release: Release, python: Version, known: Iterable[Version]) -> None:
-    """Raise Incompatible, naming the Pythons that would do, unless this one does."""
+    """Raise Incompatible if a release does not fit this Python, and name those that it fits."""
     if fits(release, python):
         return
     minors = sorted({version.minor for version in known if fits(release, version)})
@@ -79,7 +79,7 @@ def check_python(name: str, release: Release, python: Version, known: Iterable[V
 
 
 def check_glibc(name: str, release: Release, python: Version, level: int) -> None:
-    """Raise Incompatible, naming the glibc that it needs, unless this one will do."""
+    """Raise Incompatible if a release does not fit this glibc, and name the one that it needs."""
     check_python(name, release, python, ())
     if not fits(release, python, level):
         floor = next(n for n in range(level, _ANY_LEVEL + 1) if fits(release, python, n))

@@ -1,4 +1,7 @@
-"""What exists: releases on the indexes, Pythons and glibcs on conda-forge and Debian, commits."""
+"""This package finds what exists: releases on indexes, Pythons, glibcs and git commits.
+
+Pythons come from conda-forge, and glibcs from conda-forge, Debian and Ubuntu.
+"""
 
 from dataclasses import dataclass
 
@@ -15,7 +18,7 @@ from torchmatrix.environments.sources.wheel_files import WheelFiles
 
 @dataclass(frozen=True)
 class Sources:
-    """All of them, sharing one metadata cache."""
+    """This class holds every source, and they all share one metadata cache."""
 
     settings: Settings
     metadata: Metadata
@@ -30,7 +33,7 @@ class Sources:
 
     @classmethod
     def open(cls, settings: Settings) -> "Sources":
-        """Touches no network until something is asked."""
+        """Create the sources. None of them uses the network until it is asked for something."""
         metadata = Metadata(settings.cache / "metadata", settings.refresh, settings.offline)
         conda = Conda(settings, metadata)
         debian, ubuntu = Debian(settings, metadata), Ubuntu(settings, metadata)
@@ -49,5 +52,5 @@ class Sources:
         )
 
     def index_of(self, origin: str) -> Index:
-        """A folder of PyTorch's index, or for no origin the package index."""
+        """Return the folder `origin` of PyTorch's index, or with no origin the package index."""
         return self.torch_index.at(origin) if origin else self.index

@@ -1,4 +1,4 @@
-"""conda-forge: interpreters, shell tools, compilers and sysroots."""
+"""Fetch interpreters, shell tools, compilers and sysroots from conda-forge."""
 
 import functools
 import json
@@ -27,7 +27,7 @@ SYSROOT = f"sysroot_{PLATFORM.conda_subdir}"
 
 
 class CondaFile(TypedDict):
-    """One package file."""
+    """The channel's record of one conda package file."""
 
     name: str
     version: str
@@ -42,7 +42,10 @@ class CondaFile(TypedDict):
 
 
 class Conda:
-    """Answers are kept for a week, so that a tool's rebuild does not void every stored trial."""
+    """This class queries conda-forge and installs from it.
+
+    Answers are cached for a week, so that a tool's rebuild does not invalidate every stored trial.
+    """
 
     def __init__(self, settings: Settings, metadata: Metadata) -> None:
         self._settings = settings
@@ -56,11 +59,11 @@ class Conda:
 
     @property
     def _channel(self) -> str:
-        """The address in every record, whichever mirror answers and whatever it takes to log in."""
+        """Return the channel address for every record, whatever the mirror or the login."""
         return _without_secrets(self._access.mirrors[0])
 
     def builds(self, name: str) -> dict[Version, CondaFile]:
-        """The newest build of each final release, oldest release first."""
+        """Return the newest build of each final release of a package, oldest release first."""
         return self._builds.get(name, lambda: self._newest_builds(name))
 
     def _newest_builds(self, name: str) -> dict[Version, CondaFile]:
@@ -81,7 +84,7 @@ class Conda:
         return dict(sorted(newest.items()))
 
     def solve(self, specs: Sequence[str], glibc: str | None = None) -> list[CondaFile]:
-        """The files of an environment that runs on that glibc, else on the oldest of any cell."""
+        """Return the files of an environment that runs on `glibc`, by default any cell's oldest."""
         glibc = glibc or resources.data("layers")["glibc"]["oldest"]
         answer = self._metadata.get(
             ("conda-solve", self._channel, specs, glibc),
@@ -131,5 +134,5 @@ class Conda:
 
 
 def _without_secrets(text: str) -> str:
-    """A channel's token is a part of its path."""
+    """Return text without the credentials in its URLs, or a channel's token in their paths."""
     return re.sub(r"/t/[\w-]+(?=/)", "", without_credentials(text))

@@ -1,4 +1,7 @@
-"""py-rattler in a process of its own, where it can be interrupted. JSON in, JSON out."""
+"""Run py-rattler in a process of its own, where it can be interrupted.
+
+The process reads one JSON request from standard input, and prints the answer as JSON.
+"""
 
 import asyncio
 import base64
@@ -18,7 +21,11 @@ _KEPT = ("name", "version", "build", "build_number", "subdir", "depends", "sha25
 
 
 def _client(request: dict[str, Any]) -> rattler.Client:
-    """Secrets are added on the way out, so that none gets into rattler's records or its cache."""
+    """Return an HTTP client for the request's mirrors.
+
+    Secrets are added as each request is sent, so that none gets into rattler's records or its
+    cache.
+    """
     if request["mirrors"] == [request["channel"]]:
         return rattler.Client.default_client(timeout=600)
     mirrors = [urlsplit(f"{url}/") for url in request["mirrors"]]

@@ -1,4 +1,4 @@
-"""The glibc packages of Debian and of Ubuntu, from a mirror of each archive."""
+"""Fetch the glibc packages of Debian and of Ubuntu, from a mirror of each archive."""
 
 import contextlib
 import hashlib
@@ -26,7 +26,7 @@ _WANTED = re.compile(
 
 
 class DebFile(TypedDict):
-    """One package file; `path` is below the mirror's root."""
+    """The archive's record of one .deb file. `path` is relative to the mirror's root."""
 
     suite: str
     version: str
@@ -36,7 +36,7 @@ class DebFile(TypedDict):
 
 
 class Debian:
-    """The mirror is the one that was set, else the first in the host's apt sources."""
+    """This class reads Debian's archive, at the mirror that was set or else apt's first one."""
 
     title = "Debian"
     tip = MIRROR_TIP
@@ -47,12 +47,12 @@ class Debian:
         self._metadata = metadata
 
     def glibc_files(self, suite: str) -> list[DebFile]:
-        """The packages of a suite's glibc, or none if the mirror lacks the suite."""
+        """Return the packages of a suite's glibc, or none if the mirror lacks the suite."""
         what = f"the glibc packages of {self.title} {suite}"
         return list(self._metadata.get(self._key(suite), WEEK, lambda: self._list(suite), what))
 
     def download(self, file: DebFile) -> bytes:
-        """The bytes of a package."""
+        """Download a package, check its hash and return its bytes."""
         content = self._get(file["path"], file["sha256"])
         if content is None:
             self._metadata.forget(self._key(file["suite"]))
@@ -85,7 +85,11 @@ class Debian:
         ]
 
     def _verified(self, signed: bytes) -> bytes:
-        """Mirrors are often plain HTTP, so the signature counts wherever it can be checked."""
+        """Return a release file's content, or empty bytes if the host knows none of its keys.
+
+        Mirrors are often plain HTTP, so on those the signature is checked wherever the host can do
+        so.
+        """
         keyring = Path(f"/usr/share/keyrings/{self.title.lower()}-archive-keyring.gpg")
         if str(self.mirror).startswith("https:") or not (keyring.exists() and shutil.which("gpgv")):
             return signed
@@ -117,7 +121,10 @@ class Debian:
 
 
 class Ubuntu(Debian):
-    """Its archive is laid out as Debian's is. The mirror is the one that was set, else its own."""
+    """This class reads Ubuntu's archive, which is laid out as Debian's is.
+
+    The mirror is the one that was set, else Ubuntu's own.
+    """
 
     title = "Ubuntu"
     tip = "name an Ubuntu mirror in TORCHMATRIX_UBUNTU_MIRROR"
@@ -128,7 +135,7 @@ class Ubuntu(Debian):
 
 
 def apt_mirrors(apt: Path) -> Iterator[str]:
-    """Addresses in apt's sources that hold Debian's main archive."""
+    """Yield the addresses in apt's sources that hold Debian's main archive."""
     for path in (apt / "sources.list", *sorted(apt.glob("sources.list.d/*"))):
         if path.suffix not in (".list", ".sources"):
             continue

@@ -1,4 +1,4 @@
-"""Git repositories, each mirrored once in the cache."""
+"""Mirror each git repository once in the cache, and read from the mirrors."""
 
 import contextlib
 import os
@@ -28,7 +28,7 @@ _REMOTE = re.compile(r"(https?|ssh|git)://|[\w.@-]+:(?!:|//)")
 
 
 def _beside(parent: str, url: str) -> str:
-    """The address of a submodule, which can be relative to that of its repository."""
+    """Return the full address of a submodule, whose `url` can be relative to its parent's."""
     if not url.startswith(("./", "../")):
         return url
     base = parent.rstrip("/")
@@ -47,7 +47,11 @@ def _git(*arguments: str | Path) -> commands.Finished:
 
 
 class Mirror:
-    """A remote one is fetched again after ten minutes or for an unknown ref, a local one always."""
+    """A bare copy of one repository in the cache.
+
+    A remote repository is fetched again after ten minutes or for an unknown ref. A local one is
+    fetched again by every command.
+    """
 
     def __init__(
         self, url: str, folder: Path, settings: Settings, other: Callable[[str], "Mirror"]
@@ -61,7 +65,7 @@ class Mirror:
         self._fetched: Memo[None] = Memo()
 
     def commit(self, ref: str) -> str:
-        """The whole hash of a tag, branch or commit. `latest` is the default branch."""
+        """Return the full hash of a tag, branch or commit. `latest` is the default branch."""
         stamp = self._folder / "fetched"
         recent = stamp.exists() and (self._settings.offline or abs(age(stamp)) < MINUTES_10)
         if recent and not self._local and not self._settings.refresh and (found := self._find(ref)):
@@ -75,7 +79,7 @@ class Mirror:
         )
 
     def line(self, start: str, end: str) -> list[str]:
-        """From one commit to another by first parents, through their fork if they have one."""
+        """Return the commits from `start` to `end` by first parents, through their fork if any."""
         down, up = (self._read("rev-list", "--first-parent", c).split() for c in (start, end))
         places = {commit: position for position, commit in enumerate(up)}
         fork = next((position for position, c in enumerate(down) if c in places), None)
@@ -84,23 +88,23 @@ class Mirror:
         return [*down[:fork], *reversed(up[: places[down[fork]] + 1])]
 
     def is_ancestor(self, older: str, newer: str) -> bool:
-        """Whether the one is in the history of the other."""
+        """Return whether `older` is in the history of `newer`."""
         return not self._run("merge-base", "--is-ancestor", older, newer).code
 
     def subject(self, commit: str) -> str:
-        """The first line of its message."""
+        """Return the first line of a commit's message."""
         return one_line(self._read("log", "-1", "--format=%s", commit))
 
     def files(self, commit: str) -> list[str]:
-        """Every path in its tree."""
+        """Return the path of every file in a commit."""
         return self._read("ls-tree", "-r", "-z", "--name-only", commit).split("\0")[:-1]
 
     def text(self, commit: str, path: str) -> str:
-        """One of its files; empty if it has none such."""
+        """Return the text of a file in a commit, or an empty string if there is no such file."""
         return self._run("cat-file", "blob", f"{commit}:{path}").out
 
     def export(self, commit: str, target: Path, submodules: bool) -> None:
-        """Put its files in a new folder."""
+        """Write the files of a commit into a new folder."""
         # Not a clone, which from a shallow mirror would have only what its branches reach.
         _git("init", "-q", target)
         (target / ".git/objects/info/alternates").write_text(f"{self._folder}/objects\n")
@@ -113,12 +117,12 @@ class Mirror:
             mirror.export(pinned, target / path, submodules)
 
     def gather(self, commit: str) -> None:
-        """Mirror its submodules, and theirs."""
+        """Mirror the submodules of a commit, recursively."""
         for _, mirror, pinned in self._submodules(commit):
             mirror.gather(pinned)
 
     def _submodules(self, commit: str) -> Iterator[tuple[str, "Mirror", str]]:
-        """The path of each, a mirror that has its commit, and that commit."""
+        """Yield each submodule's path, a mirror that has its pinned commit, and that commit."""
         listed = self._run("config", "-z", "--list", f"--blob={commit}:.gitmodules").out
         keys = dict(entry.partition("\n")[::2] for entry in listed.split("\0"))
         for name in (key.removesuffix(".path") for key in keys if key.endswith(".path")):
@@ -139,7 +143,7 @@ class Mirror:
             yield path, mirror, pinned
 
     def _obtain(self, commit: str) -> None:
-        """A submodule can be pinned to a commit that no branch or tag reaches."""
+        """Fetch a commit if the mirror lacks it. A submodule can pin one that no ref reaches."""
         try:
             if not self._find(commit):
                 self._fetched.get(None, lambda: self._fetch(commit[:SHORT]))
@@ -189,7 +193,7 @@ class Mirror:
 
 
 class Git:
-    """All the mirrors."""
+    """This class holds the mirrors of all repositories."""
 
     def __init__(self, settings: Settings, metadata: Metadata) -> None:
         self._settings = settings
@@ -197,12 +201,12 @@ class Git:
         self._mirrors: Memo[Mirror] = Memo()
 
     def mirror(self, url: str) -> Mirror:
-        """Nothing is fetched until a ref is asked for."""
+        """Return the mirror of a repository. Nothing is fetched until a ref is asked for."""
         folder = self._settings.cache / "metadata" / "git" / digest(without_credentials(url))[:16]
         return self._mirrors.get(url, lambda: Mirror(url, folder, self._settings, self.mirror))
 
     def remote_subject(self, url: str, commit: str) -> str | None:
-        """Of one commit of a repository that is too large to mirror; None if it cannot be had."""
+        """Return a commit's subject from a repository too large to mirror, or None on failure."""
 
         def fetch() -> str:
             with workspace(self._settings.cache) as work:

@@ -1,4 +1,4 @@
-"""Which glibcs can be had, and from where."""
+"""Find which glibc versions are available, and from where."""
 
 import os
 import re
@@ -20,7 +20,8 @@ from torchmatrix.util.memo import Memo
 class Glibc:
     """One build of glibc. Exactly one of its origins is set.
 
-    Out of `image` only glibc is taken, but `whole_image` is the id of one that cells run in.
+    `image` is an image from which only glibc is taken. `whole_image` is the id of an image that
+    cells run in.
     """
 
     version: Version
@@ -34,12 +35,12 @@ class Glibc:
 
     @property
     def download(self) -> int:
-        """Bytes to fetch, as far as they are known."""
+        """Return the number of bytes to fetch, as far as it is known."""
         return self.sysroot["size"] if self.sysroot else sum(deb["size"] for deb in self.debs)
 
     @property
     def origin(self) -> str:
-        """The package that it comes from, for the record."""
+        """Return the package, image or host that this glibc comes from, for a trial's record."""
         if self.sysroot:
             return self.sysroot["fn"]
         if self.whole_image:
@@ -49,7 +50,10 @@ class Glibc:
 
 
 class Glibcs:
-    """conda-forge's sysroots come first, then Debian's mirror, Ubuntu's, and Debian's images."""
+    """This class finds glibc builds.
+
+    It prefers conda-forge's sysroots, then Debian's mirror, then Ubuntu's, then Debian's images.
+    """
 
     def __init__(self, conda: Conda, debian: Debian, ubuntu: Ubuntu | None = None) -> None:
         self._conda = conda
@@ -58,7 +62,7 @@ class Glibcs:
         self._found: Memo[Glibc | None] = Memo()
 
     def find(self, version: Version) -> Glibc | None:
-        """Exactly that version, if it has a source."""
+        """Return a build of exactly that version, or None if no source has one."""
 
         def first() -> Glibc | None:
             found = next((glibc for glibc in self._all() if glibc.version == version), None)
@@ -67,7 +71,7 @@ class Glibcs:
         return self._found.get(version, first)
 
     def lack_of_source(self, version: Version) -> str | None:
-        """Say which setting would supply a glibc. Returns None if no distribution is known to."""
+        """Say which setting would supply a glibc. Return None if no known distribution has it."""
         archives = {
             (Ubuntu if "suite" in named else Debian).tip: None
             for named in resources.data("distributions").values()
@@ -76,11 +80,11 @@ class Glibcs:
         return f"no source lists glibc {version}; {', or '.join(archives)}" if archives else None
 
     def versions(self) -> list[Version]:
-        """Every version that has a source, oldest first, less those that only Ubuntu has."""
+        """Return every version that has a source other than Ubuntu, oldest first."""
         return sorted({glibc.version for glibc in self._all()})
 
     def _of_ubuntu(self, version: Version) -> Glibc | None:
-        """Take the release's updates if it has any, as its machines do."""
+        """Return Ubuntu's build of a glibc, with the updates that real machines would have."""
         known = resources.data("distributions").values()
         suites = (n["suite"] for n in known if "suite" in n and Version(n["glibc"]) == version)
         for suite in (name for each in suites for name in (f"{each}-updates", each)):
@@ -107,7 +111,7 @@ class Glibcs:
 
 
 def host_glibc() -> Glibc:
-    """The glibc that this process runs on."""
+    """Return the glibc that this process runs on."""
     found = re.search(r"/\S+/libc(\.so\.6|-[\d.]+\.so)$", Path("/proc/self/maps").read_text(), re.M)
     if not found:
         raise UsageError("glibc=host: this host does not use glibc", "name a version, such as 2.28")

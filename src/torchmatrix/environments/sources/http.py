@@ -1,4 +1,4 @@
-"""HTTP with retries, the user's certificates, proxy and credentials, and errors in plain words."""
+"""Make HTTP requests with retries, the user's certificates, proxy and logins, and plain errors."""
 
 import base64
 import contextlib
@@ -24,7 +24,7 @@ _SECONDS_TO_CONNECT = 10.0
 
 @contextlib.contextmanager
 def session(settings: Settings, what: str, tip: str) -> Iterator["requests.Session"]:
-    """A session whose failures become one NetworkError about `what`."""
+    """Yield an HTTP session whose failures become one NetworkError about `what`."""
     need_network(settings, what)
     import requests
     from urllib3.exceptions import InvalidHeader
@@ -72,19 +72,22 @@ def session(settings: Settings, what: str, tip: str) -> Iterator["requests.Sessi
 
 
 def file_name(url: str) -> str:
-    """The last part of an address."""
+    """Return the last part of a URL's path, with its escapes decoded."""
     return unquote(urlsplit(url).path.rpartition("/")[2])
 
 
 def with_login(url: str, source: str) -> str:
-    """A link from a page, with the credentials of the page's address if it stays on that server."""
+    """Return a link with the credentials of the page `source`, if both are on the same server."""
     link, page = urlsplit(url), urlsplit(source)
     same = (link.scheme, link.netloc) == (page.scheme, page.netloc.rpartition("@")[2])
     return link._replace(netloc=page.netloc).geturl() if same else url
 
 
 def _log_in(request: "requests.PreparedRequest") -> "requests.PreparedRequest":
-    """As in pip, the address wins over netrc, and a user without a password is a token."""
+    """Add credentials to a request as pip does.
+
+    Those in the address win over netrc, and a user without a password is a token.
+    """
     import requests
 
     parts = urlsplit(str(request.url))

@@ -1,4 +1,4 @@
-"""The releases and files of a package, from indexes and wheelhouses."""
+"""List the releases and files of a package, from indexes and wheelhouses."""
 
 import contextlib
 import datetime
@@ -29,7 +29,7 @@ _TIP = "check the network, or name another index with --index"
 
 @dataclass(frozen=True)
 class Release:
-    """One version of a package. `wheels` has only those for Linux on x86-64 or for anywhere."""
+    """One version of a package. `wheels` has only the wheels for this platform or for any."""
 
     version: Version
     wheels: tuple[tuple[str, str | None], ...]
@@ -39,13 +39,13 @@ class Release:
 
     @property
     def elsewhere(self) -> bool:
-        """Its wheels are all for other platforms."""
+        """Return whether the release has wheels, but only for other platforms."""
         return self.has_wheels and not self.wheels
 
 
 @dataclass(frozen=True)
 class File:
-    """Its hash is empty and its size 0 where the index does not give them."""
+    """One file on an index. Its hash is empty and its size is 0 if the index does not give them."""
 
     url: str
     sha256: str
@@ -53,7 +53,10 @@ class File:
 
 
 class Index:
-    """As in pip, the files of all its listings count alike. Pages are kept for ten minutes."""
+    """A package index that is made of one or more listings, whose files count alike, as in pip.
+
+    Pages are cached for ten minutes.
+    """
 
     def __init__(self, listings: Sequence[Listing], metadata: Metadata) -> None:
         self.url = listings[0].url if listings else "no index"
@@ -66,7 +69,7 @@ class Index:
 
     @classmethod
     def of(cls, settings: Settings, metadata: Metadata) -> "Index":
-        """The package index, with whatever the settings add to it."""
+        """Return the package index, with the extra indexes and find-links of the settings."""
         listings = [Listing(settings, settings.index, _TIP, (404,))] if settings.index else []
         # One that is down is an error: going on without it, as pip does, could change a version.
         for url in settings.extra_indexes:
@@ -77,13 +80,17 @@ class Index:
 
     @functools.cached_property
     def key(self) -> str:
-        """For what is kept about it. Another password leaves it as it is."""
+        """Return the key under which answers about this index are cached. It ignores passwords."""
         if len(self.listings) == 1 and self._remote:
             return without_credentials(self.url)
         return digest([listing.signature() for listing in self.listings])
 
     def releases(self, name: str, *, fresh: bool = False) -> dict[Version, Release]:
-        """Oldest first; empty when there is no such package. `fresh` holds for later calls too."""
+        """Return a package's releases, oldest first, or an empty dict if there is no such package.
+
+        `fresh` bypasses the pages that earlier commands cached, for later calls about this package
+        too.
+        """
         if fresh and self._remote and self._metadata.offline:
             raise NotFetched(f"the release of {name} that was asked for")
         if fresh:
@@ -92,12 +99,12 @@ class Index:
         return self._parsed.get((name, max_age), lambda: self._releases(name, max_age))
 
     def read_on(self, names: Iterable[str]) -> list[datetime.date]:
-        """The days on which the kept pages of these packages were read."""
+        """Return the days on which the cached pages of these packages were fetched."""
         days = (self._metadata.day(_page_key(one, n)) for n in names for one in self._remote)
         return list(filter(None, days))
 
     def lacks(self, page: str) -> bool:
-        """Whether one of its indexes is known to have no page at that address."""
+        """Return whether one of the remote listings is known to have no page at that address."""
         root, _, name = page.rstrip("/").rpartition("/")
         keys = (_page_key(one, name) for one in self._remote if one.shown == f"{root}/")
         return any(self._metadata.kept(key) == {} for key in keys)
@@ -117,7 +124,7 @@ class Index:
         return {version: _release(version, found[version]) for version in sorted(found)}
 
     def checksum(self, filename: str) -> tuple[str, int]:
-        """The hash and size of one wheel."""
+        """Return the SHA-256 and the size of one wheel."""
         if path := self.on_disk(filename):
             return self.measured(path)
 
@@ -130,18 +137,18 @@ class Index:
         return sha256, size
 
     def measured(self, path: Path) -> tuple[str, int]:
-        """The hash and size of a file in a folder, where it can be replaced under the same name."""
+        """Return the SHA-256 and size of a local file, which can change under the same name."""
         status = path.stat()
         key = ("hash", str(path), status.st_size, status.st_mtime_ns)
         return str(self._metadata.get(key, FOREVER, lambda: file_digest(path))), status.st_size
 
     def on_disk(self, filename: str) -> Path | None:
-        """A file, if one of its folders has it."""
+        """Return the path of a file if one of the local folders has it, else None."""
         file = _find(self._local, filename)
         return local_path(file.url) if file else None
 
     def file(self, filename: str) -> File:
-        """One wheel. Its address can hold a password or expire, so it is never kept on disk."""
+        """Look up one wheel. Its address can hold a password or expire, so it is never cached."""
         if file := _find([*self._local, *self._remote], filename):
             return file
         raise NetworkError(f"{without_credentials(self.url)} no longer lists {filename}")

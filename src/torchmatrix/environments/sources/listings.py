@@ -1,4 +1,4 @@
-"""The files that one index, one page of links or one folder has for a package."""
+"""List the files that one index, one page of links or one folder has for a package."""
 
 import contextlib
 import re
@@ -15,9 +15,9 @@ from torchmatrix.util.text import without_credentials
 
 
 class Listing:
-    """A simple API, or if `flat` what pip calls find-links. Files are pypi-simple's.
+    """One index with the simple API or, if `flat`, one of what pip calls find-links.
 
-    `absent` has the statuses that mean "no such package".
+    Its files are pypi-simple's objects. `absent` has the HTTP statuses that mean "no such package".
     """
 
     def __init__(
@@ -33,14 +33,14 @@ class Listing:
         self._pages: Memo[list[Any]] = Memo()
 
     def files(self, name: str) -> list[Any]:
-        """Empty when there is no such package."""
+        """Return the files of a package, or an empty list if there is no such package."""
         if not self.flat:
             return self._pages.get(name, lambda: self._project(name))
         every = self._pages.get(None, self._links)
         return [file for file in every if canonicalize_name(file.project or "") == name]
 
     def signature(self) -> object:
-        """It names no password, and changes with the files of a folder."""
+        """Return a value for cache keys that has no password and changes with a folder's files."""
         if not self.folder:
             return self.shown
         paths = [self.folder, *self.folder.glob("*" if self.flat else "*/*")]
@@ -81,7 +81,7 @@ class Listing:
 
 
 def _is_empty_page(html: str) -> bool:
-    """That of a project with no files, and not a notice or a blank from a proxy in its place."""
+    """Return whether a page is that of a project with no files, not a proxy's notice or a blank."""
     words = re.sub(r"<[^>]*>", "", html).strip()
     return words.lower().startswith("links for") if words else bool(html.strip())
 
@@ -91,7 +91,10 @@ def _of_file(page: Path) -> list[Any]:
 
 
 def _of_page(html: bytes, url: str) -> list[Any]:
-    """A file is named by its address: a web server's own listing shortens the text."""
+    """Return the files that an HTML page links to.
+
+    Each is named by its address, because a web server's own listing shortens the link's text.
+    """
     from pypi_simple import DistributionPackage, Link, RepositoryPage
 
     links = RepositoryPage.from_html(html, base_url=url).links

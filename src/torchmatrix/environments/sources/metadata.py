@@ -1,4 +1,4 @@
-"""Answers from indexes, kept on disk for a while."""
+"""Cache answers from indexes on disk for a while."""
 
 import contextlib
 import datetime
@@ -23,7 +23,7 @@ FOREVER = math.inf
 
 
 def _read(path: Path) -> Any:
-    """Raises ValueError unless the answer still has the digest that stands before it."""
+    """Return a cached answer. Raise ValueError if it does not match the digest stored before it."""
     start, _, text = path.read_text("ascii").removesuffix("]").partition(", ")
     if start != f'["{digest(text)}"':
         raise ValueError(f"{path} is damaged")
@@ -31,7 +31,10 @@ def _read(path: Path) -> Any:
 
 
 class Metadata:
-    """JSON values by key. Within one command an answer does not change, and offline none ages."""
+    """A disk cache of JSON values by key.
+
+    An answer does not change within one command, and offline no answer expires.
+    """
 
     def __init__(self, folder: Path, refresh: bool = False, offline: bool = False) -> None:
         self._folder = folder
@@ -47,9 +50,9 @@ class Metadata:
         remote: str | None = None,
         keep: Callable[[], bool] = lambda: True,
     ) -> Any:
-        """The kept answer if it is at most `max_age` seconds old, else a new one.
+        """Return the cached answer if it is at most `max_age` seconds old, else fetch a new one.
 
-        `remote` names what `fetch` gets, where that takes the network.
+        `remote` names what `fetch` gets, if that takes the network.
         """
         path = self._path(key)
 
@@ -71,20 +74,20 @@ class Metadata:
         return self._memo.get((path, max_age), load)
 
     def kept(self, key: tuple[object, ...]) -> Any:
-        """The answer on disk, however old; None if there is none."""
+        """Return the answer on disk, however old it is, or None if there is none."""
         with contextlib.suppress(OSError, ValueError):
             return _read(self._path(key))
         return None
 
     def day(self, key: tuple[object, ...]) -> datetime.date | None:
-        """When that answer was given, in UTC."""
+        """Return the day, in UTC, on which an answer was cached, or None if there is none."""
         with contextlib.suppress(OSError):
             seconds = self._path(key).stat().st_mtime
             return datetime.datetime.fromtimestamp(seconds, datetime.UTC).date()
         return None
 
     def forget(self, key: tuple[object, ...]) -> None:
-        """Make the next command ask again."""
+        """Remove a cached answer, so that the next command asks again."""
         self._path(key).unlink(missing_ok=True)
 
     def _path(self, key: tuple[object, ...]) -> Path:

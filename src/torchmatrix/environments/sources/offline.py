@@ -1,4 +1,4 @@
-"""What every source does in place of using the network when it is told not to."""
+"""Define the error that every source raises when it needs the network and is offline."""
 
 import os
 import shlex
@@ -15,7 +15,7 @@ _SAME_ARGUMENTS = ("run", "plan", "bisect", "upgrade", "fetch")
 
 
 class NotFetched(HarnessError):
-    """Something is not in the cache. That says nothing of whether it exists or works."""
+    """Something is needed offline and is not cached. It may still exist and work."""
 
     kind = "not-fetched"
 
@@ -28,7 +28,7 @@ class NotFetched(HarnessError):
 
 
 def need_network(settings: Settings, what: str) -> None:
-    """To be called before the network is used to get `what`."""
+    """Raise NotFetched if offline. Call this before using the network to get `what`."""
     if settings.offline:
         raise NotFetched(what)
 

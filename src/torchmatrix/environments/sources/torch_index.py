@@ -1,4 +1,4 @@
-"""PyTorch's own index: a simple index for each variant, and another for its nightlies."""
+"""Read PyTorch's own index, which has a simple index for each variant and for its nightlies."""
 
 from packaging.version import Version
 
@@ -19,12 +19,12 @@ _OLDEST_MAJOR = 8
 
 
 def origin_of(cuda: str, nightly: bool) -> str:
-    """The folder of the index that has such builds."""
+    """Return the folder of PyTorch's index with the releases or nightlies for a CUDA version."""
     return ("nightly/" if nightly else "") + axes.variant_of_cuda(cuda)
 
 
 class TorchIndex:
-    """Nothing is asked of it unless a stack needs what plain pip does not give."""
+    """This class reads PyTorch's index, and only if a stack needs what plain pip does not give."""
 
     def __init__(self, settings: Settings, metadata: Metadata) -> None:
         self._settings = settings
@@ -34,16 +34,16 @@ class TorchIndex:
 
     @property
     def url(self) -> str:
-        """The setting, else PyTorch's own address."""
+        """Return the address that was set, else PyTorch's own."""
         return self._settings.torch_index or USUAL_URL
 
     def at(self, origin: str) -> Index:
-        """The simple index in one folder. Object stores answer 403 for a page that is not there."""
+        """Return the simple index in one folder. Object stores answer 403 for a missing page."""
         listing = Listing(self._settings, f"{self.url}{origin}/", TIP, absent=(403, 404))
         return self._indexes.get(origin, lambda: Index([listing], self._metadata))
 
     def builds(self, name: str, cuda: str, nightly: bool) -> dict[Version, Release]:
-        """The releases of a package that were built for one variant, by their public version."""
+        """Return a package's releases that were built for one variant, by their public version."""
         index, variant = self.at(origin_of(cuda, nightly)), axes.variant_of_cuda(cuda)
         releases = index.releases(name)
         if not releases:
@@ -56,7 +56,10 @@ class TorchIndex:
         }
 
     def variants(self, nightly: bool) -> list[str]:
-        """The CUDA versions that have any torch, oldest first. No page lists them."""
+        """Return the CUDA versions that have any torch, oldest first.
+
+        No page lists them, so each possible version is tried.
+        """
 
         def probe() -> list[str]:
             newest = max(Version(v).major for v in resources.data("cuda")["matching_driver"])
@@ -69,12 +72,15 @@ class TorchIndex:
         return self._variants.get(nightly, probe)
 
     def nightlies(self) -> list[Version]:
-        """Of every variant, oldest first."""
+        """Return the versions of torch's nightlies in every variant, oldest first."""
         builds = (self.builds("torch", cuda, True) for cuda in (*self.variants(True), axes.CPU))
         return sorted({version for each in builds for version in each if nightly_date(version)})
 
     def _check_present(self) -> None:
-        """A wrong address or a proxy that refuses must not pass for a variant that is missing."""
+        """Raise NetworkError unless the address answers as PyTorch's index.
+
+        A wrong address or a proxy that refuses must not be mistaken for a missing variant.
+        """
         known = ["cpu", "nightly/cpu"]
         known += map(axes.variant_of_cuda, reversed(resources.data("cuda")["matching_driver"]))
         folders = (*known, *(f"nightly/{variant}" for variant in known[2:]))

@@ -1,4 +1,4 @@
-"""Running uv against the chosen indexes, whatever else the user's uv is set to do."""
+"""Run uv against the chosen indexes, whatever else the user's uv is set to do."""
 
 import datetime
 import email
@@ -28,12 +28,12 @@ _NO_NETWORK = re.compile(r"etwork (connectivity is|was) disabled")
 
 
 def platform_level(glibc: Version) -> int:
-    """The newest manylinux_2_N that uv knows and this glibc runs."""
+    """Return the N of the newest manylinux_2_N that uv knows and this glibc can run."""
     return max(level for level in _LEVELS if level <= glibc.minor)
 
 
 def target_flags(python: str, level: int) -> list[str]:
-    """Installers choose wheels for the machine they run on, unless they are told the target."""
+    """Return the flags that make uv choose wheels for the cell, not for the machine it runs on."""
     platform = f"{PLATFORM.machine}-manylinux_2_{level}"
     return [f"--python-version={python}", f"--python-platform={platform}"]
 
@@ -62,7 +62,10 @@ def metadata_settings(texts: Iterable[str]) -> str:
 
 
 def uv_environment(settings: Settings, cache: Path, only: str | None = None) -> dict[str, str]:
-    """Addresses go in variables, where a password stays out of `ps`. `only` is the sole index."""
+    """Return the environment to run uv in. If `only` is given, it is the sole index.
+
+    Addresses go in variables, where a password stays out of `ps`.
+    """
     env = {
         name: value
         for name, value in os.environ.items()
@@ -103,7 +106,7 @@ def run_uv(arguments: Sequence[str | Path], env: Mapping[str, str], cwd: Path) -
 
 
 def causes(problems: str) -> list[str]:
-    """The error and its chain of causes, outermost first."""
+    """Return uv's error and its chain of causes, outermost first."""
     lines = (line.strip() for line in problems.splitlines())
     return [line.partition(": ")[2] for line in lines if line.startswith(("error: ", "cause: "))]
 
@@ -115,7 +118,7 @@ def last_cause(problems: str) -> str:
 
 
 def is_build_failure(problems: str) -> bool:
-    """Whether a package's own build code failed, rather than a download."""
+    """Return whether a package's own build code failed, rather than a download."""
     return any(
         "build backend returned an error" in cause or "Call to `" in cause
         for cause in causes(problems)
@@ -136,26 +139,26 @@ def refused_metadata(problems: str) -> str | None:
 
 
 def check_wheels_read(log: str) -> None:
-    """uv quietly takes another version in place of a wheel that arrives as something else."""
+    """Raise NetworkError if uv got a damaged wheel, for which it quietly takes another version."""
     if found := re.search(r"(?m)^WARN `(\S+)` has an invalid package format", log):
         raise NetworkError(f"the index's wheel of {found[1]} is damaged", "check the index")
 
 
 def unsatisfied(log: str) -> set[str]:
-    """The packages of which a resolution, at some point, found no version that would do.
+    """Return the packages for which a resolution, at some point, found no version that would do.
 
-    Their names are in lower case, unlike "Python", which is how uv calls the interpreter there.
+    Only names in lower case match, which leaves out "Python", uv's name for the interpreter.
     """
     return set(re.findall(r"(?m)^DEBUG No compatible version found for: ([a-z0-9-]+)", log))
 
 
 def without_debugging(log: str) -> str:
-    """What it would have said anyway."""
+    """Return uv's log without its DEBUG lines."""
     return re.sub(r"(?m)^DEBUG .*\n", "", log)
 
 
 def uncached(log: str) -> tuple[list[str], list[str]]:
-    """The pages, and the packages' metadata, that a verbose offline resolution went without.
+    """Return the pages, and the packages' metadata, that a verbose offline resolution went without.
 
     uv does not fail for those: it quietly takes other versions.
     """
@@ -166,12 +169,12 @@ def uncached(log: str) -> tuple[list[str], list[str]]:
 
 
 def lacked_network(problems: str) -> bool:
-    """Whether it failed because it was offline."""
+    """Return whether uv failed because it was offline."""
     return any(map(_NO_NETWORK.search, causes(problems)))
 
 
 def fetch_error(doing: str, problems: str) -> HarnessError:
-    """uv failed for a reason that is not about the stack."""
+    """Return the error for a failure of uv whose cause is not the stack."""
     if _NO_NETWORK.search(problems):
         return NotFetched(f"what it takes to {doing}")
     chain = causes(problems) or [problems]

@@ -1,4 +1,4 @@
-"""What a wheel's own files say of it, read over HTTP without downloading the rest."""
+"""Read facts from the files inside a wheel, over HTTP and without downloading the rest."""
 
 import contextlib
 import email
@@ -32,7 +32,10 @@ _PT_GNU_STACK, _PF_X = 0x6474E551, 1
 
 @dataclass(frozen=True)
 class Summary:
-    """`metadata` has only the fields that a resolver reads. The rest is for torch alone."""
+    """The facts that a wheel's own files state.
+
+    `metadata` has only the fields that a resolver reads. The other attributes apply to torch alone.
+    """
 
     metadata: str
     cuda: str | None
@@ -41,27 +44,30 @@ class Summary:
 
     @property
     def requires(self) -> list[str]:
-        """Its Requires-Dist lines."""
+        """Return the wheel's Requires-Dist entries."""
         return email.message_from_string(self.metadata).get_all("Requires-Dist", [])
 
 
 class WheelFiles:
-    """A wheel never changes, so each answer is kept for good."""
+    """This class reads inside wheels. A wheel never changes, so a cached answer never expires."""
 
     def __init__(self, settings: Settings, metadata: Metadata) -> None:
         self._settings = settings
         self._metadata = metadata
 
     def summary(self, index: Index, filename: str) -> Summary:
-        """It takes a few megabytes."""
+        """Return the summary of a wheel, which takes a download of a few megabytes."""
         return Summary(**self._read("wheel", index, filename, _summary))
 
     def archs(self, index: Index, filename: str) -> list[str]:
-        """Such as sm_80 and compute_90; empty if it does not say. It is slow before torch 1.6."""
+        """Return the GPU architectures of a torch wheel, such as sm_80 and compute_90.
+
+        The list is empty if the wheel does not say. Reading it is slow before torch 1.6.
+        """
         return list(self._read("archs", index, filename, _archs))
 
     def executable_stack(self, index: Index, filename: str) -> list[str]:
-        """Those of torch's libraries that ask for one."""
+        """Return the names of the libraries in a torch wheel that ask for an executable stack."""
         return list(self._read("execstack", index, filename, _executable_stack))
 
     def _read(
@@ -147,7 +153,7 @@ def _archs(wheel: zipfile.ZipFile) -> list[str]:
 
 
 def _first_matches(stream: IO[bytes], pattern: re.Pattern[bytes]) -> list[bytes]:
-    """Those near the first, even across the edge of a chunk."""
+    """Return a pattern's first match in a stream and those near it, even across a chunk's edge."""
     window = b""
     while chunk := stream.read(4 * MIB):
         cancellation.check()
@@ -167,7 +173,10 @@ def _executable_stack(wheel: zipfile.ZipFile) -> list[str]:
 
 
 def _asks_for_executable_stack(stream: IO[bytes]) -> bool:
-    """On x86-64 a library that does not say is taken to ask. Only its program headers are read."""
+    """Return whether a library asks for an executable stack, reading only its program headers.
+
+    On x86-64, a library that does not say is taken to ask for one.
+    """
     header = stream.read(64)
     if len(header) < 64 or not header.startswith(b"\x7fELF\x02"):
         return False
