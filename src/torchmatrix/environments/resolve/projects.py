@@ -148,7 +148,8 @@ class Projects:
 
 def _static_metadata(folder: Path) -> Mapping[str, Any] | None:
     """Return the metadata in pyproject.toml, or None if the build backend has to be asked."""
-    from pyproject_metadata import ConfigurationError, ConfigurationWarning, StandardMetadata
+    from pyproject_metadata import StandardMetadata
+    from pyproject_metadata.errors import ConfigurationError, ConfigurationWarning
 
     try:
         table = tomllib.loads((folder / "pyproject.toml").read_text("utf-8-sig"))["project"]
