@@ -1,4 +1,4 @@
-"""The base layer: one real glibc and a minimal root file system around it."""
+"""Build the base layer, which is one real glibc with a minimal root file system around it."""
 
 import functools
 import gzip
@@ -16,12 +16,14 @@ from torchmatrix.environments.sources.glibc import Glibc
 from torchmatrix.util import commands, resources
 from torchmatrix.util.digest import digest, file_digest
 from torchmatrix.util.errors import HarnessError
+from torchmatrix.util.platforms import PLATFORM
 from torchmatrix.util.units import MIB
 
 LIBRARIES = "usr/lib64"
-LOADER = "ld-linux-x86-64.so.2"
+LOADER = PLATFORM.loader
 LOCALES = "usr/lib/locale"
-_SEARCHED = ("lib64", "usr/lib64", "lib/x86_64-linux-gnu", "usr/lib/x86_64-linux-gnu")
+_MULTIARCH = f"{PLATFORM.machine}-linux-gnu"
+_SEARCHED = ("lib64", "usr/lib64", f"lib/{_MULTIARCH}", f"usr/lib/{_MULTIARCH}")
 # Red Hat's loader looks in lib64 and Debian's in the multiarch folder: both get the same one.
 _LINKS = {
     "bin": "usr/bin",
@@ -29,7 +31,7 @@ _LINKS = {
     "lib": "usr/lib",
     "lib64": LIBRARIES,
     "usr/sbin": "bin",
-    "usr/lib/x86_64-linux-gnu": "../lib64",
+    f"usr/lib/{_MULTIARCH}": "../lib64",
 }
 # Apptainer mounts on the last three only if they are there.
 _FOLDERS = (LIBRARIES, LOCALES, "usr/bin", "tmp", "var/tmp", "cell", "dev", "proc", "sys")
@@ -44,7 +46,7 @@ NO_BASE = Layer("base-none", "no base", lambda _root, _work: None)
 
 
 def base_layer(glibc: Glibc, sources: Sources, read_image: ImageReader) -> Layer:
-    """The layer of one glibc build. It is empty for a cell that runs in the user's image."""
+    """Return the layer of one glibc build. It is empty for a cell that runs in the user's image."""
     if glibc.whole_image:
         return NO_BASE
 
@@ -70,7 +72,7 @@ def _unpack(glibc: Glibc, sources: Sources, read_image: ImageReader, folder: Pat
         return Path("/")
     if glibc.sysroot:
         sources.conda.extract(glibc.sysroot, folder)
-        return folder / "x86_64-conda-linux-gnu" / "sysroot"
+        return folder / f"{PLATFORM.machine}-conda-linux-gnu" / "sysroot"
     if glibc.image:
         read_image(glibc.image, folder)
     archive = sources.ubuntu if glibc.from_ubuntu else sources.debian
@@ -97,9 +99,9 @@ def _files_of_package(package: bytes) -> tarfile.TarFile:
 
 
 def extract_inside(archive: tarfile.TarFile, folder: Path) -> None:
-    """Unpack an archive, less the links and files that would lead outside the folder.
+    """Unpack an archive, without the links and files that would lead outside the folder.
 
-    By hand, since Debian 12's Python 3.11.2 has no extraction filters.
+    This is done by hand, since Debian 12's Python 3.11.2 has no extraction filters.
     """
     root = folder.resolve()
     for member in archive:
@@ -148,7 +150,7 @@ def _assemble(root: Path, origin: Path, library_folders: list[Path], work: Path)
 
 
 def _add_locale(root: Path, origin: Path, work: Path) -> None:
-    """The character types of C.UTF-8, compiled here for a glibc that is too old to ship them."""
+    """Add the character types of C.UTF-8, and compile them if the glibc is too old to ship them."""
     shipped = [
         origin / folder / "locale" / name
         for folder in ("usr/lib", "usr/lib64", "lib64")

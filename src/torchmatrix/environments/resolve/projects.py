@@ -1,15 +1,16 @@
-"""The user's own packages, named by path: a frozen copy of each, and what it requires."""
+"""Take a frozen copy of each local project that the user names, and read what it requires."""
 
 import json
 import shutil
 import sys
 import tomllib
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
@@ -28,7 +29,11 @@ from torchmatrix.util.workspace import workspace
 
 @dataclass(frozen=True)
 class Project:
-    """`copy` is a frozen source folder or wheel, less the files that git has `ignored`."""
+    """A local project with its metadata.
+
+    `copy` is a frozen source folder or wheel. `ignored` names the files that it lacks because git
+    ignores them.
+    """
 
     locked: Locked
     source: Path
@@ -39,7 +44,7 @@ class Project:
     ignored: tuple[str, ...] = ()
 
     def requirements(self, extras: tuple[str, ...], python: Version) -> list[Requirement]:
-        """What it needs on this Python with these extras, markers already applied."""
+        """Return what the project needs on this Python with these extras, with markers applied."""
         needed, wanted, done = [], {"", *extras}, set[str]()
         while wanted - done:
             done.add(extra := min(wanted - done))
@@ -53,7 +58,7 @@ class Project:
         return needed
 
     def build_copy(self, folder: Path) -> Path:
-        """A copy that a build may write in."""
+        """Return a copy of the project in `folder` that a build may write in, or else its wheel."""
         if self.copy.is_file():
             return self.copy
         target = shutil.copytree(self.copy, folder / self.source.name, symlinks=True)
@@ -64,7 +69,7 @@ class Project:
 
 
 class Projects:
-    """Copies live in `folder` for as long as the run does."""
+    """This class reads local projects, and keeps their copies in `folder` until the run ends."""
 
     def __init__(
         self,
@@ -80,7 +85,7 @@ class Projects:
         self._memo: Memo[Project] = Memo()
 
     def get(self, local: LocalProject) -> Project:
-        """The project at a path, read once."""
+        """Return the project at a path, which is read only once. Refuse an extra that it lacks."""
         project = self._memo.get(local.path, lambda: self._read(local.path))
         for extra in local.extras:
             if canonicalize_name(extra) not in project.extras:
@@ -142,22 +147,34 @@ class Projects:
 
 
 def _static_metadata(folder: Path) -> Mapping[str, Any] | None:
-    """From pyproject.toml, when it says everything and no code has to run."""
+    """Return the metadata in pyproject.toml, or None if the build backend has to be asked."""
+    from pyproject_metadata import StandardMetadata
+    from pyproject_metadata.errors import ConfigurationError, ConfigurationWarning
+
     try:
         table = tomllib.loads((folder / "pyproject.toml").read_text("utf-8-sig"))["project"]
-        requires = list(table.get("dependencies", []))
-        for extra, entries in table.get("optional-dependencies", {}).items():
-            for requirement in map(Requirement, entries):
-                marker = f"({requirement.marker}) and " if requirement.marker else ""
-                requirement.marker = None
-                requires.append(f"{requirement} ; {marker}extra == '{extra}'")
-        facts = {
+        if table.get("dynamic"):
+            return None
+        # The library gets only the requirements. It is stricter than some backends about the other
+        # fields, and it would respell the version, which is a part of the lock's id.
+        extras = table.get("optional-dependencies", {})
+        requirements = {
+            "name": "unnamed",
+            "version": "0",
+            "dependencies": list(table.get("dependencies", [])),
+            "optional-dependencies": {extra: list(entries) for extra, entries in extras.items()},
+        }
+        with warnings.catch_warnings(action="ignore", category=ConfigurationWarning):
+            metadata = StandardMetadata.from_pyproject({"project": requirements}).as_json()
+        return {
+            **metadata,
             "name": table["name"],
             "version": table["version"],
-            "requires_dist": [str(Requirement(entry)) for entry in requires],
             "requires_python": table.get("requires-python"),
-            "provides_extra": list(table.get("optional-dependencies", {})),
         }
-    except (OSError, KeyError, ValueError, InvalidRequirement):
+    except UnicodeDecodeError:
+        raise UsageError(
+            f"the pyproject.toml of {folder.name} is not UTF-8 text", "save it as UTF-8"
+        ) from None
+    except (OSError, KeyError, ValueError, TypeError, AttributeError, ConfigurationError):
         return None
-    return None if table.get("dynamic") else facts
