@@ -1,4 +1,15 @@
-"""Bisection as a pure search: it sees only stacks going in to a `Lab`, and trials coming out."""
+"""The bisection algorithm, which sends stacks to a `Lab` and reads the trials that come back.
+
+It installs and runs nothing itself. A search goes through these modules:
+
+- `verdict` has the entry point, `search`.
+- `ends` checks that the bad end shows a failure and that the good end does not.
+- `reduce` finds which of the axes that differ cause the failure.
+- `next_version` bisects one axis: the next version to test is chosen there.
+- `blame` combines the last two, and `inquiry` repeats that until the answer is sure enough.
+
+The answer is then checked by separate code, in `torchmatrix.analysis.verdict_checks`.
+"""
 
 from torchmatrix.analysis.search.lab import Change, Lab, Stack
 from torchmatrix.analysis.search.question import Answer, Culprit, Question, Verdict

@@ -12,9 +12,10 @@ _DECISIONS = 10
 
 
 class RateChange(Evidence):
-    """A stack is bad if its runs are like those of the bad end, and good if like the good end's.
+    """Evidence that classifies a stack by which end's failure rate its runs resemble.
 
-    It has no say until they are clearly more like one than the other.
+    A stack is bad if its runs are like those of the bad end, and good if they are like the good
+    end's. It stays undecided until they are clearly more like one than the other.
     """
 
     certain = True
@@ -54,7 +55,7 @@ class RateChange(Evidence):
         return sum(t.failures for t in seen), sum(t.failures + t.passes for t in seen)
 
     def _doubt(self, stack: Stack) -> float:
-        """Return the chance that it is like the other end after all, from even odds."""
+        """Return the chance that the stack belongs with the end it resembles less, at even odds."""
         return 1 / (1 + math.exp(min(abs(self._log_odds(stack)), 50)))
 
     def _log_odds(self, stack: Stack) -> float:
@@ -66,7 +67,7 @@ class RateChange(Evidence):
 
 
 def _log_likelihood(seen: Tally, end: Tally) -> float:
-    """Return how likely these runs are at an end's rate, given how well that rate is known."""
+    """Return the log likelihood of these runs at an end's rate, allowing for its uncertainty."""
 
     def log_beta(failures: int, passes: int) -> float:
         return (

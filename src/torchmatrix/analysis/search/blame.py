@@ -1,4 +1,9 @@
-"""From two stacks to their culprits: reduce, bisect, then check what moved with each."""
+"""Finding the culprits between a good and a bad stack.
+
+The difference is reduced to the axes that cause the failure, and each of those is bisected. Then
+the same is done for the passengers: the components that changed along with such an axis without
+being named, as cuDNN does with torch. The axis that brings them is their carrier.
+"""
 
 import contextlib
 import dataclasses
@@ -19,7 +24,7 @@ _MOST_ESCORTS = 12
 
 
 class NothingPasses(Exception):
-    """No stack on a line passed, not even the one that was taken for good."""
+    """No value of the bisected axis passed, not even the one that was taken for good."""
 
     def __init__(self, stack: Stack) -> None:
         super().__init__(stack)
@@ -27,9 +32,9 @@ class NothingPasses(Exception):
 
 
 class Blame:
-    """One pass of reasoning. `risk` can be asked later, when there is more evidence.
+    """One attempt to find the culprits. Its `risk` can be read later, when there are more trials.
 
-    `cleared` has the axes at whose good value the failure was seen, each with that value.
+    `cleared` maps each axis at whose good value the failure was seen to that value.
     """
 
     def __init__(self, evidence: Evidence, patience: int) -> None:
@@ -43,11 +48,11 @@ class Blame:
         self.not_separated: list[str] = []
 
     def risk(self) -> float:
-        """At most the chance that any of its conclusions is wrong."""
+        """Return an upper bound on the chance that any conclusion of this attempt is wrong."""
         return sum(claim() for claim in self._claims.values())
 
     def culprits(self, good: Stack, bad: Stack) -> list[Culprit]:
-        """Of the axes that the two stacks name, or of what those bring along."""
+        """Return the culprits among the axes that the two stacks name and their passengers."""
         self._good_end, self._bad_end = good, bad
         found = self._between(good, bad)
         named = [change.axis for change in named_changes(good, bad)]
@@ -79,7 +84,7 @@ class Blame:
         return self._between(self._good_end | cures, cured)
 
     def _clear_or_blame(self, axis: str, found: list[Culprit]) -> list[Culprit]:
-        """Look for the failure at an axis's good value, and else for where along it that begins."""
+        """Clear an axis if the failure also shows at its good value, and otherwise bisect it."""
         evidence, good = self._evidence, self._good_end[axis]
         self.cleared.pop(axis, None)
         stacks = (stack for stack in list(evidence.ledger.trials) if stack.get(axis) == good)
@@ -101,7 +106,10 @@ class Blame:
         return found
 
     def _try_nearest_that_installs(self, change: Change, bad: Stack) -> None:
-        """If that fails too, there is nothing to bisect, and no other value has to be installed."""
+        """Test the value nearest to the axis's good one that installs with the bad stack.
+
+        If that fails too, there is nothing to bisect, and no other value has to be installed.
+        """
         values = self._lab.values(change, bad)
         stacks = (bad | {change.axis: values[p]} for p in range(min(len(values), _MOST_ESCORTS)))
         self._evidence.fails(next(filter(self._evidence.ledger.installable, stacks), bad))
@@ -143,7 +151,10 @@ class Blame:
     def _guesses(
         self, axes: list[str], mix: Callable[[Axes], Stack], carrier: Culprit | None
     ) -> Iterator[Axes]:
-        """Mostly the carrier itself is to blame, with whatever it will not go without."""
+        """Yield the sets of axes that most likely cause the failure, to be tried first.
+
+        Usually the carrier itself is to blame, with whatever it cannot be installed without.
+        """
         if not carrier:
             return
         everything, alone = frozenset(axes), frozenset([carrier.axis])
@@ -154,7 +165,7 @@ class Blame:
         yield from (tied, tied | native, everything - alone - native, everything - alone)
 
     def _bisect(self, moving: Sequence[Change], good: Stack, bad: Stack) -> Culprit:
-        """Along the first of the changes. The others take values that install with it."""
+        """Bisect the first of the changes, giving the others values that install with it."""
         lead, *escorts = moving
         ends = {lead.good: good, lead.bad: bad}
 
@@ -198,7 +209,7 @@ class Blame:
         Confirmation(self._evidence, *ends, self._patience).confirm(stack, name)
 
     def _escorted(self, stack: Stack, escorts: Sequence[Change]) -> Stack:
-        """As near to the good values as will install."""
+        """Return the stack with the `escorts` axes as near to their good values as will install."""
         choices = [{escort.axis: escort.good for escort in escorts}] if escorts else []
         if len(escorts) == 1:
             values = self._lab.values(escorts[0], stack)
@@ -232,7 +243,10 @@ class Blame:
 
 
 def good_values(culprits: Sequence[Culprit]) -> dict[str, str]:
-    """Return the values that undo the culprits. Of those that fail only together, one will do."""
+    """Return the axis values that undo the culprits.
+
+    Where several culprits fail only together, undoing one of them is enough.
+    """
     values: dict[str, str] = {}
     for culprit in culprits:
         if not values.keys() & set(culprit.partners):

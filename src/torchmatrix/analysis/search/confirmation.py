@@ -18,7 +18,10 @@ class GoodEndFails(Exception):
 
 @dataclass(frozen=True)
 class Confirmation:
-    """`patience` is the number of runs in which a failure that is worth a search shows twice."""
+    """Reruns a stack before it is blamed.
+
+    `patience` is the number of runs within which a failure has to show twice to be worth a search.
+    """
 
     evidence: Evidence
     good_end: Stack
@@ -26,7 +29,7 @@ class Confirmation:
     patience: int
 
     def confirm(self, stack: Stack, name: str) -> None:
-        """See a bad stack fail again, and that this is no flake which all stacks have."""
+        """Check that a bad stack fails again, and that this is not a flake that all stacks have."""
         reproduces = self.evidence.reproduces(stack, self.patience)
         if not self.evidence.certain and (not reproduces or self._is_much_rarer(stack)):
             self._look_for_flake_at_good_end()
@@ -43,7 +46,7 @@ class Confirmation:
             raise GoodEndFails
 
     def _is_much_rarer(self, stack: Stack) -> bool:
-        """Return whether it fails clearly less often than the bad end, with runs to settle that."""
+        """Return whether the stack fails clearly less often than the bad end, rerunning both."""
         both = self.bad_end, stack
         while True:
             at_end, here = (

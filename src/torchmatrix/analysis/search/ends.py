@@ -23,7 +23,10 @@ class RareAtGoodEnd(Exception):
 
 
 def first_look(ledger: Ledger, question: Question) -> Evidence:
-    """Evidence that takes any failure for bad, or the kind that the question names."""
+    """Return the initial evidence, for which any failure is bad unless the question narrows it.
+
+    With --match only a matching failure counts, and with --metric only the measurement.
+    """
     if question.metric:
         return Measurements(ledger, question)
     is_bad = (
@@ -33,7 +36,7 @@ def first_look(ledger: Ledger, question: Question) -> Evidence:
 
 
 def check_bad_end(look: Evidence, question: Question) -> Evidence:
-    """Evidence about the failure that the bad end shows. Stops the search if it shows none."""
+    """Return evidence about the bad end's failure, or stop the search if it shows none."""
     ledger, bad = look.ledger, question.bad
     if isinstance(look, Measurements):
         _check_measured(look, question)
@@ -61,7 +64,10 @@ def check_bad_end(look: Evidence, question: Question) -> Evidence:
 
 
 def focused(look: Evidence, question: Question, stack: Stack) -> Evidence:
-    """Evidence about the very failure that this stack shows."""
+    """Return evidence that counts only the failure that this stack shows most often.
+
+    With --match or --metric, or if the stack has not failed, `look` is returned unchanged.
+    """
     example = failures.commonest(look.ledger.of(stack))
     if question.match or question.metric or example is None:
         return look
@@ -81,12 +87,16 @@ def another_failure(evidence: Evidence, question: Question) -> Evidence | None:
 
 
 def patience(question: Question) -> int:
-    """Runs in which a failure that is worth a search shows twice."""
+    """Return the number of runs within which a failure has to show twice to be worth a search."""
     return 2 * runs_to_rule_out(question.min_rate, question.confidence)
 
 
 def check_good_end(evidence: Evidence, question: Question) -> bool:
-    """Whether it can be used. Stops the search if it has the failure about as often."""
+    """Return whether the good end can be used.
+
+    Stop the search if it shows the failure about as often as the bad end. Raise RareAtGoodEnd if it
+    shows the failure too, but clearly less often.
+    """
     state = evidence.fails(question.good, 0.5)
     if state is not None:
         state = evidence.fails(question.good, ROUGHLY)
@@ -137,7 +147,7 @@ def _counts(good: Tally, bad: Tally) -> str:
 
 
 def without_good_end(evidence: Evidence, question: Question) -> NoReturn:
-    """The verdict when the good end cannot be used, and nothing else passed either."""
+    """Stop the search because the good end cannot be used and nothing else passed either."""
     trials = evidence.ledger.of(question.good)
     obstacle = evidence.tally(question.good).obstacle
     obstacle = (obstacle or f"fails in other words: {evidence.failure(question.good).root}").rstrip(

@@ -1,4 +1,4 @@
-"""Reading trials as evidence about one failure."""
+"""Deciding from its trials whether a stack is good or bad, with regard to one failure."""
 
 import itertools
 from collections.abc import Callable
@@ -17,7 +17,10 @@ _CROWDING = ("hang", "host-oom")
 
 @dataclass(frozen=True)
 class Tally:
-    """One failure makes a stack bad. With an `obstacle`, more runs would tell nothing."""
+    """The passes and failures of one stack. A single failure makes the stack bad.
+
+    `obstacle` is the reason why more runs would tell nothing, such as that it does not install.
+    """
 
     passes: int = 0
     failures: int = 0
@@ -25,22 +28,23 @@ class Tally:
 
     @property
     def usable(self) -> bool:
-        """It has a say."""
+        """Return whether the stack counts as good or bad, and is not untested or untestable."""
         return bool(self.failures or (self.passes and not self.obstacle))
 
 
 def describe(trial: Trial) -> str:
-    """Why a trial is neither good nor bad."""
+    """Return the reason why a trial counts as neither good nor bad."""
     if trial.status is Status.FAIL:
         return f"fails differently: {trial.root}"
     return f"{trial.status}: {trial.reason}"
 
 
 class Evidence:
-    """A good stack never shows the failure, and the bad ones show it about equally often.
+    """Classifies stacks as good or bad for one failure, and runs them until it is sure enough.
 
-    `allowed` is the risk that any one conclusion may carry. `example` is the trial whose failure
-    it is about, where it is about one.
+    It assumes that a good stack never shows the failure, and that the bad ones show it about
+    equally often. `allowed` is the chance of error that any one conclusion may have. `example` is a
+    trial with the failure, if one particular failure is being followed.
     """
 
     certain = False
@@ -61,7 +65,7 @@ class Evidence:
         self._tallies: dict[tuple[Stack, int], Tally] = {}
 
     def tally(self, stack: Stack) -> Tally:
-        """From its trials so far."""
+        """Count the passes and failures among the stack's trials so far."""
         trials = self.ledger.of(stack)
         key = (stack, len(trials))
         if key not in self._tallies:
@@ -79,7 +83,7 @@ class Evidence:
         return Tally(passes, failures, describe(others[-1]) if hopeless and not failures else None)
 
     def failure(self, stack: Stack) -> Trial:
-        """The trial that shows a bad stack's failure."""
+        """Return the first trial in which a bad stack showed the failure."""
         return next(filter(self.is_bad, self.ledger.of(stack)))
 
     def is_reworded(self, stack: Stack, other: Stack) -> bool:
@@ -92,27 +96,27 @@ class Evidence:
         return bool(ours and theirs) and not any(a.is_same(b) for a in ours for b in theirs)
 
     def counts(self) -> tuple[int, int]:
-        """Return the failures and the runs of the bad stacks, where a rate means anything."""
+        """Return the failures and the runs of the bad stacks, or zeros if no rate applies."""
         rate = self.rate()
         return (0, 0) if self.certain else (rate.failures, rate.failures + rate.passes)
 
     def rate(self) -> Rate:
-        """Of all the stacks that have failed."""
+        """Return the failure rate, pooled over all the stacks that have failed."""
         bad = [tally for stack in list(self.ledger.trials) if (tally := self.tally(stack)).failures]
         return Rate(sum(t.failures for t in bad), sum(t.passes for t in bad), self.certain)
 
     def risk(self, stack: Stack) -> float:
-        """That it is not on the side where its tally puts it."""
+        """Return the chance that the stack is wrongly classified as good or bad."""
         tally = self.tally(stack)
         return 0.0 if tally.failures else self.rate().risk(tally.passes)
 
     def needs_machine(self) -> bool:
-        """Whether runs must have it to themselves."""
+        """Return whether each run must have the machine to itself."""
         bad = (t for trials in self.ledger.trials.values() for t in trials if self.is_bad(t))
         return any(trial.kind in _CROWDING for trial in itertools.islice(bad, 1))
 
     def test(self, stack: Stack) -> Tally:
-        """Run it once more, and again until that has told something."""
+        """Run the stack once more, and again until it passes, fails or proves untestable."""
         before = tally = self.tally(stack)
         while not tally.obstacle:
             self.ledger.run(stack, alone=self.needs_machine())
@@ -123,7 +127,10 @@ class Evidence:
         return tally
 
     def fails(self, stack: Stack, risk: float | None = None) -> bool | None:
-        """With as many runs as that takes. None if it cannot be tested."""
+        """Return whether the stack is bad, or None if it cannot be tested.
+
+        The stack is run until the chance of a wrong answer is at most `risk`, by default `allowed`.
+        """
         limit = self.allowed if risk is None else risk
         while not (tally := self.tally(stack)).obstacle:
             if tally.usable and self.risk(stack) <= limit:
@@ -132,7 +139,10 @@ class Evidence:
         return None
 
     def reproduces(self, stack: Stack, most_runs: int) -> bool:
-        """Whether a bad stack fails a second time. A single failure can be the machine's."""
+        """Return whether a bad stack fails a second time within `most_runs` runs.
+
+        A single failure can be the fault of the machine.
+        """
         while not self.certain and self.tally(stack).failures < 2:
             if len(self.ledger.of(stack)) >= most_runs:
                 return False
@@ -140,15 +150,15 @@ class Evidence:
         return True
 
     def state(self, stack: Stack) -> str | None:
-        """Either "good", "bad" or the obstacle; None if nothing is known."""
+        """Return "good", "bad", the reason why the stack is untestable, or None if unknown."""
         tally = self.tally(stack)
         return "bad" if tally.failures else tally.obstacle or ("good" if tally.passes else None)
 
 
 class Refusals(Evidence):
-    """For a bad end that cannot be installed: any stack that gets as far as running counts as good.
+    """Evidence for a bad end that cannot be installed: any stack that starts to run is good.
 
-    If resolving alone showed the refusal, nothing has to be installed to see it elsewhere.
+    If resolving alone showed that the bad end does not install, other stacks are only resolved too.
     """
 
     certain = True
@@ -166,7 +176,7 @@ class Refusals(Evidence):
         return Tally(obstacle=describe(trials[-1]) if trials else None)
 
     def state(self, stack: Stack) -> str | None:
-        """A stack that installs is reported as good only if it has passed, and never failed."""
+        """Return the state to report, which is "good" only if the stack passed and never failed."""
         state, trials = super().state(stack), self.ledger.of(stack)
         if state != "good":
             return state

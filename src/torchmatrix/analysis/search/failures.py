@@ -1,4 +1,4 @@
-"""Which trials count as the failure that is being looked for."""
+"""Deciding which trials show the failure that the search is looking for."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -11,17 +11,17 @@ Test = Callable[[Trial], bool]
 
 
 def is_failure(trial: Trial) -> bool:
-    """Any failure at all."""
+    """Return whether the trial failed, in whatever way."""
     return trial.status is Status.FAIL
 
 
 def is_failure_of_a_run(trial: Trial) -> bool:
-    """Return whether the workload itself failed, and not the build of a package."""
+    """Return whether the workload itself failed, as opposed to the build of a package."""
     return is_failure(trial) and not is_refusal(trial)
 
 
 def like(example: Trial) -> Test:
-    """Accept the same failure as this one, in its own words or in those of another release."""
+    """Return a test for the same failure as the example's, even if another release rewords it."""
     wanted = example.failure
     return _remembered(
         lambda trial: (
@@ -32,7 +32,11 @@ def like(example: Trial) -> Test:
 
 
 def matching(pattern: re.Pattern[str], lab: Lab, status: Status = Status.FAIL) -> Test:
-    """With the pattern in its root line, its reason for being incompatible, or its log."""
+    """Return a test for trials that have the given status and match the pattern.
+
+    The pattern is looked for in the root error line, the reason for being incompatible, and the
+    log.
+    """
 
     def test(trial: Trial) -> bool:
         return trial.status is status and (
@@ -44,7 +48,7 @@ def matching(pattern: re.Pattern[str], lab: Lab, status: Status = Status.FAIL) -
 
 
 def commonest(trials: Iterable[Trial]) -> Trial | None:
-    """An example of the failure that these trials show most often."""
+    """Return an example of the failure that these trials show most often, if any failed."""
     failures = list(filter(is_failure, trials))
     examples = {trial.failure: trial for trial in reversed(failures)}
     ranked = reversed(examples.values())
@@ -52,7 +56,7 @@ def commonest(trials: Iterable[Trial]) -> Trial | None:
 
 
 def _remembered(test: Test) -> Test:
-    """Reading a log is slow, and a trial is asked about many times."""
+    """Cache a test's answers, since reading a log is slow and a trial is asked about often."""
     answers: dict[tuple[object, ...], bool] = {}
 
     def remembered(trial: Trial) -> bool:

@@ -1,4 +1,4 @@
-"""Reasoning again, with more runs each time, until the answer is as sure as was asked."""
+"""Repeating the search for culprits, with more runs each time, until it is as sure as was asked."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -16,7 +16,7 @@ Case = tuple[Evidence, Stack, Stack]
 
 
 def the_ends(evidence: Evidence, question: Question) -> Iterator[Case]:
-    """Yield the one case of a plain search, once its good end has been checked."""
+    """Check the good end, and yield the single case of a search without --all: its two ends."""
     # On a single axis, a good end that cannot be used is stepped around like any other value.
     several = len(named_changes(question.good, question.bad)) > 1
     if not ends.check_good_end(evidence, question) and several:
@@ -25,7 +25,10 @@ def the_ends(evidence: Evidence, question: Question) -> Iterator[Case]:
 
 
 def inquire(question: Question, cases: Callable[[float], Iterable[Case]]) -> Answer:
-    """`cases` is asked anew in each round, with the risk that one conclusion may then carry."""
+    """Look for culprits in rounds, until the answer reaches the confidence that was asked for.
+
+    `cases` is called in each round, with the chance of error that one conclusion may then have.
+    """
     allowed = (1 - question.confidence) / 2
     for _ in range(_MOST_ROUNDS):
         blames, culprits = [], []

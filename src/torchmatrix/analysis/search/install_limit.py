@@ -1,4 +1,7 @@
-"""A bad end that cannot be installed: where installing stops, and what the last version does."""
+"""Handling a bad end that cannot be installed.
+
+The search finds the first version that does not install, and then tests the last one that does.
+"""
 
 import dataclasses
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""All that the search knows of the world."""
+"""The `Lab` interface, through which alone the search lists versions and runs stacks."""
 
 import abc
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -11,7 +11,7 @@ UNRESOLVED = "cannot-resolve"
 
 
 class Stack(Mapping[str, str]):
-    """One value for each axis that is named. `stack | {axis: value}` gives another."""
+    """An immutable mapping of axes to one value each. `stack | {axis: value}` makes a new one."""
 
     def __init__(self, values: Mapping[str, str]) -> None:
         self._values = dict(values)
@@ -50,51 +50,55 @@ class Change:
 
 
 class Lab(abc.ABC):
-    """Only `values` and `run` have to be written; the rest makes the search cheaper or wiser."""
+    """Lists the values of an axis and runs stacks for the search.
+
+    A subclass has to implement only `values` and `run`. The other methods make the search cheaper
+    or its answer more precise.
+    """
 
     @abc.abstractmethod
     def values(self, change: Change, stack: Stack) -> Sequence[str]:
-        """Every value from the good to the bad one, in order. It may be long, and lazy."""
+        """Return the values from good to bad, in order. The sequence may be long and lazy."""
 
     @abc.abstractmethod
     def run(self, stack: Stack, *, alone: bool) -> Trial:
-        """One more trial. With `alone`, nothing else runs or downloads beside it."""
+        """Run one trial of the stack. With `alone`, nothing else runs or downloads meanwhile."""
 
     def recall(self, stack: Stack) -> list[Trial]:
-        """What is known without a run: earlier trials, or the reason why it cannot have any."""
+        """Return the stack's earlier trials, or a trial that says why it cannot be run."""
         return []
 
     def remembered(self, axis: str) -> Iterable[str]:
-        """Values for which `recall` is worth asking."""
+        """Return the values of an axis for which `recall` may have earlier trials."""
         return ()
 
     def changes(self, good: Stack, bad: Stack) -> list[Change]:
-        """Every difference between the two as installed, named in the stacks or not."""
+        """Return every difference between two stacks as installed, on named axes or not."""
         return named_changes(good, bad)
 
     def installed_value(self, stack: Stack, axis: str) -> str | None:
-        """Return the value that a stack has on an axis, named in it or not, as `changes` would."""
+        """Return a stack's value on an axis, named in it or not, spelled as in `changes`."""
         return stack.get(axis)
 
     def is_cheap(self, axis: str, good: Stack, bad: Stack) -> bool:
-        """Return whether, going by these two neighbours, a few more values cost little to try."""
+        """Return whether more values of the axis are cheap to try, judging by two neighbours."""
         return False
 
     def setup_seconds(self, stack: Stack) -> float:
-        """What it would cost to get it ready now."""
+        """Estimate the seconds that it would now take to make the stack ready to run."""
         return 0.0
 
     def output(self, trial: Trial) -> Iterable[str]:
-        """The lines of its log."""
+        """Return the lines of a trial's log."""
         return ()
 
     def expect(self, stacks: Sequence[Stack]) -> None:  # noqa: B027
-        """These are likely to be run after the next one."""
+        """Take note of the stacks that are likely to run after the next one, to prefetch them."""
 
     def narrowed(self, axis: str, values: Sequence[str], good: int, bad: int) -> None:  # noqa: B027
-        """The boundary seems to lie between these two positions."""
+        """Take note that the failure seems to begin between these two positions in `values`."""
 
 
 def named_changes(good: Stack, bad: Stack) -> list[Change]:
-    """The differences between the values that both stacks name."""
+    """Return the axes that both stacks name and on which their values differ."""
     return [Change(a, good[a], bad[a]) for a in bad if a in good and good[a] != bad[a]]

@@ -1,4 +1,4 @@
-"""Every trial of a search, recalled or new, and the budget for more."""
+"""The record of every trial of a search, stored or new, and the limit on further runs."""
 
 import statistics
 
@@ -11,7 +11,10 @@ _USUAL_SECONDS = 2.0
 
 
 def is_outage(trial: Trial) -> bool:
-    """Whether our side broke. A mismatch is a lasting fact about a stack."""
+    """Return whether the trial ended in an error of torchmatrix or the services that it uses.
+
+    A `mismatch` error does not count, since it is a lasting fact about the stack.
+    """
     return trial.status is Status.ERROR and trial.kind != "mismatch"
 
 
@@ -22,7 +25,10 @@ def is_refusal(trial: Trial) -> bool:
 
 
 class Ledger:
-    """It judges nothing, so that the same trials can be asked about several failures."""
+    """Keeps the trials of each stack, and enforces --max-runs.
+
+    It does not classify trials, so that the same ones can serve as evidence about several failures.
+    """
 
     def __init__(self, lab: Lab, max_runs: int) -> None:
         self.lab = lab
@@ -31,18 +37,18 @@ class Ledger:
         self._runs = self._errors = 0
 
     def of(self, stack: Stack) -> list[Trial]:
-        """Its trials so far."""
+        """Return the stack's trials so far, including those that the lab has from earlier."""
         if stack not in self.trials:
             self.trials[stack] = list(self.lab.recall(stack))
         return self.trials[stack]
 
     def installable(self, stack: Stack) -> bool:
-        """As far as is known without a run."""
+        """Return whether the stack can be installed, as far as is known without running it."""
         trials = self.of(stack)
         return not any(t.status is Status.INCOMPATIBLE or t.kind == UNRESOLVED for t in trials)
 
     def run(self, stack: Stack, *, alone: bool) -> None:
-        """Add one trial, or stop the search."""
+        """Run one more trial, or stop the search at --max-runs or after repeated errors."""
         if self._runs >= self._max_runs:
             raise Stopped(
                 "It reached --max-runs; run again, without --fresh, it goes on from here."
@@ -56,7 +62,7 @@ class Ledger:
             raise Stopped(f"{self._errors} runs in a row ended in an error: {trial.reason}")
 
     def run_seconds(self) -> float:
-        """What one more passing run is likely to cost."""
+        """Estimate the seconds that one more passing run will take."""
         passes = (t for ts in self.trials.values() for t in ts if t.status is Status.PASS)
         seconds = [trial.seconds for trial in passes if trial.seconds]
         return statistics.median(seconds) if seconds else _USUAL_SECONDS

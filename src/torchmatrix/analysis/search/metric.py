@@ -1,4 +1,4 @@
-"""Evidence from a number: a stack is bad when its median is beyond a limit."""
+"""Evidence for a bisect with --metric: a stack is bad when its median is beyond a limit."""
 
 import dataclasses
 import math
@@ -22,7 +22,10 @@ _USUAL_TOLERANCE = {True: Tolerance(0.1, relative=True), False: Tolerance(1e-6, 
 
 
 def readings(trials: Sequence[Trial], name: str) -> list[float]:
-    """Of the passes that had the machine to themselves. One that is not finite is infinite."""
+    """Return a metric's values in the passing trials that had the machine to themselves.
+
+    A value that is not finite is returned as infinity.
+    """
     values = []
     for trial in trials:
         built_in = {"seconds": trial.seconds, "memory": trial.peak_memory}
@@ -34,7 +37,7 @@ def readings(trials: Sequence[Trial], name: str) -> list[float]:
 
 
 def _spread(values: Sequence[float]) -> float:
-    """A standard deviation that one slow run does not inflate."""
+    """Estimate the standard deviation in a way that one slow run does not inflate."""
     finite = [value for value in values if math.isfinite(value)]
     if len(finite) < 2:
         return 0.0
@@ -43,7 +46,10 @@ def _spread(values: Sequence[float]) -> float:
 
 
 def _chance_of(distance: float, error: float) -> float:
-    """That an estimate is this far off in one direction: Student's t with 4 degrees of freedom."""
+    """Return the chance that an estimate with this standard error is `distance` too high.
+
+    This is one tail of Student's t distribution with 4 degrees of freedom.
+    """
     if not error or math.isinf(distance):
         return 0.0
     x = distance / math.hypot(distance, 2 * error)
@@ -52,7 +58,10 @@ def _chance_of(distance: float, error: float) -> float:
 
 @dataclass(frozen=True)
 class Scale:
-    """Bad is more than `margin` from `good`, in `direction`: 1, -1, or 0 for either."""
+    """The limit on a metric: a value is bad if it is more than `margin` away from `good`.
+
+    `direction` is 1 if higher values are bad, -1 if lower ones are, and 0 if both are.
+    """
 
     good: float
     margin: float
@@ -61,7 +70,7 @@ class Scale:
 
 
 class Measurements(Evidence):
-    """A stack has no say until its median is clearly on one side of the limit."""
+    """Evidence from a metric. A stack is undecided while its median is too near the limit."""
 
     certain = True
 
@@ -96,7 +105,7 @@ class Measurements(Evidence):
         self._good_runs = len(good)
 
     def _measure_ends(self, runs: int) -> tuple[list[float], list[float]]:
-        """In turns, so that a machine that slows down meanwhile slows both."""
+        """Measure the two ends in turns, so that a machine that slows down affects both alike."""
         ends = {"bad": self._question.bad, "good": self._question.good}
         for wanted in range(1, runs + 1):
             for side, stack in ends.items():
@@ -117,7 +126,7 @@ class Measurements(Evidence):
         raise Stopped(f"--metric needs runs that pass, and the {side} end has none; {obstacle}")
 
     def readings(self, stack: Stack) -> list[float]:
-        """Its values so far."""
+        """Return the stack's values of the metric so far."""
         return readings(self.ledger.of(stack), self._name)
 
     def _obstacle(self, stack: Stack) -> str | None:
@@ -130,7 +139,7 @@ class Measurements(Evidence):
         )
 
     def _offset(self, stack: Stack) -> float:
-        """How far its median is from the good end's, towards bad."""
+        """Return how far the stack's median is from the good end's, in the bad direction."""
         offset = statistics.median(self.readings(stack)) - self.scale.good
         either = not self.scale.direction or math.isinf(offset)
         return abs(offset) if either else offset * self.scale.direction
@@ -170,5 +179,5 @@ class Measurements(Evidence):
         return True
 
     def summary(self) -> dict[str, object]:
-        """For the report."""
+        """Return the metric's name and its limit, for the report."""
         return {"name": self._name, **vars(self.scale)}

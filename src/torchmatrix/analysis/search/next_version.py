@@ -1,4 +1,8 @@
-"""Finding the boundary along one ordered axis."""
+"""Bisecting one ordered axis: this is where the next version to test is chosen.
+
+`Line.search` is the loop. `Line._untried` lists the candidates, and `Line._choose` takes the one
+that gives the most information per second, as estimated in `posterior`.
+"""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -20,10 +24,11 @@ _LUCK = 2
 
 
 class Line:
-    """Positions count from the good end. The last one is known to be bad.
+    """The values of one axis in order, and the search for the first bad one among them.
 
-    `seen` are the positions that have been tried. Failures before `start` were fixed again, and so
-    do not count, unless that position fails after all.
+    Positions count from the good end, and the last one is known to be bad. `seen` holds the
+    positions that have been tried. Failures before `start` were fixed again and do not count,
+    unless `start` itself turns out to fail.
     """
 
     def __init__(
@@ -41,11 +46,14 @@ class Line:
         self.seen = {0, len(values) - 1, *(values.index(v) for v in known if v and v in values)}
 
     def stack(self, position: int) -> Stack:
-        """The stack at a position."""
+        """Return the stack that has the value at this position."""
         return self._place(self.values[position])
 
     def search(self) -> tuple[int, int]:
-        """The nearest good and bad positions. The good one is BEFORE_START if none passes."""
+        """Test values until the boundary is found, and return the good and bad positions at it.
+
+        The good position is BEFORE_START if no value passes.
+        """
         while True:
             posterior = self._posterior()
             low, high = posterior.front.low, posterior.front.high
@@ -62,7 +70,7 @@ class Line:
             self.seen.add(position)
 
     def risk(self, low: int, high: int) -> float:
-        """That the boundary is not between these two, on all the evidence there is now."""
+        """Return the chance that the boundary is not between these positions, given all trials."""
         front = self._posterior().front
         if (front.low, front.high) != (low, high):
             return 1.0
@@ -76,7 +84,7 @@ class Line:
         return min(1.0, risk * _LUCK) if front.rate.passes else risk
 
     def untested(self, low: int, high: int) -> dict[str, str]:
-        """The values between two positions, each with the reason."""
+        """Return the values between two positions, each with the reason why it is untested."""
         between = range(low + 1, high)
         listed = between if len(between) <= _MOST_LISTED else sorted(self._blocked(low, high))
         reasons = {p: self._tally(p).obstacle for p in self.seen}
@@ -99,7 +107,10 @@ class Line:
         return sorted(p for p in self.seen if low < p < high and self._tally(p).obstacle)
 
     def _untried(self, low: int, high: int) -> Iterator[int]:
-        """Where a new stack could go. Without obstacles, none costs more steps than the middle."""
+        """Yield the untried positions that are candidates for the next test.
+
+        Unless some values are untestable, no candidate takes more steps than the midpoint would.
+        """
         blocked = self._blocked(low, high)
         if not blocked and high - low > 1:
             half = 1 << ((high - low - 1).bit_length() - 1)

@@ -1,4 +1,4 @@
-"""Where the boundary on a line is likely to be, and what one more probe would tell of it."""
+"""Estimating where the first bad value of an axis is, and how much one more test would tell."""
 
 import itertools
 import math
@@ -12,7 +12,7 @@ BEFORE_START = -1
 
 @dataclass(frozen=True)
 class Interval:
-    """The first bad position is after `low`, up to and including `high`."""
+    """A range that may hold the first bad position: after `low`, up to and including `high`."""
 
     low: int
     high: int
@@ -21,10 +21,11 @@ class Interval:
 
 
 class Posterior:
-    """`passes` counts runs at the positions before `first_failure`, none of which has failed.
+    """The probability that the first bad value lies in each gap between tested positions.
 
-    The chance is even within a stretch between tested positions, so a line can be of any length.
-    That the good end is bad as well is one of the possibilities.
+    `passes` counts the runs at each position before `first_failure`, none of which has failed. The
+    probability is uniform within a gap, so an axis can have any number of values. One of the
+    possibilities is that the good end is bad as well.
     """
 
     def __init__(self, passes: Mapping[int, int], first_failure: int, rate: Rate) -> None:
@@ -40,11 +41,14 @@ class Posterior:
 
     @property
     def front(self) -> Interval:
-        """From the last position that passed to the first that failed."""
+        """Return the interval from the last position that passed to the first that failed."""
         return self.stretches[-1]
 
     def worth(self, position: int, setup: float, seconds: float, runs: int = 1) -> float:
-        """Bits about the boundary for each second, from running it until it fails or `runs`."""
+        """Return the expected information from testing a position, in bits per second.
+
+        The position is taken to be run until it fails, or at most `runs` times.
+        """
         failing = noise = spent = 0.0
         for stretch in self.stretches:
             share = min(1, max(0, (position - stretch.low) / (stretch.high - stretch.low)))

@@ -1,4 +1,4 @@
-"""What a search is asked, and what it answers."""
+"""The input of a search, `Question`, and its output, `Answer`."""
 
 import enum
 import re
@@ -11,7 +11,7 @@ from torchmatrix.model.results import Trial
 
 @dataclass(frozen=True)
 class Tolerance:
-    """A share of the good end's value, or else an amount."""
+    """How far a metric may move: a fraction of the good value if `relative`, or else an amount."""
 
     amount: float
     relative: bool
@@ -19,7 +19,10 @@ class Tolerance:
 
 @dataclass(frozen=True)
 class Question:
-    """Both stacks name the same axes. `max_runs` limits new runs, not recalled ones."""
+    """The two ends of a search, and its options.
+
+    Both stacks name the same axes. `max_runs` limits new runs, and not those reused from the store.
+    """
 
     good: Stack
     bad: Stack
@@ -45,7 +48,11 @@ class Verdict(enum.StrEnum):
 
 @dataclass(frozen=True)
 class Rewording:
-    """The last value with the culprit's wording, and the first with that of `failure`."""
+    """The place on an axis where the message of a failure changes.
+
+    `last` is the last value with the culprit's wording, and `first` is the first with the wording
+    of `failure`.
+    """
 
     last: str
     first: str
@@ -54,14 +61,15 @@ class Rewording:
 
 @dataclass(frozen=True)
 class Culprit:
-    """The nearest tested values on each side. `untested` has those between, each with why.
+    """An axis that causes the failure, with the nearest tested good and bad values.
 
-    `carrier` is the axis that brought this one along. `partners` fail only together with it.
-    `moved_with` are the axes that differ between its two stacks and are not cleared.
+    `untested` maps each value between those two to the reason why it was not tested. `carrier` is
+    the axis whose change brought this one along. `partners` are the axes that fail only together
+    with it. `moved_with` are the other axes that differ between its two stacks and are not cleared.
 
     `unseen_after` counts the values from it to the bad end that were not seen to fail, and
-    `sampled` says whether a fix was looked for among them. `earlier_breaks` are the first bad
-    values of the same failure that were fixed again before it.
+    `sampled` says whether a fix was looked for among them. `earlier_breaks` are earlier values at
+    which the same failure began, and after which it was fixed again.
     """
 
     axis: str
@@ -82,7 +90,7 @@ class Culprit:
 
 @dataclass(frozen=True)
 class Pin:
-    """Values that avoid the failure, and the stack on which that was seen."""
+    """Axis values that avoid the failure, and the stack on which they were seen to pass."""
 
     values: Mapping[str, str]
     stack: Stack
@@ -90,14 +98,15 @@ class Pin:
 
 @dataclass(frozen=True)
 class Answer:
-    """`rate` is the failures and the runs of the stacks that showed the failure.
+    """The verdict of a search, with its culprits and its evidence.
 
-    `states` says of each stack that was tried: "good", "bad", or why it was stepped around.
-    `faulted` is true where an error on our side left the answer incomplete.
-    `suspects` are axes that are neither blamed nor cleared, each with the reason.
-    `cleared_at` has the good value at which each cleared axis was seen with the failure.
-    `background` is the failures and the runs of the good stacks, where those show it too.
-    With an `install_limit`, the bad end does not install, and `bad_end` was searched in its place.
+    - `rate` is the failures and the runs of the stacks that showed the failure.
+    - `states` maps each stack that was tried to "good", "bad", or the reason why it was skipped.
+    - `faulted` is true if an error of torchmatrix or its services left the answer incomplete.
+    - `suspects` maps each axis that is neither blamed nor cleared to the reason.
+    - `cleared_at` has the good value at which each cleared axis was seen with the failure.
+    - `background` is the failures and the runs of the good stacks, if those show the failure too.
+    - `install_limit` is set if the bad end does not install. `bad_end` was then used in its place.
     """
 
     verdict: Verdict
@@ -122,7 +131,7 @@ class Answer:
 
 
 class Stopped(Exception):
-    """The search ends here, with no culprit."""
+    """Ends the search without a culprit. `answer` has the verdict and the reason."""
 
     def __init__(
         self, reason: str, verdict: Verdict = Verdict.INCONCLUSIVE, confidence: float = 0.0

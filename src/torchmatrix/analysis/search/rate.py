@@ -1,4 +1,4 @@
-"""What is known of how often a bad stack fails."""
+"""Statistics on how often a bad stack fails."""
 
 import math
 from dataclasses import dataclass
@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Rate:
-    """Runs of stacks that are known to be bad. Before any, every rate is equally likely.
+    """An estimate of the failure rate, from the runs of stacks that are known to be bad.
 
-    So even a failure that has shown every time is not taken to be certain.
+    Before any run, every rate is equally likely. So even a failure that has shown every time is not
+    taken to be certain.
     """
 
     failures: int
@@ -17,11 +18,11 @@ class Rate:
 
     @property
     def mean(self) -> float:
-        """The chance that the next run of a bad stack fails."""
+        """Return the chance that the next run of a bad stack fails."""
         return 1 - self.all_pass(1)
 
     def all_pass(self, runs: int) -> float:
-        """The chance that a bad stack passes this many runs in a row."""
+        """Return the chance that a bad stack passes this many runs in a row."""
         if self.certain:
             return float(not runs)
         passes, total = self.passes + 1, self.failures + self.passes + 2
@@ -29,17 +30,17 @@ class Rate:
         return math.exp(gain - math.lgamma(total + runs) + math.lgamma(total))
 
     def after(self, passes: int) -> "Rate":
-        """If these passes were of bad stacks too."""
+        """Return the estimate as it would be if these further passes were of bad stacks too."""
         return Rate(self.failures, self.passes + passes, self.certain)
 
     def risk(self, passes: int) -> float:
-        """That a stack with these passes is bad after all, from even odds."""
+        """Return the chance that a stack with this many passes is bad, starting from even odds."""
         chance = self.all_pass(passes)
         return chance / (1 + chance)
 
 
 def runs_to_rule_out(rate: float, confidence: float) -> int:
-    """Passes in a row that a stack with this failure rate would rarely give."""
+    """Return how many passes in a row rule out this failure rate with this confidence."""
     return 1 if rate >= 1 else math.ceil(math.log(1 - confidence) / math.log(1 - rate))
 
 

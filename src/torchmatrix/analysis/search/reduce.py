@@ -15,10 +15,10 @@ _FEW = 4
 
 @dataclass(frozen=True)
 class Cause:
-    """With `axes` at their bad values it fails, and every unit of them is needed for that.
+    """A smallest set of axes that makes the workload fail when they have their bad values.
 
-    A unit of several is axes that cannot be moved apart. An axis in no unit only has to be there
-    for the stack to install or run.
+    Each of the `units` is needed for the failure. A unit with several axes holds those that cannot
+    be changed separately. An axis in no unit is needed only for the stack to install or run.
     """
 
     axes: Axes
@@ -26,9 +26,10 @@ class Cause:
 
 
 class Reduction:
-    """`mix` gives the stack in which the chosen axes are bad and the others good.
+    """Finds the causes of a failure by testing mixtures of the good and the bad stack.
 
-    `rely_on` is told of every mixture whose state a conclusion rests on.
+    `mix` returns the stack in which the given axes are bad and the others good. `rely_on` is called
+    with every mixture whose state a conclusion depends on.
     """
 
     def __init__(
@@ -46,7 +47,7 @@ class Reduction:
         self._guesses = guesses
 
     def causes(self) -> list[Cause]:
-        """More than one where each is enough by itself."""
+        """Return the causes of the failure. There are several if each is enough by itself."""
         found = []
         rest = failing = frozenset(self._axes)
         while failing:
@@ -56,7 +57,10 @@ class Reduction:
         return found
 
     def _failing_part(self, axes: Axes) -> Axes:
-        """Empty once they are cleared: that it fails without them does not show that."""
+        """Return a part of these axes that fails by itself, or an empty set if none is found.
+
+        That the stack fails without them does not show that they are harmless.
+        """
         state = self._surely_fails(axes) if axes else False
         if state is None and len(axes) > 1:
             parts = map(self._failing_part, self._chunks(axes, (len(axes) + 1) // 2))
@@ -86,7 +90,7 @@ class Reduction:
         return (subset for subset in all_subsets() if subset and subset < failing)
 
     def _units(self, failing: Axes) -> list[Axes] | None:
-        """None if a smaller set turns out to fail after all."""
+        """Split a failing set into its units, or return None if a smaller set fails after all."""
         tied = self._tied(failing)
         units = self._chunks(failing - tied, 1)
         if tied and len(failing) > 1:
@@ -100,7 +104,7 @@ class Reduction:
         return units
 
     def _tied(self, failing: Axes) -> Axes:
-        """Those that cannot be put back one by one."""
+        """Return the axes that make the stack untestable when set back to good one at a time."""
         return frozenset(a for a in self._ordered(failing) if self._fails(failing - {a}) is None)
 
     def _ordered(self, axes: Axes) -> list[str]:
@@ -114,7 +118,10 @@ class Reduction:
         return self._state(axes, ROUGHLY) if axes else False
 
     def _state(self, axes: Axes, risk: float | None) -> bool | None:
-        """A mixture lost to an outage would pass for one that cannot be had, and shift blame."""
+        """Return whether the mixture with these axes bad fails, or None if it is untestable.
+
+        An outage stops the search: it would look like an untestable mixture, and shift the blame.
+        """
         stack = self._mix(axes)
         state = self._evidence.fails(stack, risk)
         if state is None and is_outage(last := self._evidence.ledger.of(stack)[-1]):

@@ -1,4 +1,4 @@
-"""The stretch from a boundary to the bad end: does it all fail, and in the same words?"""
+"""Checking that every value from the first bad one to the bad end fails, and in the same words."""
 
 import itertools
 import math
@@ -15,7 +15,7 @@ _FIX_IS_RARER = 40
 
 
 class Stretch:
-    """`high` is the position of the first bad value on the line."""
+    """The values of a `Line` from the first bad one, at position `high`, to the bad end."""
 
     def __init__(self, evidence: Evidence, line: Line, high: int) -> None:
         self._evidence = evidence
@@ -50,7 +50,7 @@ class Stretch:
         return Rewording(values[earlier], values[later], failure)
 
     def untested(self) -> int:
-        """Return how many of its values were not seen to fail."""
+        """Return how many values from the first bad one to the bad end were not seen to fail."""
         return self._last - self._high + 1 - sum(map(self._is_bad, self._seen()))
 
     def _seen(self) -> list[int]:

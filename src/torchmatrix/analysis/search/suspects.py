@@ -1,4 +1,4 @@
-"""Axes that are not the culprit, but that the runs do not clear either."""
+"""Finding the axes that are not the culprit, but that the runs do not clear either."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,7 @@ from torchmatrix.model.results import Status
 
 
 def suspects(evidence: Evidence, question: Question, answer: Answer) -> dict[str, str]:
-    """Each with the reason, from the trials that there are."""
+    """Return each suspect axis with the reason, from the existing trials and without new runs."""
     # A carrier makes a difference through what it brings, which is what was blamed.
     cleared = {*answer.cleared, *answer.suspects} - {culprit.carrier for culprit in answer.culprits}
     changes = (c for c in named_changes(question.good, question.bad) if c.axis in cleared)

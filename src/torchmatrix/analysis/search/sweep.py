@@ -1,4 +1,4 @@
-"""Every transition along one axis, for failures that come and go."""
+"""The search of `bisect --all`, which finds every change between pass and fail along one axis."""
 
 import dataclasses
 import itertools
@@ -15,9 +15,11 @@ _SAMPLED = 33
 
 
 def sweep(look: Evidence, question: Question) -> Answer:
-    """No value can be passed over, since any one can be broken between two that are not.
+    """Test the values of one axis, and return every place where the outcome changes.
 
-    If the bad end fails, only that failure counts. Otherwise each failure is followed in turn.
+    Bisection cannot skip values here, since any one can be broken between two that are not. Only an
+    axis with more than MOST_VALUES is sampled. If the bad end fails, only that failure counts.
+    Otherwise each failure is followed in turn.
     """
     (change,) = named_changes(question.good, question.bad)
     values = look.lab.values(change, question.bad)
@@ -52,7 +54,10 @@ def sweep(look: Evidence, question: Question) -> Answer:
 
 
 def _risk(look: Evidence) -> float:
-    """While the failure has shown in every run, one pass will do away from a transition."""
+    """Return the chance of error to accept for a value that is not next to a transition.
+
+    As long as the failure has shown in every run of a bad stack, one pass is enough.
+    """
     return ROUGHLY if look.rate().passes else 0.5
 
 
@@ -69,7 +74,7 @@ def _no_transition(look: Evidence, question: Question) -> Answer:
 
 
 def _noted(answer: Answer, look: Evidence, stacks: list[Stack], total: int) -> Answer:
-    """With what was not tested, or only a little."""
+    """Add to the answer which values were not tested, and how many passed only once or twice."""
     axis = named_changes(stacks[0], stacks[-1])[0].axis
     tallies = {stack[axis]: look.tally(stack) for stack in stacks}
     untested = {value: tally.obstacle for value, tally in tallies.items() if tally.obstacle}

@@ -1,4 +1,4 @@
-"""A whole search: both ends, the culprits, a pin, and the evidence for the report."""
+"""The entry point of a search: check both ends, find the culprits and a pin, add the evidence."""
 
 import contextlib
 import dataclasses
@@ -26,7 +26,7 @@ from torchmatrix.model.results import Status
 
 
 def search(lab: Lab, question: Question) -> Answer:
-    """Who is to blame for the difference between the two stacks."""
+    """Find what causes the failure that the question's bad stack has and its good stack lacks."""
     return _search(Ledger(lab, question.max_runs), question)
 
 
@@ -62,7 +62,11 @@ def _follow(evidence: Evidence, question: Question) -> Answer:
 
 
 def _with_bad_end_refused(refusals: Refusals, question: Question) -> Answer:
-    """The user came with a failure, so that is what to bisect if the nearest version has one."""
+    """Answer a question whose bad end cannot be installed.
+
+    The user came with a failure, so if the nearest version that installs fails, that failure is
+    bisected. Otherwise the answer is where installing stops.
+    """
     ledger, limit = refusals.ledger, None
     try:
         limit = find_limit(refusals, question)
@@ -99,7 +103,10 @@ def _concluded(answer: Answer, evidence: Evidence, question: Question) -> Answer
 
 
 def _pin(evidence: Evidence, question: Question, answer: Answer) -> Pin | None:
-    """Best on the user's own bad stack; failing that, on the nearest good one."""
+    """Return values that were seen to avoid the failure, or None if none passed.
+
+    They are tried on the user's own bad stack first, and then on the nearest good one.
+    """
     values, judge = good_values(answer.culprits), evidence
 
     def pins() -> Iterator[Pin]:
