@@ -1,4 +1,4 @@
-"""The inverse question: of the stacks that were tested, the newest that passes everything."""
+"""Finding the newest of the tested stacks that passes every workload."""
 
 import contextlib
 from collections.abc import Iterable, Mapping, Sequence
@@ -19,7 +19,7 @@ _DECIDING = ("torch", "cuda", "cudnn", "nccl", "pkg", "python", "glibc")
 
 @dataclass
 class Candidate:
-    """One stack on one kind of GPU and driver, with the result that stands for each workload.
+    """One stack on one kind of GPU and driver, with the result that counts for each workload.
 
     `history` has every result of each workload, oldest first.
     """
@@ -31,12 +31,15 @@ class Candidate:
 
     @property
     def stack(self) -> dict[str, str]:
-        """Less params, which belong to the workloads."""
+        """Return the stack's axis values, without the params, which belong to the workloads."""
         values = {a: v for result in self.results.values() for a, v in result.stack.items()}
         return {a: values[a] for a in axes.ordered(values) if not axes.is_param(a)}
 
     def objection(self, wanted: Iterable[str], on_gpu: bool) -> str | None:
-        """Why it does not pass everything. What went wrong says more than what was not run."""
+        """Return why the stack does not pass all the wanted workloads, or None if it does.
+
+        A workload that went wrong is named before one that was not run, since that says more.
+        """
         for name in sorted(wanted, key=lambda name: name not in self.results):
             result = self.results.get(name)
             if result is None:
@@ -60,16 +63,17 @@ class Candidate:
         )
 
     def packages(self, wanted: Iterable[str]) -> list[Locked]:
-        """Of the locks of these workloads, each once."""
+        """Return the packages in the locks of these workloads, each version once."""
         locks = (self.results[name].lock for name in wanted)
         found = {(p.name, p.version): p for lock in locks if lock for p in lock.packages}
         return [found[key] for key in sorted(found)]
 
 
 def candidates(runs: Iterable[Run], constraints: Rule) -> tuple[list[Candidate], list[str]]:
-    """Newest first, from runs given oldest first; and the workloads that make up "everything".
+    """Return the tested stacks, newest first, and the workloads that a stack has to pass.
 
-    Which result stands for a workload is decided by the rule of `standing`.
+    `runs` must be oldest first. Where a workload has several results on a stack,
+    `torchmatrix.model.standing` decides which one counts.
     """
     found: dict[object, Candidate] = {}
     wanted: dict[str, None] = {}

@@ -1,4 +1,4 @@
-"""The values that a bisect could try between its two ends."""
+"""Listing the values that a bisect could try between its two ends."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -16,13 +16,13 @@ from torchmatrix.environments.sources.glibc import host_glibc
 
 @dataclass(frozen=True)
 class AxisValues:
-    """Gives the values of each axis. `listed` has those that the user chose in place of all."""
+    """Lists the values of each axis. `listed` has those that the user restricted an axis to."""
 
     resolver: Resolver
     listed: Mapping[str, Sequence[str]]
 
     def values(self, change: Change, stack: Stack) -> Sequence[str]:
-        """Return the values from good to bad. Those with no order have nothing between them."""
+        """Return the values from good to bad. An unordered axis has none between the two."""
         space = _Space(self.resolver, change, stack, self.listed.get(change.axis, ()))
         return axes.of(change.axis).between(change.good, change.bad, space)
 

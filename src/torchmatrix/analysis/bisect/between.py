@@ -1,4 +1,4 @@
-"""A bisect between two jobs that another command has run."""
+"""Bisecting between two jobs that another command, such as `upgrade`, has already run."""
 
 import contextlib
 import dataclasses
@@ -25,7 +25,10 @@ def bisect_between(
     progress: Progress,
     metric: str | None = None,
 ) -> Run:
-    """Both are of one workload, and ran in `runtime`. A UsageError says that no line joins them."""
+    """Bisect between two jobs of one workload that both ran in `runtime`.
+
+    Raise UsageError if the two cannot be the ends of a bisect.
+    """
     plan = dataclasses.replace(plan, request=dataclasses.replace(plan.request, runtime=runtime))
     progress.note(f"bisecting {bad.workload.name}")
     narrow, flags = narrowed(plan, good, bad, metric)
@@ -35,7 +38,7 @@ def bisect_between(
 def narrowed(
     plan: pipeline.Plan, good: Job, bad: Job, metric: str | None = None
 ) -> tuple[pipeline.Plan, SearchFlags]:
-    """The plan and the flags that `bisect` would have for those two ends."""
+    """Return the plan and the flags that `bisect` would have with these two jobs as its ends."""
     workload = next(w for w in plan.matrix.workloads if w.name == bad.workload.name)
     request = dataclasses.replace(
         plan.request,
@@ -48,7 +51,11 @@ def narrowed(
 
 
 def _exactly(plan: pipeline.Plan, job: Job) -> list[str]:
-    """As an end of a bisect. That dates dependencies by torch, so what today gave is pinned."""
+    """Return the AXIS=VALUE arguments that reproduce a job as one end of a bisect.
+
+    A bisect resolves dependencies as of torch's release date, so those of a job that was resolved
+    as of today are pinned.
+    """
     recipe = job.outcome if isinstance(job.outcome, Recipe) else None
     values = exact_values(job, recipe)
     if recipe and not recipe.own and job.wanted.as_of != plan.matrix.as_of:

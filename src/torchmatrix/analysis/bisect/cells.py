@@ -1,4 +1,4 @@
-"""The cells that a search keeps ready, and what another would cost."""
+"""Keeping the recent cells of a search installed, and estimating the cost of another."""
 
 import functools
 from contextlib import ExitStack
@@ -22,7 +22,7 @@ _UNPACKED_PER_BYTE = 3
 
 
 class Cells(Generic[Cell]):
-    """The last few are safe from eviction, unless the next needs their room."""
+    """Prepares cells, and protects the last few from eviction unless the next needs their room."""
 
     def __init__(self, runner: Runner[Cell], builder: Builder) -> None:
         self._runner = runner
@@ -31,7 +31,7 @@ class Cells(Generic[Cell]):
         self._installed: set[tuple[str, str]] = set()
 
     def ready(self, stack: Stack, task: Task) -> Cell | Trial:
-        """The cell, or why there is none."""
+        """Return the task's cell, ready to run, or a trial that says why it could not be made."""
         key = task.recipe.key, task.layers_key
         if key not in self._held:
             with ExitStack() as lease:
@@ -46,7 +46,10 @@ class Cells(Generic[Cell]):
         return self._held[key][0]
 
     def seconds(self, stack: Stack, recipe: Recipe | None) -> float:
-        """To get it ready. For a stack that is not resolved yet, a guess from its new values."""
+        """Estimate the seconds needed to make a stack's cell ready.
+
+        For a stack that is not resolved yet, this is a guess from which of its values are new.
+        """
         if recipe and any(key == recipe.key for key, _ in self._held):
             return 0.0
         if recipe:
@@ -58,9 +61,9 @@ class Cells(Generic[Cell]):
         return _START_SECONDS + _PART_SECONDS if new else 0.0
 
     def wheel_bytes(self, old: Recipe, new: Recipe) -> int:
-        """Return the size of the wheels that the second has and the first lacks, cached or not.
+        """Return the size of the wheels that `new` has and `old` lacks, cached or not.
 
-        Where the index gives no size, it is estimated from the wheel as it was unpacked.
+        Where the index gives no size, it is estimated from the unpacked wheel.
         """
         layers = self._builder.packages(new)
         unpacked = {entry.name: entry.size for entry in self._builder.cache.entries()}
@@ -71,7 +74,7 @@ class Cells(Generic[Cell]):
         )
 
     def close(self) -> None:
-        """Let go of them all."""
+        """Release every cell, so that its layers can be evicted again."""
         while self._release_oldest():
             pass
 

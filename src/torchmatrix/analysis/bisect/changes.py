@@ -1,4 +1,4 @@
-"""What differs between two stacks as they are installed, and which of it can be swapped."""
+"""Finding what differs between two stacks as installed, and which of it can be swapped."""
 
 import dataclasses
 import re
@@ -15,7 +15,10 @@ _PART_OF_TORCH = re.compile(r"nvidia-(?!nvjitlink|ml-py).*|cuda-.*|(pytorch-)?tr
 
 
 def installed_changes(good: Result, bad: Result) -> Iterator[Change]:
-    """From their locks, and for libraries that are built into torch from what was loaded."""
+    """Yield the differences between the stacks of two results.
+
+    They come from the locks, and for libraries that are built into torch from what was loaded.
+    """
     if not good.lock or not bad.lock:
         return
     asked = [side.asked for side in (good, bad)]
@@ -58,7 +61,10 @@ def _changes(good: Result, bad: Result) -> Iterator[Change]:
 
 
 def _packages(lock: Lock) -> Mapping[str, str]:
-    """Less those that have an axis of their own, and the user's project, which never moves."""
+    """Return the version of each locked package that needs a `pkg.` axis to be changed.
+
+    That leaves out those with an axis of their own, and the user's project, which never changes.
+    """
     libraries = [lock.nvidia(axis) for axis in axes.LIBRARIES]
     return {
         package.name: package.version

@@ -1,4 +1,4 @@
-"""One bisect from start to end, stored as a run."""
+"""Running one bisect from start to end, checking its answer, and storing it as a run."""
 
 import contextlib
 import dataclasses
@@ -21,7 +21,10 @@ _END_AT_FAULT = {Verdict.NEVER_FAILS: "bad", Verdict.ALWAYS_FAILS: "good"}
 def run_bisect(
     plan: pipeline.Plan, setups: Sequence[Setup], store: Store, progress: Progress
 ) -> Run:
-    """The next setup is used only if holding Python constant may have changed what an end does."""
+    """Search with the first setup, check the answer, and return the stored run.
+
+    The next setup is used only if holding Python constant may have changed how an end behaves.
+    """
     first = setups[0]
     ends = [first.resolver.job(end) for end in (first.question.good, first.question.bad)]
     bisect_progress = BisectProgress(progress)
@@ -60,7 +63,11 @@ def run_bisect(
 
 
 def exit_code(run: Run) -> int:
-    """0 for a culprit found, 3 where our side left the answer incomplete, and else 1."""
+    """Return 0 if a culprit was found, 3 if the answer is incomplete, and otherwise 1.
+
+    An answer is incomplete after an error of torchmatrix or its services, or if --device gpu was
+    given and a trial did not use a GPU.
+    """
     document = run.bisect or {}
     if document["verdict"] == Verdict.FOUND:
         return 0

@@ -40,7 +40,7 @@ class ReportWriter:
     not_honoured: Sequence[NotHonoured] = ()
 
     def report(self) -> reports.BisectReport:
-        """Return the answer with its evidence, whose fields a bisect adds to those of a run."""
+        """Return the answer and its evidence: the fields that a bisect adds to those of a run."""
         answer, question = self.answer, self.setup.question
         runs = {stack: _runs(trials) for stack, trials in answer.trials.items()}
         confidence = answer.confidence
@@ -77,7 +77,7 @@ class ReportWriter:
         )
 
     def _lines(self) -> dict[str, list[str]]:
-        """The values between the ends on each axis that has a few, for drawing the search."""
+        """Return the values between the ends on each axis that has few enough to be drawn."""
         ends = self.setup.question.good, self.setup.question.bad
         lines = {}
         for change in named_changes(*ends):
@@ -123,7 +123,7 @@ class ReportWriter:
         )
 
     def _command(self, stack: Stack) -> str:
-        """With enough repeats for a flaky failure to show."""
+        """Return the command that reruns a stack, with enough repeats to show a flaky failure."""
         resolver = self.setup.resolver
         plan, (failures, runs) = resolver.plan, self.answer.rate
         if failures < runs:
@@ -152,7 +152,7 @@ class ReportWriter:
         )
 
     def _in_order(self) -> list[Stack]:
-        """Along the axes, with the plain stacks before those that have something swapped in."""
+        """Return the tried stacks in axis order, with those that have a swap after the others."""
         ends = self.setup.question.bad
 
         lines = {
@@ -220,7 +220,7 @@ def _limit(limit: Culprit) -> reports.InstallLimit:
 
 
 def _rank(axis: str, value: str) -> tuple[bool, Any]:
-    """Values that are not numbers go last."""
+    """Return a sort key for an axis value, which puts values that are not numbers last."""
     with contextlib.suppress(ValueError):
         return False, axes.of(axis).sort_key(value)
     return True, 0

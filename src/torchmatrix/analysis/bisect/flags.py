@@ -22,7 +22,7 @@ _SUREST = 0.9999
 
 @dataclass(frozen=True)
 class SearchFlags:
-    """As typed."""
+    """The flags of `bisect` as the user typed them, before they are parsed or checked."""
 
     good: Sequence[str]
     bad: Sequence[str]
@@ -36,7 +36,10 @@ class SearchFlags:
 
 
 def question_of(plan: Plan, flags: SearchFlags) -> tuple[Question, Mapping[str, Sequence[str]]]:
-    """The question with its ends as spelled, and the values that -a lists for an axis to search."""
+    """Check the flags, and return the question and the values that -a lists for searched axes.
+
+    The ends of the question are as the user spelled them, and are not resolved yet.
+    """
     if plan.request.cell or plan.request.lock:
         raise UsageError("--cell and --lock do not go with bisect", "name the stacks with -a")
     if plan.request.flags.cover or plan.request.flags.targets:
@@ -80,7 +83,7 @@ def _only_workload(plan: Plan) -> Workload:
 
 
 def parse_end(flag: str, texts: Sequence[str]) -> dict[str, str]:
-    """One value for each axis. A bare version is torch's."""
+    """Parse the arguments of a flag into one value for each axis. A bare version is torch's."""
     if not texts:
         raise UsageError(f"bisect needs {flag}", _EXAMPLE)
     end: dict[str, str] = {}
@@ -99,7 +102,10 @@ def parse_end(flag: str, texts: Sequence[str]) -> dict[str, str]:
 def _other_axes(
     plan: Plan, workload: Workload, good: Mapping[str, str], bad: Mapping[str, str]
 ) -> tuple[dict[str, str], dict[str, Sequence[str]]]:
-    """An axis with one value is held. One that the definition varies takes its default."""
+    """Return the axes to hold constant, and the values to which searched axes are restricted.
+
+    An axis with one value is held. One that the definition varies is left at its default.
+    """
     flagged = {spelling.parse_assignment(text)[0] for text in plan.request.flags.axes}
     params = {f"param.{name}": values for name, values in workload.params.items()}
     held: dict[str, str] = {}
@@ -134,7 +140,7 @@ def _pattern(text: str | None) -> re.Pattern[str] | None:
 
 
 def parse_tolerance(text: str | None, metric: str | None) -> Tolerance | None:
-    """A share, or an amount in the metric's own unit."""
+    """Parse --tolerance, which is a percentage or an amount in the metric's own unit."""
     if text is None:
         return None
     if metric is None:

@@ -1,4 +1,4 @@
-"""The real lab: each stack is resolved, installed and run, and shares the store with `run`."""
+"""The real `Lab`, which resolves, installs and runs each stack and shares the store with `run`."""
 
 import dataclasses
 import functools
@@ -34,7 +34,7 @@ class _Subject:
 
 
 class StoreLab(Lab):
-    """Every stack with a trial is a result of `record`, stored as soon as it is known."""
+    """A lab that stores each stack's trials as a result of `record` as soon as they are known."""
 
     def __init__(
         self,
@@ -58,7 +58,7 @@ class StoreLab(Lab):
         self.results: dict[Stack, Result] = {}
 
     def close(self) -> None:
-        """Stop fetching, and let go of every layer."""
+        """Stop prefetching, and release every layer."""
         self._prefetcher.close()
         self._cells.close()
 
@@ -74,7 +74,7 @@ class StoreLab(Lab):
         return subject.trials
 
     def recalled(self, stack: Stack) -> int:
-        """How many of its trials came from the store."""
+        """Return how many of the stack's trials were reused from the store."""
         return self._subjects[stack].recalled if stack in self._subjects else 0
 
     def remembered(self, axis: str) -> Iterator[str]:
@@ -134,7 +134,10 @@ class StoreLab(Lab):
         return set() if fresh else self._store.values_asked(self._plan.matrix.workloads[0].name)
 
     def _subject(self, stack: Stack) -> _Subject | Trial:
-        """A trial for a stack that cannot even be resolved. That is tried anew each time."""
+        """Return the stack's job and trials, or a single trial that says why it does not resolve.
+
+        A stack that does not resolve is not remembered, so it is tried again each time.
+        """
         if stack not in self._subjects:
             try:
                 job = self._setup.resolver.job(stack)

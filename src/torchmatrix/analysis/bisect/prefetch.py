@@ -1,4 +1,4 @@
-"""Fetching the likely next stacks while one runs, and dropping those that turn out not to be."""
+"""Downloading the likely next stacks while one runs, and cancelling those that are not needed."""
 
 import contextlib
 import os
@@ -11,7 +11,7 @@ from torchmatrix.util.errors import BuildFailed, Cancelled, Incompatible, Torchm
 
 
 class Prefetcher:
-    """One thread for each stack. Layers that are finished stay in the cache."""
+    """Fetches each stack in a thread of its own. Finished layers stay in the cache."""
 
     def __init__(self, fetch: Callable[[Stack], None]) -> None:
         self._fetch = fetch
@@ -19,12 +19,15 @@ class Prefetcher:
         self._threads: list[threading.Thread] = []
 
     def keep_only(self, stacks: Sequence[Stack]) -> None:
-        """Abandon all others."""
+        """Cancel the fetch of every stack but these."""
         for stack in self._wanted.keys() - set(stacks):
             self._wanted.pop(stack).set()
 
     def want(self, stacks: Sequence[Stack]) -> None:
-        """Fetch these, and no others. Unpacking takes a core each, and the trial keeps its own."""
+        """Fetch these stacks, as far as there are spare cores, and cancel all others.
+
+        Unpacking takes one core for each stack, and one is left for the running trial.
+        """
         stacks = sorted(stacks, key=lambda stack: stack not in self._wanted)
         stacks = stacks[: max(1, len(os.sched_getaffinity(0)) - 1)]
         self.keep_only(stacks)
@@ -34,7 +37,7 @@ class Prefetcher:
                 self._threads.append(cancellation.thread(self._work, stack, self._wanted[stack]))
 
     def close(self) -> None:
-        """Abandon all, and wait until nothing of them is left running."""
+        """Cancel every fetch, and wait until its thread has ended."""
         self.keep_only([])
         for thread in self._threads:
             thread.join()

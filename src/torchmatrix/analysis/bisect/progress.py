@@ -1,4 +1,4 @@
-"""Showing a search as it goes."""
+"""Showing the progress of a bisect."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ _LONG_HANG = 120
 
 
 class BisectProgress:
-    """Each run is a passing status, and each narrowing of the range a line that stays."""
+    """Shows each run as a temporary status, and each narrowing of the range as a permanent line."""
 
     def __init__(self, progress: Progress) -> None:
         self._progress = progress
@@ -22,7 +22,7 @@ class BisectProgress:
         self.range = ""
 
     def ran(self, stack: Stack, trial: Trial) -> None:
-        """One more run is done."""
+        """Count a finished run, and show its outcome."""
         self.runs += 1
         named = dict(list(stack.items())[:_MOST_NAMED])
         more = f" and {len(stack) - len(named)} more" if len(stack) > len(named) else ""
@@ -33,7 +33,7 @@ class BisectProgress:
             self._progress.note("each hang takes the whole timeout; --timeout can shorten that")
 
     def narrowed(self, axis: str, values: Sequence[str], good: int, bad: int) -> None:
-        """As `Lab.narrowed`."""
+        """Print a bar for the range between the positions `good` and `bad`, if it has changed."""
         if good < 0 or len(values) < 3:
             return
         words = f"{axis} between {values[good]} (good) and {values[bad]} (bad)"

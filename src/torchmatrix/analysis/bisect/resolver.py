@@ -1,4 +1,4 @@
-"""From the search's stacks to jobs, one at a time."""
+"""Resolving the stacks of a search into jobs, one at a time."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -18,9 +18,10 @@ UNSET = "(unset)"
 
 @dataclass(frozen=True)
 class Resolver:
-    """With `exact`, 2.5 means that very release and not its newest patch.
+    """Resolves a stack into a job, and remembers the result.
 
-    Every stack shares its lock with the same stack on `oldest_glibc`, where that installs.
+    With `exact`, 2.5 means release 2.5.0 and not its newest patch. Every stack shares its lock with
+    the same stack on `oldest_glibc`, where that installs.
     """
 
     plan: Plan
@@ -30,11 +31,11 @@ class Resolver:
     _jobs: Memo[Job] = field(default_factory=Memo)
 
     def job(self, stack: Stack) -> Job:
-        """Raises UsageError for a value that does not exist or is not a single one."""
+        """Return the stack's job. Raise UsageError if a value matches no version, or several."""
         return self._jobs.get(stack, lambda: self._job(stack))
 
     def lock(self, stack: Stack) -> Lock | None:
-        """None if it cannot be installed."""
+        """Return the stack's lock, or None if it cannot be installed."""
         outcome = self.job(stack).outcome
         return outcome.lock if isinstance(outcome, Recipe) else None
 

@@ -1,4 +1,4 @@
-"""Making the two ends exact, and holding all else as constant as the wheels allow."""
+"""Resolving the ends of a bisect to exact values, and holding all else as constant as possible."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -23,7 +23,10 @@ from torchmatrix.util.progress import Progress
 
 @dataclass(frozen=True)
 class Setup:
-    """A question whose ends are exact. `run` would give the `displaced` ends another Python."""
+    """A question whose ends are exact, with the means to resolve the stacks between them.
+
+    `displaced` names the ends, "good" or "bad", to which `run` would give another Python.
+    """
 
     question: Question
     resolver: Resolver
@@ -32,7 +35,11 @@ class Setup:
 
 
 def prepare(plan: Plan, flags: SearchFlags, progress: Progress) -> list[Setup]:
-    """The search on one Python; then, if that moves an end, the search without holding it."""
+    """Return the setups to search with, in order.
+
+    Where packages are bisected and no Python is named, the first setup holds one Python for all
+    releases. The second does not, and is a fallback for when the first displaces an end.
+    """
     question, listed = question_of(plan, flags)
     loose = Resolver(plan, exact=False)
     with progress.working("resolving"):
@@ -70,7 +77,10 @@ def prepare(plan: Plan, flags: SearchFlags, progress: Progress) -> list[Setup]:
 
 
 def _exact_ends(question: Question, jobs: Sequence[Job]) -> tuple[Stack, Stack]:
-    """An axis that only one end names gets the value that the other end would have had."""
+    """Return both ends with exact values on the same axes.
+
+    An axis that only one end names gets, at the other end, the value that it resolved to there.
+    """
     spelled = (question.good, question.bad)
     ends: tuple[dict[str, str], ...] = ({}, {})
     for axis in axes.ordered({"torch", *question.good, *question.bad, *_implied(jobs)}):
@@ -86,17 +96,20 @@ def _exact_ends(question: Question, jobs: Sequence[Job]) -> tuple[Stack, Stack]:
 
 
 def _is_grounded(job: Job) -> bool:
-    """Whether an image or an environment decides its glibc."""
+    """Return whether an image or an existing environment decides the job's glibc."""
     return axes.has_image(job.stack) or axes.has_existing_python(job.asked)
 
 
 def _implied(jobs: Sequence[Job]) -> list[str]:
-    """2.5.1+cu124 names a CUDA too."""
+    """Return the axes that the ends name indirectly, as torch=2.5.1+cu124 names cuda."""
     return ["cuda"] if any("cuda" in job.wanted.values for job in jobs) else []
 
 
 def _exact(axis: str, spelled: str | None, job: Job) -> str | None:
-    """None where it is not named, and a stack that does not install cannot tell."""
+    """Return the exact value of an axis at one end.
+
+    Return None if that end does not name the axis and does not install, so the value is unknown.
+    """
     if (
         spelled is not None
         and spelling.normal_value(axis, spelled) == axes.HOST
@@ -128,7 +141,11 @@ def _exact(axis: str, spelled: str | None, job: Job) -> str | None:
 
 
 def _steadiest_python(plan: Plan, packages: Mapping[str, Sequence[str]], usual: int) -> int:
-    """The minor that the most releases have wheels for, and support as more than their newest."""
+    """Return the minor version of Python that the most releases have wheels for.
+
+    Ties go to the one that is least often a torch release's newest Python, which torch supports
+    only in part, and then to the one nearest to `usual`.
+    """
     pythons = versions.select(">=3", versions.python_versions(plan.sources))
     fits = dict.fromkeys(pythons, 0)
     newest = dict.fromkeys(pythons, 0)

@@ -1,4 +1,4 @@
-"""Where a culprit's two values stand in its project's history."""
+"""Looking up a culprit's two values in the history of its upstream project."""
 
 import re
 from dataclasses import dataclass
@@ -16,7 +16,11 @@ _GITHUB = re.compile(r"(?:https://(?:[^/]*@)?|git@)github\.com[:/]([\w.-]+/[\w.-
 
 @dataclass(frozen=True)
 class History:
-    """`direction` is "broken" or "fixed". `subject` is that of the later commit."""
+    """What the upstream history says of a culprit.
+
+    `direction` is "broken" or "fixed", `compare` links to the changes between its two values, and
+    `subject` is the subject line of the later commit.
+    """
 
     direction: str | None = None
     compare: str | None = None
@@ -24,7 +28,7 @@ class History:
 
 
 def upstream(resolver: Resolver, culprit: Culprit) -> History:
-    """Empty for values that have no order in time."""
+    """Return the culprit's history, which is empty if its values have no order in time."""
     if axes.is_git_axis(culprit.axis) and axes.NONE not in (culprit.good, culprit.bad):
         return _of_commits(resolver, culprit)
     if not axes.is_version_axis(culprit.axis):

@@ -1,7 +1,10 @@
-"""A verdict is a claim. This package says what evidence each claim needs, and checks for it.
+"""Checking each verdict against the recorded trials before it is reported.
 
-It reads trials and results, and shares no logic with the search or the sorting that made the claim.
-A claim that lacks its evidence is downgraded, and the missing piece is named.
+`bisect` checks the answer of a bisect, `upgrade` checks the verdicts `safe` and `fixed`, and
+`passes` checks a pass before it is shown as green or recommended.
+
+The checks read trials and results, and share no logic with the search or the sorting that reached
+the verdict. A verdict that lacks its evidence is downgraded, and the missing piece is named.
 """
 
 from torchmatrix.analysis.verdict_checks.bisect import Records, checked_answer

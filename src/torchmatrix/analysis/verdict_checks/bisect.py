@@ -1,4 +1,4 @@
-"""What each part of a bisect's answer needs: a good and a bad stack, a culprit, a cleared axis."""
+"""Checking that the trials support a bisect's verdict, culprits, cleared axes and pin."""
 
 import dataclasses
 import statistics
@@ -25,7 +25,11 @@ class Records(Protocol):
 def checked_answer(
     answer: Answer, question: Question, records: Records, not_honoured: Sequence[NotHonoured] = ()
 ) -> Answer:
-    """Return the answer with no more in it than the records show."""
+    """Return the answer without whatever the records do not support.
+
+    If the verdict itself lacks evidence it becomes inconclusive, and the reason says what is
+    missing.
+    """
     check = _Check(answer, question, records)
     missing = next(check.missing_evidence(), None)
     blames_an_end = answer.verdict in (Verdict.NEVER_FAILS, Verdict.ALWAYS_FAILS)
@@ -52,7 +56,7 @@ class _Check:
     records: Records
 
     def missing_evidence(self) -> Iterator[str]:
-        """Yield each piece without which the verdict does not hold at all."""
+        """Yield each missing piece of evidence without which the verdict does not hold at all."""
         answer, good_end = self.answer, self.question.good
         if answer.verdict in (Verdict.FOUND, Verdict.RANGE) and not answer.culprits:
             yield "it names no culprit"
@@ -73,7 +77,7 @@ class _Check:
                 yield "the good end fails much more rarely than the bad one"
 
     def narrowed(self) -> Answer:
-        """Return the answer without the lesser claims that lack their evidence."""
+        """Return the answer without an unsupported pin or cleared axis, and with its gaps named."""
         answer = self.answer
         unseen = {
             axis: "the failure was never seen at its good value"
@@ -111,7 +115,7 @@ class _Check:
             yield f"{culprit.axis} {passing} passes, between two wordings that were taken for one"
 
     def _is_good(self, stack: Stack, culprit: Culprit) -> bool:
-        """A good stack ran and passed, and never or only rarely showed the failure."""
+        """Return whether the stack passed, and never or only rarely showed the failure."""
         trials = self._trials(stack)
         if self.answer.measure:
             return self._is_beyond_limit(stack) is False
@@ -154,7 +158,7 @@ class _Check:
         return any(map(pattern.search, lines))
 
     def _is_beyond_limit(self, stack: Stack) -> bool | None:
-        """Return None if the stack has no reading of the metric."""
+        """Return whether the stack's median is beyond the limit, or None if it has no readings."""
         measure, name = self.answer.measure or {}, str(self.question.metric)
         values = [
             float("inf") if (value := reported[name]) is None else value
@@ -174,7 +178,7 @@ class _Check:
         ) > margin
 
     def _is_cleared(self, axis: str) -> bool:
-        """An axis is cleared if the failure was seen with that axis at its good value."""
+        """Return whether the failure was seen with this axis at its good value."""
         good = self.question.good.get(axis, self.answer.cleared_at.get(axis))
         return any(
             self.records.installed_value(stack, axis) == good and self._is_bad(stack, culprit)
@@ -183,7 +187,7 @@ class _Check:
         )
 
     def _with_all_named(self, culprit: Culprit, cleared: Sequence[str]) -> Culprit:
-        """Add what else differs between its stacks, and any value between them."""
+        """Add to a culprit the other axes on which its stacks differ, and any skipped values."""
         differing = (change.axis for change in self.records.changes(*_stacks(culprit)))
         moved = tuple(axis for axis in differing if axis not in (culprit.axis, *cleared))
         values = self._values(culprit, culprit.good, culprit.bad)

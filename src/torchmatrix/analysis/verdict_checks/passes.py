@@ -1,4 +1,4 @@
-"""What a pass needs before it is shown as green, and a stack before it is recommended."""
+"""Checking a pass before it is shown as green, and a stack before it is recommended."""
 
 from collections.abc import Sequence
 
@@ -19,10 +19,10 @@ def doubt_about_pass(result: Result) -> str | None:
 
 
 def doubt_about_recommending(result: Result, history: Sequence[tuple[Result, Run]]) -> str | None:
-    """Return what stands against a pass, among all results of its workload on its stack.
+    """Return a reason not to recommend a pass, given all results of its workload on its stack.
 
-    Each failure needs a later pass on its own host and tier, which is of another trial or which
-    was repeated.
+    Each failure needs a later pass on the same host and tier. That pass has to be of a trial that
+    has changed since, or to have been repeated.
     """
     for position, (failed, its_run) in enumerate(history):
         later = [

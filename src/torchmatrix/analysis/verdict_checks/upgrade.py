@@ -1,4 +1,4 @@
-"""What `safe` and `fixed` need, in an upgrade or a comparison."""
+"""Checking the evidence for the verdicts `safe` and `fixed`, in an upgrade or a comparison."""
 
 import statistics
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,7 @@ _WORSENING = 0.2
 
 
 class Side(Protocol):
-    """A workload before or after. `trials` is empty where only the result is at hand."""
+    """A workload's result before or after a change. `trials` is empty if they are not available."""
 
     @property
     def result(self) -> Result: ...
@@ -54,7 +54,7 @@ def doubts_about_safety(
 
 
 def doubt_about_fix(before: Side, after: Side) -> str | None:
-    """Return what a claim that the workload is fixed lacks, if anything."""
+    """Return the reason why the workload cannot be called fixed, or None if it can."""
     old, new = before.result, after.result
     if new.status is not Status.PASS:
         return "it does not pass"
@@ -65,7 +65,7 @@ def doubt_about_fix(before: Side, after: Side) -> str | None:
 
 
 def _doubts_about_failures(before: Side, after: Side) -> Iterator[str]:
-    """No failure may be new, or hide behind an old one."""
+    """Yield each sign that a failure is new, or that a new one could hide behind an old one."""
     old, new = before.result, after.result
     known = [*old.distinct_failures, *(t.failure for t in before.trials if t.status.failed)]
     for failure in (*new.distinct_failures, *(t.failure for t in after.trials if t.status.failed)):
@@ -79,7 +79,11 @@ def _doubts_about_failures(before: Side, after: Side) -> Iterator[str]:
 
 
 def _doubts_about_passes(before: Side, after: Side) -> Iterator[str]:
-    """It has to run on a tier that is no lower, and to report all that it did, as numbers."""
+    """Yield each way in which the passes after the change show less than those before.
+
+    The workload has to run on a tier that is no lower, pass as many tests, and report every metric
+    that it did before as a finite number.
+    """
     old, new = before.result, after.result
     if new.status is Status.PASS and (doubt := doubt_about_pass(new)):
         yield doubt
@@ -98,7 +102,7 @@ def _doubts_about_passes(before: Side, after: Side) -> Iterator[str]:
 
 
 def _passes(side: Side) -> Sequence[Trial]:
-    """Return its passing trials. Where they are not at hand, the result stands for them."""
+    """Return a side's passing trials. If its trials are not available, the result stands in."""
     if side.trials:
         return [trial for trial in side.trials if trial.status is Status.PASS]
     return [side.result] if side.result.runs > side.result.failures else []
