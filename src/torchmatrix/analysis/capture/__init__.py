@@ -1,1 +1,1 @@
-"""Stack files: made from an environment or from pasted text, and used in place of axes."""
+"""Making stack files from an environment or from pasted text, and using them in place of axes."""

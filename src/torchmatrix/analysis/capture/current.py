@@ -1,4 +1,4 @@
-"""The environment that is active on this host, as its own Python tells it."""
+"""Capturing the environment that is active on this host, by asking its own Python."""
 
 import json
 import os
@@ -20,7 +20,10 @@ from torchmatrix.util.text import one_line
 
 
 def read(python: str | None) -> Captured:
-    """Of the Python on the PATH and the one that runs this, the first that has torch."""
+    """Capture the environment of the given Python.
+
+    If none is given, take the Python on the PATH, unless only the one that runs this has torch.
+    """
     named = [python] if python else [shutil.which("python"), sys.executable]
     paths = dict.fromkeys(str(user_path(p).absolute()) for p in named if p)
     grounds = [survey_host(path) for path in paths]
@@ -52,7 +55,11 @@ def read(python: str | None) -> Captured:
 
 
 def _loaded(own: ExistingPython) -> tuple[dict[str, str], str | None]:
-    """By the probe of a cell, with this shell's variables, which can decide what is loaded."""
+    """Return the CUDA, cuDNN and NCCL that torch loads, and the error if it does not import.
+
+    This runs the probe that cells use, with this shell's variables, which can decide what is
+    loaded.
+    """
     with tempfile.TemporaryDirectory() as folder:
         shutil.copy(resources.INCELL / "witness.py", Path(folder, f"{WITNESS}.py"))
         start = f"import runpy, sys, {WITNESS}; del sys.argv[0]; "

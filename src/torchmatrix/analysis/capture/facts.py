@@ -1,4 +1,4 @@
-"""What is known of an environment, and how sure each piece of it is."""
+"""The facts that were found about an environment, and how conflicting ones are weighed."""
 
 import enum
 import re
@@ -15,7 +15,10 @@ _VARIANT = re.compile(r"\+(cu\d+|cpu|rocm|xpu).*")
 
 
 class Weight(enum.IntEnum):
-    """A heavier fact overrules a lighter one. One that is merely `BESIDE` establishes nothing."""
+    """How reliable a fact is. A heavier fact overrules a lighter one.
+
+    `BESIDE` is for something that is installed beside torch, and alone it establishes nothing.
+    """
 
     BESIDE = 0
     IMPLIED = 1
@@ -27,7 +30,7 @@ class Weight(enum.IntEnum):
 
 @dataclass(frozen=True)
 class Fact:
-    """`source` says where it was found, in words."""
+    """One mention of a component's version. `source` says in words where it was found."""
 
     component: str
     spelled: str
@@ -36,7 +39,7 @@ class Fact:
 
     @property
     def value(self) -> str:
-        """In the form that a stack has."""
+        """Return the version in the form that a stack uses, such as 3.11 for Python 3.11.9."""
         if self.component == "torch":
             return _VARIANT.sub("", self.spelled)
         return ".".join(self.spelled.split(".")[: PARTS.get(self.component)])
@@ -44,7 +47,10 @@ class Fact:
 
 @dataclass(frozen=True)
 class Captured:
-    """`bundled` are the components that came with torch's build, and cannot be chosen apart."""
+    """The description of one environment, which is the content of a stack file.
+
+    `bundled` are the components that came with torch's build and cannot be chosen separately.
+    """
 
     stack: Mapping[str, str]
     sources: Mapping[str, str] = field(default_factory=dict)
@@ -54,14 +60,14 @@ class Captured:
     notes: Sequence[str] = ()
 
     def to_json(self) -> dict[str, Any]:
-        """What `capture --json` prints, which is a stack file too."""
+        """Return what `capture --json` prints, which can be used as a stack file too."""
         return {"format": FORMAT, **vars(self)}
 
     to_dict = to_json
 
 
 def weigh(facts: Iterable[Fact]) -> tuple[dict[str, Fact], list[str]]:
-    """The fact that decides each component, and the contradictions in words."""
+    """Return the fact that decides each component, and a note on each contradiction."""
     known = list(facts)
     decided, notes = {}, []
     for component in COMPONENTS:
@@ -84,12 +90,18 @@ def weigh(facts: Iterable[Fact]) -> tuple[dict[str, Fact], list[str]]:
 
 
 def _agree(one: str, other: str) -> bool:
-    """8.9 agrees with 8.9.2, and Apex's commit with the 0.1 that every Apex calls itself."""
+    """Return whether two versions can describe the same thing.
+
+    8.9 agrees with 8.9.2, and Apex's commit agrees with the 0.1 that every Apex calls itself.
+    """
     short, long = sorted((one, other), key=len)
     return f"{long}.".startswith(f"{short}.") or long.startswith(f"{short}+") or short == "0.1"
 
 
 def cudnn_of_number(number: int) -> str:
-    """7602 is 7.6.2, and from version 9 on the major counts 10,000."""
+    """Convert cuDNN's version number to a dotted version, such as 7602 to 7.6.2.
+
+    From version 9 on, the major counts 10,000 and not 1,000.
+    """
     major, rest = divmod(number, 10000 if number >= 90000 else 1000)
     return f"{major}.{rest // 100}.{rest % 100}"

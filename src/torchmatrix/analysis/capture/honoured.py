@@ -1,4 +1,4 @@
-"""What a file describes against what its cells really had, so that nothing is dropped unsaid."""
+"""Comparing a stack file with what its cells really had, so that nothing is dropped silently."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -26,7 +26,7 @@ _OF_TORCH = ("cuda", *axes.LIBRARIES)
 class Given:
     """A file that the user gave for a stack, and the axes that it was turned into.
 
-    `superseded` are the axes that the user's own flags have taken out of the file's hands.
+    `superseded` are the axes that the user's own flags decide in place of the file.
     """
 
     path: Path
@@ -36,7 +36,7 @@ class Given:
 
     @property
     def packages(self) -> dict[str, str]:
-        """Return all its packages but torch, with their versions."""
+        """Return the version of each of the file's packages, except torch."""
         numpy = self.captured.stack.get("numpy")
         return {**self.captured.packages, **({"numpy": numpy} if numpy else {})}
 
@@ -105,7 +105,10 @@ def _components(given: Given, job: Job, driver: str | None) -> Iterator[NotHonou
 
 
 def _is_version(found: str, described: str, *, as_prefix: bool = False) -> bool:
-    """With `as_prefix`, 3.10 describes 3.10.4. A local label counts only if it is described."""
+    """Return whether the version that was found is the one that was described.
+
+    With `as_prefix`, 3.10 describes 3.10.4. A local label counts only if it is described.
+    """
     if as_prefix:
         described = re.sub(r"\+(cu\d+|cpu)$", "", described)
         if f"{found}.".startswith(f"{described}."):

@@ -1,4 +1,4 @@
-"""The packages of pip freeze, pip list, conda list and environment.yml, and what they imply."""
+"""Reading the packages in pip freeze, pip list, conda list and environment.yml."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -42,7 +42,7 @@ _CONDA_TORCH = ("pytorch", "pytorch-nightly", "pytorch-cpu")
 
 @dataclass(frozen=True)
 class Row:
-    """`build` is conda's build string, and None for a package from pip."""
+    """One package of a listing. `build` is conda's build string, or None for a package from pip."""
 
     name: str
     version: str
@@ -52,7 +52,7 @@ class Row:
 
 
 def rows(lines: Sequence[str]) -> Iterator[Row]:
-    """Every line that names one package at one version."""
+    """Yield a row for every line that names one package at one version."""
     for number, whole in enumerate(lines, 1):
         line = re.sub(r"^(- +|\[(pip3?|conda|uv)\] +)", "", whole.strip())
         if len(line) > 500 or line.startswith("#"):
@@ -100,7 +100,10 @@ def unread(lines: Sequence[str]) -> Iterator[str]:
 
 
 def facts(listed: Sequence[Row]) -> Iterator[Fact]:
-    """Which cuDNN and NCCL count depends on where torch is from."""
+    """Yield the facts that a list of packages implies.
+
+    Which cuDNN and NCCL count depends on whether torch came from pip or from conda.
+    """
     conda = {row.name: row for row in listed if row.build is not None}
     conda_torch = next((conda[name] for name in _CONDA_TORCH if name in conda), None)
     for row in listed:
@@ -123,7 +126,10 @@ def facts(listed: Sequence[Row]) -> Iterator[Fact]:
 
 
 def _conda_facts(torch: Row, conda: dict[str, Row]) -> Iterator[Fact]:
-    """PyTorch's own conda builds have cuDNN and NCCL inside; others link those of the list."""
+    """Yield the facts that follow from a conda torch's build string and the packages beside it.
+
+    PyTorch's own conda builds contain cuDNN and NCCL. Other builds link those in the list.
+    """
     build, source = torch.build or "", f"torch's build string, in {torch.source}"
     if found := re.search(r"cuda(\d+\.\d+|\d+)", build):
         cuda = found[1] if "." in found[1] else axes.cuda_of_variant(f"cu{found[1]}")
@@ -146,7 +152,11 @@ def _conda_facts(torch: Row, conda: dict[str, Row]) -> Iterator[Fact]:
 
 
 def pins(listed: Sequence[Row]) -> dict[str, str]:
-    """Those that pip could install again. One that pip and conda both have is pip's."""
+    """Return the version of each package that pip could install again.
+
+    torch, NumPy, Apex and Python are left out, since they are part of the stack. If pip and conda
+    both list a package, pip's version is taken.
+    """
     wanted = (row for row in listed if row.build is None or re.match(r"py|cp3", row.build))
     ordered = sorted(wanted, key=lambda row: row.build is None)
     own = (*_CONDA_TORCH, "torch", "numpy", "apex", "python")

@@ -1,4 +1,4 @@
-"""What programs print of a machine: collect_env, nvidia-smi, ldd, and torch when it is asked."""
+"""Reading versions from the output of collect_env, nvidia-smi, ldd and torch itself."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -49,7 +49,10 @@ _GPU = re.compile(
 
 
 def facts(lines: Sequence[str], links_system: bool) -> Iterator[Fact]:
-    """With `links_system`, torch was built from source and loads the system's libraries."""
+    """Yield the facts in the output of those programs.
+
+    `links_system` says that torch was built from source, and so loads the system's libraries.
+    """
     system = Weight.CONDA if links_system else Weight.BESIDE
     patterns = [*_PATTERNS, *((name, p, source, system) for name, p, source in _SYSTEM)]
     compiled = [(name, re.compile(p), source, weight) for name, p, source, weight in patterns]
@@ -80,13 +83,13 @@ def facts(lines: Sequence[str], links_system: bool) -> Iterator[Fact]:
 
 
 def with_variant(fact: Fact) -> Iterator[Fact]:
-    """A torch such as 2.5.1+cu121 names its CUDA too."""
+    """Yield the fact, and also the CUDA that it names if it is a torch such as 2.5.1+cu121."""
     yield fact
     if fact.component == "torch" and (cuda := axes.cuda_of_variant(fact.spelled.partition("+")[2])):
         yield Fact("cuda", cuda, fact.source, fact.weight)
 
 
 def gpus(lines: Sequence[str]) -> list[str]:
-    """Their models, each once."""
+    """Return the GPU models that the lines name, each once."""
     found = (_GPU.search(line.strip()[:300]) for line in lines)
     return list(dict.fromkeys((each[1] or each[2]).strip() for each in found if each))

@@ -1,4 +1,4 @@
-"""An environment from pasted text."""
+"""Capturing an environment from pasted text, such as a bug report."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -14,7 +14,11 @@ _ROCM = re.compile(r"torch\S*[ =:]+\S*\+rocm|ROCM used to build PyTorch *: *\d",
 
 
 def read(text: str, python: str | None = None) -> Captured:
-    """Only what it establishes. Markers are read for `python`, or else for the usual one."""
+    """Return the environment that the text describes, leaving out what it does not establish.
+
+    Requirement markers are evaluated for `python`, or else for the Python that the text lists, or
+    else for the preferred one.
+    """
     lines = [
         re.sub(r"^(>( |$))+", "", line) for line in printable(text).replace("\xa0", " ").split("\n")
     ]
@@ -43,7 +47,7 @@ def assemble(
     gpus: Sequence[str],
     notes: Sequence[str] = (),
 ) -> Captured:
-    """Weigh the facts of one environment."""
+    """Weigh the facts of one environment, and return its description."""
     decided, contradictions = weigh(facts)
     if "cuda" in decided and decided["cuda"].value == axes.CPU:
         decided = {name: fact for name, fact in decided.items() if name not in axes.LIBRARIES}
@@ -58,12 +62,18 @@ def assemble(
 
 
 def is_source_build(torch: str) -> bool:
-    """Those call themselves an alpha of the next release, or carry a commit."""
+    """Return whether a version of torch is that of a build from source.
+
+    Such builds call themselves an alpha of the next release, or carry a commit.
+    """
     return bool(re.search(r"\da0|\+", torch))
 
 
 def _bundled(decided: Mapping[str, Fact], rows: Sequence[listings.Row]) -> list[str]:
-    """A library can be chosen where it is a wheel, and CUDA where the build is PyTorch's own."""
+    """Return the components that came with torch's build and cannot be chosen separately.
+
+    A library can be chosen if it is a wheel, and CUDA can if the build is PyTorch's own.
+    """
     forge = any(
         row.name == "pytorch" and re.match(r"(gpu_)?cuda\d", row.build or "") for row in rows
     )

@@ -1,4 +1,4 @@
-"""Versions that a report states in plain words."""
+"""Reading the versions that a bug report states in plain words."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -35,7 +35,10 @@ _UPGRADE = re.compile(r"(?i)\bfrom .{1,60}? to ")
 
 
 def facts(lines: Sequence[str]) -> Iterator[Fact]:
-    """A sentence that tells of the past, of a wish or of another machine establishes nothing."""
+    """Yield a fact for each version that the text states.
+
+    A sentence about the past, a wish or another machine is ignored.
+    """
     lines = ["" if re.match(r"\s*# *(- |[\w.-]+ ?[=<>])", line) else line for line in lines]
     text = "\n".join(line.strip().replace("**", "").replace("`", "")[:2000] for line in lines)
     # A line break ends a sentence unless the text was wrapped there.

@@ -19,7 +19,7 @@ _KEYS = ("format", "stack", "packages", "bundled", "gpus", "sources", "notes")
 
 
 def render(captured: Captured) -> str:
-    """As TOML, with each value's source beside it."""
+    """Return a stack file as TOML, with each value's source in a comment beside it."""
     lines = [f"# {one_line(note, 600)}" for note in captured.notes]
     lines.append(f"format = {FORMAT}")
     lines += [f"gpus = {_toml(captured.gpus)}"] if captured.gpus else []
@@ -43,13 +43,13 @@ def _toml(value: object) -> str:
 
 
 def is_stack_file(path: Path, text: str) -> bool:
-    """Return whether it is in our own format, and not pasted text."""
+    """Return whether a file is in the stack file format, as opposed to pasted text."""
     is_toml = path.suffix.lower() == ".toml" or re.search(r"(?im)^\[stack\]", text)
     return bool(is_toml) or text.lstrip().startswith("{")
 
 
 def load(path: Path, python: str | None = None) -> Captured:
-    """TOML, the JSON of `capture --json`, or text that `capture` can read."""
+    """Read a TOML stack file, the JSON of `capture --json`, or text that `capture` can read."""
     text = read_text(path)
     try:
         if text.lstrip().startswith("{"):

@@ -1,4 +1,4 @@
-"""A stack file in the place of axes: the nearest stack that installs, and how it differs."""
+"""Turning a stack file into the axes of the nearest stack that installs, and noting differences."""
 
 import dataclasses
 import os
@@ -31,7 +31,7 @@ _ROUNDS = 3
 
 
 def is_file(text: str) -> bool:
-    """Whether the value of a flag means a stack file, and not AXIS=VALUE or a version."""
+    """Return whether a flag's value means a stack file, and not AXIS=VALUE or a version."""
     if re.match(r"[\w.-]+ ?(=|[<>!~]=?)", text) and not os.path.isfile(text):  # noqa: PTH113
         return False
     return os.path.isfile(text) or "/" in text or text.endswith((".toml", ".json", ".txt", ".yml"))  # noqa: PTH113
@@ -39,7 +39,10 @@ def is_file(text: str) -> bool:
 
 @dataclasses.dataclass(frozen=True)
 class StackFiles:
-    """For the workloads of one matrix. `given` has the files read so far, by their flag."""
+    """Turns stack files into axis values for the workloads of one matrix.
+
+    `given` has the files that were read so far, by the flag that named them.
+    """
 
     sources: Sources
     planner: Planner
@@ -48,7 +51,10 @@ class StackFiles:
     given: dict[str, list[Given]] = dataclasses.field(default_factory=dict)
 
     def spelled_out(self, texts: Sequence[str], flag: str = "-a") -> list[str]:
-        """The flags of one stack, with a file's values for the axes that the others do not name."""
+        """Return a flag's arguments with any stack file replaced by AXIS=VALUE arguments.
+
+        The file supplies only the axes that the other arguments do not name.
+        """
         files, flags = [t for t in texts if is_file(t)], [t for t in texts if not is_file(t)]
         if len(files) > 1:
             raise UsageError(f"{files[0]} and {files[1]} are two stacks", "give one for each side")
@@ -63,7 +69,7 @@ class StackFiles:
         return [*(spelling.assignment(axis, value) for axis, value in values.items()), *flags]
 
     def values(self, path: Path, overridden: Mapping[str, str]) -> dict[str, str]:
-        """Its axes, less those that are overridden and what came with an overridden torch."""
+        """Return a file's axes, without those overridden or that came with an overridden torch."""
         return dict(self._read(path, overridden).values)
 
     def _read(self, path: Path, overridden: Mapping[str, str]) -> Given:
@@ -114,7 +120,7 @@ class StackFiles:
         return bool(dataclasses.replace(self, matrix=matrix)._locks(values))
 
     def as_matrix(self, files: Sequence[str]) -> Matrix:
-        """Each file's stack, crossed with the axes that flags gave."""
+        """Return the matrix of each file's stack, crossed with the axes that flags gave."""
         given = self.matrix.axes
         overridden = {axis: values[0] for axis, values in given.items()}
         self.given["-a"] = [self._read(Path(file), overridden) for file in files]
@@ -129,7 +135,7 @@ class StackFiles:
         return dataclasses.replace(self.matrix, axes={}, include=tuple(cells))
 
     def pins(self, packages: Mapping[str, str], values: Mapping[str, str]) -> dict[str, str]:
-        """The axes that give a stack these versions of the packages that it needs anyway."""
+        """Return the `pkg.` axes that pin the packages that a stack needs to these versions."""
         pins: dict[str, str] = {}
         # Another version can need other packages.
         for _ in range(_ROUNDS):
@@ -199,7 +205,7 @@ class StackFiles:
     def _pins(
         self, packages: Mapping[str, str], values: Mapping[str, str]
     ) -> Iterator[tuple[str, str]]:
-        """For each package that the cell would get at another version than the file has."""
+        """Yield a pin for each package that would resolve to another version than the file has."""
         for lock in self._locks(values) if packages else ():
             for package in lock.packages:
                 axis, pinned = f"pkg.{package.name}", packages.get(package.name)

@@ -1,1 +1,1 @@
-"""`fetch`: everything that a later command would download, gathered while there is a network."""
+"""The `fetch` command, which downloads what a later command needs while there is a network."""

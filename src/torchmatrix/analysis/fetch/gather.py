@@ -1,4 +1,4 @@
-"""From jobs to their layers in the cache, within its budget."""
+"""Putting the layers of a list of jobs into the cache, within its budget."""
 
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,9 +17,11 @@ from torchmatrix.util.units import GIB, count, rough_size
 
 @dataclass(frozen=True)
 class Gathered:
-    """`layers` are in the cache now, `new` of them since this fetch; `missing` says why not all.
+    """The outcome of a fetch.
 
-    `evicted` are other layers that had to make room.
+    `layers` are in the cache now, and `new` counts those that this fetch added. `missing` has the
+    reason for each thing that could not be fetched. `evicted` are other layers that had to make
+    room.
     """
 
     stacks: int
@@ -33,12 +35,12 @@ class Gathered:
 
     @property
     def size(self) -> int:
-        """Bytes on disk."""
+        """Return the bytes that the layers take on disk."""
         return sum(entry.size for entry in self.layers)
 
 
 def gather(builder: Builder, jobs: Sequence[Job]) -> Gathered:
-    """One layer that cannot be had does not stop the others."""
+    """Fetch every layer that the jobs need. One that fails does not stop the others."""
     cache = builder.cache
     recipes = {job.outcome.key: job.outcome for job in jobs if isinstance(job.outcome, Recipe)}
     layers = {layer.name: layer for r in recipes.values() for layer in _layers(builder, r)}
@@ -82,7 +84,11 @@ def gather(builder: Builder, jobs: Sequence[Job]) -> Gathered:
 
 
 def _layers(builder: Builder, recipe: Recipe) -> Iterator[Layer]:
-    """Packages from git are compiled where they will run, for that host's GPUs."""
+    """Yield the layers that a recipe needs, and mirror the submodules of its git packages.
+
+    For a package from git, only the build tools are fetched: it is compiled where it will run, for
+    that host's GPUs.
+    """
     yield from builder.ingredients(recipe)
     for checkout in recipe.checkouts:
         if checkout.repository.submodules:
@@ -94,7 +100,10 @@ def _layers(builder: Builder, recipe: Recipe) -> Iterator[Layer]:
 
 
 def _read_pages(builder: Builder, recipes: Iterable[Recipe]) -> None:
-    """To resolve another mixture of them offline takes their dates, and which index lacks which."""
+    """Cache the index page of every package in the recipes.
+
+    Resolving another mixture of them offline needs their dates, and which index lacks which.
+    """
     packages = (package for recipe in recipes for package in recipe.lock.packages)
     names = {package.name for package in packages if package.kind in ("wheel", "sdist")}
     with cancellation.ThreadPool(download_threads()) as pool:
@@ -118,7 +127,10 @@ def _make_room(builder: Builder, present: int, wanted: Sequence[Layer]) -> None:
 
 
 def _build(builder: Builder, wanted: Sequence[Layer]) -> dict[str, str]:
-    """Why each failed, by its name. Pythons come first, since source packages are built by them."""
+    """Build the layers, and return the reason for each failure by the layer's name.
+
+    Pythons come first, since they are needed to build source packages.
+    """
     problems: dict[str, str] = {}
     if not wanted:
         return problems

@@ -1,4 +1,4 @@
-"""Every stack that a bisect may run, whichever way its trials turn out."""
+"""Listing every stack that a bisect may run, whichever way its trials turn out."""
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
@@ -23,7 +23,10 @@ _MOST_MIXED = 3
 
 
 def bisect_jobs(setups: Sequence[Setup], progress: Progress) -> list[Job]:
-    """A later setup is needed only where the one before it moves an end to another Python."""
+    """Return the job of every stack that a bisect with these setups may run.
+
+    A later setup is needed only where the one before it moves an end to another Python.
+    """
     jobs: list[Job] = []
     for setup in setups:
         with cancellation.ThreadPool(_THREADS) as pool:
@@ -38,10 +41,11 @@ def bisect_jobs(setups: Sequence[Setup], progress: Progress) -> list[Job]:
 
 
 class _Range:
-    """It walks every line that the search could, and between any two neighbours their passengers.
+    """Resolves every value that the search could try on each axis.
 
-    The search also mixes passengers freely. Those stacks are made of the same files, and are
-    resolved offline from what these resolutions leave in the cache.
+    Between any two neighbouring values it does the same for their passengers, the components that
+    change along with them. The search also mixes passengers freely. Those stacks are made of the
+    same files, and are resolved offline from what these resolutions leave in the cache.
     """
 
     def __init__(self, setup: Setup, pool: cancellation.ThreadPool, progress: Progress) -> None:
@@ -91,7 +95,7 @@ class _Range:
         return (change for change in changes if change.axis not in good or change.axis not in bad)
 
     def _resolve(self, stacks: Sequence[Stack]) -> list[Stack]:
-        """Those that can be installed."""
+        """Resolve the stacks, and return those that can be installed."""
         new = [stack for stack in dict.fromkeys(stacks) if stack not in self._jobs]
         before = len(self._jobs)
         self._jobs.update(zip(new, self._pool.map(self._job, new), strict=True))
@@ -109,7 +113,10 @@ class _Range:
 
 
 def _mixtures(changes: Sequence[Change]) -> Iterable[Sequence[Change]]:
-    """Every subset of a few; of more, none, all, each alone and all but each."""
+    """Return the subsets of the changes to resolve, which is all of them if there are few.
+
+    With more changes, it is only none, all, each alone, and all but each.
+    """
     total = len(changes)
     sizes = range(total + 1) if total <= _MOST_MIXED else (0, 1, total - 1, total)
     return (chosen for size in sizes for chosen in itertools.combinations(changes, size))

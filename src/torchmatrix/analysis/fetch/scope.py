@@ -1,4 +1,4 @@
-"""The jobs of the command that a fetch prepares for."""
+"""Listing the jobs of the command that a fetch prepares for."""
 
 import contextlib
 from collections.abc import Sequence
@@ -14,19 +14,25 @@ from torchmatrix.util.progress import Progress
 
 
 def of_matrix(plan: Plan, progress: Progress) -> list[Job]:
-    """Predictions read parts of wheels, which have to be in the cache too."""
+    """Return the jobs of a plain run.
+
+    Their predictions are made too, since those read parts of wheels that have to be in the cache.
+    """
     return list(resolved(plan, progress).jobs)
 
 
 def of_bisect(plan: Plan, good: Sequence[str], bad: Sequence[str], progress: Progress) -> list[Job]:
-    """Every value between the ends, and what may be swapped in beside each."""
+    """Return the jobs for every value between the ends, and for what may be swapped into each."""
     return bisect_jobs(prepare(plan, SearchFlags(good, bad), progress), progress)
 
 
 def of_upgrade(
     plan: Plan, before: Sequence[str], after: Sequence[str], bisect: bool, progress: Progress
 ) -> list[Job]:
-    """Both sides; with `bisect` also all between them, since any pair may turn out to regress."""
+    """Return the jobs of both sides of an upgrade.
+
+    With `bisect`, add those between the sides of every pair, since any may turn out to regress.
+    """
     with progress.working("resolving"):
         pairs, _ = pairs_of(plan, *ends_of(plan, before, after))
     jobs = [job for pair in pairs for job in (pair.before, pair.after) if job]

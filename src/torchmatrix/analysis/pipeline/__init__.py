@@ -1,4 +1,4 @@
-"""The stages put together: Matrix -> jobs -> layers -> trials -> results in the store."""
+"""The stages put together: a matrix is resolved to jobs, which are run and stored as results."""
 
 from torchmatrix.analysis.pipeline.plan import Plan, Purpose, Request, opened, planned, resolved
 from torchmatrix.analysis.pipeline.run import announcement, execute, result_of, start, started

@@ -1,4 +1,4 @@
-"""From a request to its jobs."""
+"""Checking a request, and resolving it into a plan of jobs."""
 
 import contextlib
 import dataclasses
@@ -40,7 +40,7 @@ from torchmatrix.util.workspace import sweep, workspace
 
 @dataclass(frozen=True)
 class Request:
-    """One command's worth of work. `lock` is a stored lock's id, or a lock file."""
+    """The flags and options of one command. `lock` is a stored lock's id, or a lock file."""
 
     flags: Flags
     options: Options = Options()  # noqa: RUF009
@@ -58,7 +58,11 @@ class Request:
 
 
 class Purpose(enum.Enum):
-    """A plan pulls no image, and a cell can be baked on a host that could not run it."""
+    """What a plan is made for.
+
+    PLAN pulls no image. BAKE ignores this host's hardware, since a cell can be baked on a host that
+    could not run it.
+    """
 
     RUN = enum.auto()
     PLAN = enum.auto()
@@ -67,7 +71,10 @@ class Purpose(enum.Enum):
 
 @dataclass(frozen=True)
 class Plan:
-    """A request and the means to resolve it. `folder` is scratch space that lasts as long."""
+    """A request, the objects that resolve and build it, and its jobs once they are resolved.
+
+    `folder` is scratch space that is removed when the plan is closed.
+    """
 
     request: Request
     matrix: Matrix
@@ -84,7 +91,7 @@ class Plan:
 
     @property
     def recipes(self) -> list[Recipe]:
-        """Each distinct cell that can be installed."""
+        """Return the recipe of each distinct cell that can be installed."""
         return list(
             {j.outcome.key: j.outcome for j in self.jobs if isinstance(j.outcome, Recipe)}.values()
         )
@@ -98,7 +105,7 @@ def planned(request: Request, progress: Progress, purpose: Purpose = Purpose.RUN
 
 
 def resolved(plan: Plan, progress: Progress, purpose: Purpose = Purpose.RUN) -> Plan:
-    """An opened plan, with its jobs."""
+    """Resolve the jobs of a plan from `opened`, and return the plan with them."""
     with progress.working("resolving"):
         jobs, coverage = plan.planner.plan(plan.matrix, plan.request.cell)
         if purpose is not Purpose.BAKE:
@@ -108,7 +115,10 @@ def resolved(plan: Plan, progress: Progress, purpose: Purpose = Purpose.RUN) -> 
 
 @contextlib.contextmanager
 def opened(request: Request, progress: Progress, purpose: Purpose = Purpose.RUN) -> Iterator[Plan]:
-    """A plan with no jobs yet. Wrong usage is found before the network or engine is needed."""
+    """Yield a plan that has no jobs yet.
+
+    Wrong usage is refused before the network or the container engine is needed.
+    """
     check_platform()
     check_runtime_name(request.runtime)
     check_executor(request.executor, request.flags.slurm)

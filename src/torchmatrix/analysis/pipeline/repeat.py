@@ -1,4 +1,4 @@
-"""The command that runs one job again."""
+"""Writing the command that runs one job again."""
 
 import shlex
 
@@ -12,7 +12,10 @@ from torchmatrix.util.text import without_credentials
 
 
 def repeating(plan: Plan, job: Job, runtime: str, *, locked: bool = True) -> str:
-    """The shell command that runs this one job again. Without its lock it works anywhere."""
+    """Return the shell command that runs this one job again.
+
+    With `locked` false it names no stored lock, and so works on any machine.
+    """
     request, source = plan.request, plan.matrix.source
     if source and source.is_relative_to(resources.PACKAGE):
         source = None
@@ -49,7 +52,11 @@ def repeating(plan: Plan, job: Job, runtime: str, *, locked: bool = True) -> str
 
 
 def exact_values(job: Job, recipe: Recipe | None) -> dict[str, str]:
-    """As resolved, except what stands for something that is there: the host, an environment."""
+    """Return the axis values that name a job's stack, as resolved.
+
+    Values that refer to something that exists already, such as the host's glibc or an environment's
+    path, stay as they were spelled.
+    """
     named = {"torch", *job.asked, *(["cuda"] if "cuda" in job.wanted.values else [])}
     named |= {"glibc"} if "glibc" in job.stack and not (recipe and recipe.ground) else set()
     values = {axis: job.stack.get(axis) or job.asked[axis] for axis in axes.ordered(named)}

@@ -1,4 +1,4 @@
-"""From a plan to trials, and to results in the store."""
+"""Running the jobs of a plan, and storing their results."""
 
 import contextlib
 import dataclasses
@@ -28,7 +28,7 @@ from torchmatrix.util.progress import Progress
 
 
 def start(plan: Plan, store: Store, progress: Progress) -> tuple[Run, LocalRunner]:
-    """The record of a new run on this host, not stored yet, and what runs its trials."""
+    """Return the record of a new run on this host, not stored yet, and its trials' runner."""
     request, host = plan.request, plan.host
     if plan.cluster:
         raise UsageError("this command works on this host only", "leave out --executor")
@@ -45,7 +45,10 @@ def start(plan: Plan, store: Store, progress: Progress) -> tuple[Run, LocalRunne
 
 @contextlib.contextmanager
 def started(plan: Plan, store: Store, progress: Progress) -> Iterator[tuple[Run, Runner[Any]]]:
-    """As `start`, with the executor that was asked for. No job of it outlasts the block."""
+    """Yield a new run's record and its runner, like `start`, on the executor that was asked for.
+
+    No cluster job of the run outlasts the `with` block.
+    """
     if not plan.cluster:
         yield start(plan, store, progress)
         return
@@ -97,7 +100,7 @@ def execute(plan: Plan, store: Store, progress: Progress) -> Run:
 
 
 def result_of(plan: Plan, run: Run, position: int, job: Job, finding: JobTrials) -> Result:
-    """As it is stored, with its id and the command that repeats it."""
+    """Return a job's result as it is stored, with its id and the command that repeats it."""
     command, flags = repeating(plan, job, run.runtime), plan.request.flags
     result = summarize(
         job, finding.trials, plan.matrix.expect, reused=finding.reused, history=finding.history
@@ -112,7 +115,7 @@ def result_of(plan: Plan, run: Run, position: int, job: Job, finding: JobTrials)
 
 
 def announcement(result: Result) -> str:
-    """A result as a line of progress."""
+    """Return the line of progress that announces a result."""
     cell = {axis: result.stack[axis] for axis in ("torch", *result.asked) if axis in result.stack}
     took = "" if result.seconds is None else f" ({result.seconds:.1f} s)"
     return f"{result.status:5} {result.workload} on {axes.label(cell)}{took}"

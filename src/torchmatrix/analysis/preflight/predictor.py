@@ -33,7 +33,10 @@ _THREADS = 8
 
 
 class Predictor:
-    """A stack is resolved for the target's glibc, whichever its cell has."""
+    """Predicts whether stacks work on the target machines.
+
+    A stack is resolved for each target's glibc, whichever glibc its own cell has.
+    """
 
     def __init__(self, sources: Sources, stacks: Stacks, targets: Sequence[Target]) -> None:
         self._sources = sources
@@ -42,7 +45,7 @@ class Predictor:
         self._memo: Memo[list[Prediction]] = Memo()
 
     def predicted(self, jobs: Sequence[Job]) -> list[Job]:
-        """The jobs, each with a prediction for every target."""
+        """Return the jobs, each with a prediction for every target."""
 
         def one(job: Job) -> Job:
             wanted = dataclasses.replace(job.wanted, fetch=False)

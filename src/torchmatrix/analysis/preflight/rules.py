@@ -1,4 +1,4 @@
-"""The rules, each over plain facts. What they know of drivers and GPUs is in `data/cuda.toml`."""
+"""The rules of a prediction. What they know of drivers and GPUs is in `data/cuda.toml`."""
 
 import re
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ REFUSES_EXECUTABLE_STACK = Version("2.41")
 
 @dataclass(frozen=True)
 class RuleVerdict:
-    """What one rule says."""
+    """The prediction of one rule, with its reason."""
 
     rule: str
     prediction: str
@@ -28,7 +28,11 @@ class RuleVerdict:
 
 
 def kernels(archs: Sequence[str], capability: Version, gpu: str) -> RuleVerdict:
-    """A kernel runs on its own major, from its minor up. PTX is compiled for any later GPU."""
+    """Judge whether a build that was compiled for `archs` has code that runs on this GPU.
+
+    A kernel runs on GPUs of its own major compute capability, from its minor up. The driver can
+    compile PTX for any later GPU.
+    """
     if not archs:
         return RuleVerdict(
             "kernels", UNKNOWN, "its binaries do not say what they were compiled for"
@@ -51,7 +55,10 @@ def kernels(archs: Sequence[str], capability: Version, gpu: str) -> RuleVerdict:
 
 
 def driver(cuda: str, have: Version) -> RuleVerdict:
-    """A driver that is given by its branch alone is taken to be a late one of that branch."""
+    """Judge whether a driver is new enough for a CUDA version.
+
+    A driver that is given by its branch alone is taken to be a late one of that branch.
+    """
     facts = resources.data("cuda")
     matching = facts["matching_driver"].get(cuda)
     least = facts["least_driver"].get(cuda) or facts["least_driver"].get(cuda.partition(".")[0])
@@ -75,7 +82,7 @@ def driver(cuda: str, have: Version) -> RuleVerdict:
 
 
 def driver_for_gpu(capability: Version, have: Version, gpu: str) -> RuleVerdict | None:
-    """Drivers drop old GPUs, and do not know those that came after them."""
+    """Return an objection if the driver predates the GPU or has dropped support for it."""
     for lowest, first in resources.data("cuda")["first_driver"].items():
         if capability >= Version(lowest) and have.major < first:
             return RuleVerdict("driver", INCOMPATIBLE, f"the first driver for {gpu} is {first}")
@@ -86,7 +93,7 @@ def driver_for_gpu(capability: Version, have: Version, gpu: str) -> RuleVerdict 
 
 
 def cudnn_for_gpu(cudnn: Version, capability: Version, gpu: str) -> RuleVerdict | None:
-    """cuDNN drops them too."""
+    """Return an objection if this cuDNN has dropped support for the GPU."""
     facts = resources.data("cuda")["cudnn"]
     if cudnn >= Version(facts["version"]) and capability < Version(facts["capability"]):
         return RuleVerdict(
@@ -96,7 +103,10 @@ def cudnn_for_gpu(cudnn: Version, capability: Version, gpu: str) -> RuleVerdict 
 
 
 def swapped(axis: str, have: Version, built: Version) -> RuleVerdict | None:
-    """torch checks cuDNN's version, and finds out about NCCL's when a symbol is missing."""
+    """Return an objection if cuDNN or NCCL is an older minor or another major than torch's own.
+
+    torch checks cuDNN's version and refuses it. With NCCL it fails only if a symbol is missing.
+    """
     if have.major == built.major and have.minor >= built.minor:
         return None
     if axis == "cudnn":
@@ -108,7 +118,7 @@ def swapped(axis: str, have: Version, built: Version) -> RuleVerdict | None:
 
 
 def executable_stack(asking: Sequence[str], glibc: Version) -> RuleVerdict:
-    """For a glibc that refuses one."""
+    """Judge torch on a glibc that refuses executable stacks, given its files that ask for one."""
     if asking:
         reason = f"{asking[0]} asks for an executable stack, which glibc {glibc} refuses"
         return RuleVerdict("executable-stack", INCOMPATIBLE, reason)

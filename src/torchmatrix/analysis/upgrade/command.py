@@ -1,4 +1,4 @@
-"""One upgrade from start to end, stored as a run."""
+"""Running one upgrade from start to end, and storing it as a run."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -26,7 +26,7 @@ _MOST_RUNS_ALONE = 15
 
 
 class _Trials:
-    """Of every job, topped up in rounds."""
+    """Runs and keeps the trials of every job, and adds more in rounds where they are needed."""
 
     def __init__(
         self, plan: pipeline.Plan, run: Run, runner: Runner[Any], progress: Progress
@@ -49,7 +49,7 @@ class _Trials:
         )
 
     def settle(self, pairs: Sequence[Pair], limits: Limits) -> None:
-        """Rerun what differs, and time alone what looks slower."""
+        """Rerun the pairs whose sides differ, and time those that look slower by themselves."""
 
         def both() -> list[list[tuple[Job, Side]]]:
             jobs = ((pair.before, pair.after) for pair in pairs if pair.before and pair.after)
@@ -69,7 +69,7 @@ class _Trials:
         )
 
     def _add(self, more: Sequence[tuple[Job, int]], alone: bool = False) -> None:
-        """That many more trials of each job that can run."""
+        """Run the given number of further trials of each job, if the job can run at all."""
         pending = []
         for job, number in more:
             position = self._positions[id(job)]
@@ -155,9 +155,10 @@ def runs_needed(before: Side, after: Side, limits: Limits) -> int:
 
 
 def needs_run_alone(before: Side, after: Side, limits: Limits) -> bool:
-    """Return whether the metrics with a direction need another run of each side by itself.
+    """Return whether both sides need another run with the machine to themselves.
 
-    A few runs show that none got worse. It takes more to be sure that one did.
+    This is for metrics that say whether higher or lower is better. A few runs show that none got
+    worse, but it takes more to be sure that one did.
     """
     if not (names := directed(before, after)):
         return False

@@ -1,4 +1,4 @@
-"""Two stored runs, result by result."""
+"""Comparing two stored runs, result by result."""
 
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
@@ -12,7 +12,10 @@ from torchmatrix.util.errors import UsageError
 
 
 def compare(before: Run, after: Run, limits: Limits) -> dict[str, Any]:
-    """An axis that has one value in each run, and not the same, is taken for what changed."""
+    """Return the upgrade report for two stored runs, as JSON.
+
+    An axis that has one value in each run, and not the same one, is taken to be what changed.
+    """
     for run in (before, after):
         if not run.is_plain:
             raise UsageError(f"run {run.id} is not a plain run", "compare takes two of `run`")
@@ -58,7 +61,11 @@ def compare(before: Run, after: Run, limits: Limits) -> dict[str, Any]:
 
 
 def _value(result: Result, axis: str) -> str | None:
-    """As spelled, so that `latest` meets `latest`; but a range stands for several."""
+    """Return the value of an axis by which a result is paired with one of the other run.
+
+    That is the value as spelled, so that `latest` is paired with `latest`. A range stands for
+    several versions, so there the resolved version is used.
+    """
     if axis not in result.asked:
         return None
     spelled = spelling.normal_value(axis, result.asked[axis])
@@ -68,7 +75,7 @@ def _value(result: Result, axis: str) -> str | None:
 
 
 def _by(results: Sequence[Result], key: Callable[[Result], Hashable]) -> dict[Hashable, Result]:
-    """Of two spellings of one cell, the one that went worse."""
+    """Index the results by key. If two spellings of one cell share a key, a failure is kept."""
     return {key(r): r for r in sorted(results, key=lambda result: result.status.failed)}
 
 

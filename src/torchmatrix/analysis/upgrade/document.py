@@ -1,4 +1,4 @@
-"""The verdict on a list of changes, as JSON, which every report is drawn from."""
+"""Drawing the verdict of an upgrade, and writing the JSON from which every report is made."""
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
@@ -29,7 +29,10 @@ _CONFIDENCE = 0.95
 
 @dataclass
 class Entry:
-    """One workload in one `cell`: the axes that both sides share and that vary in the matrix."""
+    """What became of one workload in one cell.
+
+    `cell` has the axes that both sides share and that vary in the matrix.
+    """
 
     workload: str
     cell: Mapping[str, str]
@@ -46,7 +49,10 @@ def document(
     limits: Limits = Limits(),  # noqa: B008
     not_honoured: Sequence[NotHonoured] = (),
 ) -> dict[str, Any]:
-    """The verdict is `safe` only if the sorting has no doubt and `claims` finds its evidence."""
+    """Return the report on these entries as JSON, with the overall verdict.
+
+    The verdict is `safe` only if the sorting has no doubt and `verdict_checks` finds the evidence.
+    """
     entries = list(map(_with_fix_checked, entries))
     kinds = {entry.change.change for entry in entries}
     passed = [e.after.result for e in entries if e.after and e.change.change in (UNCHANGED, FIXED)]
@@ -85,7 +91,7 @@ def document(
 
 
 def exit_code(found: Mapping[str, Any]) -> int:
-    """0 only for safe; 3 where our side left the answer incomplete."""
+    """Return 3 if an error or a missing GPU left the answer incomplete, 0 if safe, and else 1."""
     return 3 if found["incomplete"] else int(found["verdict"] != "safe")
 
 
@@ -97,7 +103,10 @@ def _with_fix_checked(entry: Entry) -> Entry:
 
 
 def _unchecked_metrics(entries: Sequence[Entry], limits: Limits) -> Iterator[NotHonoured]:
-    """A METRIC line that holds no number limits the verdict where there is a tolerance."""
+    """Yield each METRIC line that holds no number, and a --tolerance with no metric to check.
+
+    Such a line limits the verdict only if there is a tolerance.
+    """
     results = [side.result for e in entries for side in (e.before, e.after) if side]
     for result in results:
         for line in result.unread_metrics:

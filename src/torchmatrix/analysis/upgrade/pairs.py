@@ -1,4 +1,4 @@
-"""The jobs before and after an upgrade, in pairs."""
+"""Planning the jobs before and after an upgrade, and pairing them."""
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
@@ -20,7 +20,10 @@ Key = tuple[str | None, ...]
 
 @dataclass(frozen=True)
 class Pair:
-    """`cell` has the axes that both share and that vary from pair to pair."""
+    """One workload's jobs before and after an upgrade.
+
+    `cell` has the axes that both share and that vary from pair to pair.
+    """
 
     cell: Values
     before: Job | None
@@ -28,7 +31,11 @@ class Pair:
 
 
 def ends_of(plan: Plan, before: Sequence[str], after: Sequence[str]) -> tuple[Values, Values]:
-    """What only --from names stays, but for a stack file's pins of a torch that changes."""
+    """Parse --from and --to, and return the axis values before and after the upgrade.
+
+    An axis that only --from names keeps its value, except for what a stack file pinned along with a
+    torch that changes.
+    """
     if plan.request.cell or plan.request.lock:
         raise UsageError("--cell and --lock do not go with upgrade", "name the stacks with -a")
     example = "for example: --from torch=2.5.1 --to torch=2.6.0"
@@ -70,7 +77,8 @@ def ends_of(plan: Plan, before: Sequence[str], after: Sequence[str]) -> tuple[Va
 def _pins_after(files: StackFiles, old: Values, new: Values, named: Values) -> dict[str, str]:
     """Return the pins that hold a file's packages on the new side, which is resolved as of today.
 
-    Without a file of its own that side keeps the old one's, less what the flags of --to rule out.
+    If --to has no file of its own, it keeps the pins of --from's file that its flags do not rule
+    out.
     """
     inherited = not files.given["--to"]
     if not (given := next(iter(files.given["--from" if inherited else "--to"]), None)):
@@ -90,7 +98,10 @@ def _pins_after(files: StackFiles, old: Values, new: Values, named: Values) -> d
 
 
 def pairs_of(plan: Plan, old: Values, new: Values) -> tuple[list[Pair], str | None]:
-    """For each cell of the matrix's other axes; and how far those cover it."""
+    """Return a pair of jobs for each workload in each cell of the matrix's other axes.
+
+    The second value says in words how much of the matrix the pairs cover, if not all of it.
+    """
     moved = {*old, *new}
     whole = any("image" in end or axes.has_existing_python(end) for end in (old, new))
     rest = {
@@ -152,7 +163,10 @@ def pairs_of(plan: Plan, old: Values, new: Values) -> tuple[list[Pair], str | No
 def _extra_cells(
     cells: Sequence[Cell], old: Values, moved: set[str]
 ) -> tuple[list[Cell], list[Cell]]:
-    """The included cells that the upgrade applies to, less what it moves; and the others."""
+    """Split the included cells into those that the upgrade applies to and the others.
+
+    The first are returned without the axes that the upgrade changes.
+    """
 
     def applies(cell: Cell) -> bool:
         return all(
@@ -185,7 +199,10 @@ def _by_key(jobs: Sequence[Job], key: Callable[[Job], Key]) -> dict[Key, Job]:
 
 
 def _with_same_lock(before: Job | None, after: Job) -> Job:
-    """An upgrade of the host leaves the packages as they are, wherever they still install."""
+    """Give the job after an upgrade the lock of the job before, if that still installs.
+
+    An upgrade of the host leaves the packages as they are.
+    """
     old, new = before and before.outcome, after.outcome
     if not isinstance(old, Recipe) or not isinstance(new, Recipe) or old.own or new.own:
         return after

@@ -1,4 +1,4 @@
-"""One side of an upgrade, and how its metrics and its time differ from the other's."""
+"""Comparing the metrics and the running time of a workload before and after an upgrade."""
 
 import math
 import statistics
@@ -18,13 +18,16 @@ _LEAST_SLOWDOWN, _LEAST_SECONDS = 0.2, 0.25
 
 @dataclass(frozen=True)
 class Side:
-    """A result, and the trials behind it where those are at hand."""
+    """A workload's result before or after an upgrade, with its trials if they are available."""
 
     result: Result
     trials: Sequence[Trial] = ()
 
     def readings(self, name: str, crowded_too: bool = False) -> list[float]:
-        """Of its passes. One that is not finite is infinite."""
+        """Return a metric's values in the passing trials, with infinity for any not finite.
+
+        Running times that were taken beside other work are left out, unless `crowded_too` is set.
+        """
         passes = [trial for trial in self.trials if trial.status is Status.PASS]
         if not self.trials and self.result.runs > self.result.failures:
             passes = [self.result]
@@ -36,9 +39,10 @@ class Side:
 
 @dataclass(frozen=True)
 class Limits:
-    """Beyond these, drift and slowdown are regressions; with none they are only reported.
+    """The drift and the slowdown beyond which a change is a regression.
 
-    A metric with a direction needs neither: it may get worse by a fifth, or by `slowdown`.
+    Without a limit, a change is only reported. A metric that says which direction is better needs
+    no limit: it may get worse by a fifth, or by `slowdown` if that is set.
     """
 
     drift: Tolerance | None = None
@@ -47,9 +51,10 @@ class Limits:
 
 @dataclass(frozen=True)
 class Shift:
-    """A metric's medians, None where one is not finite. `over` says that it breaks a limit.
+    """The medians of a metric before and after, each None if it is not finite.
 
-    `doubtful` says that it may: the readings are too noisy to tell, or were never finite.
+    `over` says that the change breaks a limit. `doubtful` says that it may: the readings are too
+    noisy to tell, or were never finite.
     """
 
     metric: str
@@ -60,7 +65,11 @@ class Shift:
 
 
 def looks_slower(before: Side, after: Side, limits: Limits, crowded_too: bool) -> bool:
-    """By a margin that start-up noise does not reach, in every run."""
+    """Return whether the workload got slower by more than start-up noise could explain.
+
+    Every run after has to be slower than every run before, unless `crowded_too` is set. Then only
+    the medians are compared, and times that were taken beside other work count too.
+    """
     old, new = (side.readings(SECONDS, crowded_too) for side in (before, after))
     if not old or not new:
         return False
@@ -86,7 +95,7 @@ def shifts(before: Side, after: Side, limits: Limits) -> Iterator[Shift]:
 
 
 def directed(before: Side, after: Side) -> dict[str, str]:
-    """Return the metrics of both sides that say which direction is better."""
+    """Return which direction is better for each metric that has one and that both sides report."""
     better = {**before.result.better, **after.result.better}
     return {n: way for n, way in better.items() if before.readings(n) and after.readings(n)}
 
@@ -139,7 +148,10 @@ def _drift(name: str, old: list[float], new: list[float], limits: Limits) -> Shi
 
 
 def _slowdown(before: Side, after: Side, limits: Limits) -> Shift | None:
-    """Timings that overlap, or that were taken beside other work, leave a limit in doubt."""
+    """Return the change in running time, if it is clearly slower or may be beyond the limit.
+
+    Timings that overlap, or that were taken beside other work, make it doubtful.
+    """
     is_clear = looks_slower(before, after, limits, crowded_too=False)
     timed_alone = before.readings(SECONDS) and after.readings(SECONDS)
     old, new = (side.readings(SECONDS, crowded_too=not timed_alone) for side in (before, after))

@@ -1,4 +1,7 @@
-"""What became of one workload between two stacks. Nothing is run here."""
+"""Classifying a workload as regressed, fixed and so on, from its results before and after.
+
+Nothing is run here.
+"""
 
 import dataclasses
 from collections.abc import Sequence
@@ -28,7 +31,10 @@ ORDER = (REGRESSED, NOT_TESTED, FLAKY, STILL_FAILING, FIXED, UNCHANGED)
 
 @dataclass(frozen=True)
 class Change:
-    """`doubtful` is for a failure that may be new, which no verdict can call safe."""
+    """What became of a workload: `change` is one of the words in ORDER.
+
+    `doubtful` marks a failure that may be new, with which the upgrade cannot be called safe.
+    """
 
     change: str
     reason: str | None = None
@@ -37,7 +43,7 @@ class Change:
 
 
 def sort_pair(before: Side | None, after: Side | None, limits: Limits) -> Change:
-    """A side is None where its run did not have the workload."""
+    """Classify a workload from its two sides. A side is None if its run lacked the workload."""
     for name, side in (("after", after), ("before", before)):
         if side is None or side.result.status in (Status.SKIPPED, Status.ERROR):
             why = f"{side.result.status}: {side.result.reason}" if side else "it is not in that run"
@@ -68,7 +74,10 @@ def sort_pair(before: Side | None, after: Side | None, limits: Limits) -> Change
 
 
 def chance_of_rise(old: Result, new: Result) -> float:
-    """Fisher's exact test: that equal rates would put this many of the failures on the new side."""
+    """Return the chance that equal failure rates put this many of the failures on the new side.
+
+    This is Fisher's exact test, one-sided.
+    """
     return chance_of_excess((new.failures, new.runs), (old.failures, old.runs))
 
 
@@ -123,7 +132,7 @@ def _on_a_lower_tier(old: Result, new: Result) -> Change:
 
 
 def _with_metrics(change: Change, before: Side, after: Side, limits: Limits) -> Change:
-    """Judge the numbers of a workload that passes after the change, at least at times."""
+    """Reclassify a workload by its metrics, if it passed at least once after the change."""
     moved = list(shifts(before, after, limits))
     if over := [shift.metric for shift in moved if shift.over]:
         return Change(REGRESSED, f"it passes, but its {', '.join(over)} is not acceptable", moved)
