@@ -221,6 +221,12 @@ def test_a_metric_that_is_not_finite_never_counts_as_a_pass(before, after, expec
     assert (change.change, change.doubtful) == (expected, doubtful)
 
 
+@pytest.mark.parametrize(("after", "expected"), [(200, "unchanged"), (10, "regressed")])
+def test_one_nan_before_does_not_take_a_metrics_direction_away(after, expected):
+    sides = (measured(*each, better="higher") for each in ([*[100] * 7, None], [after] * 8))
+    assert sort(*sides, FIVE_PERCENT).change == expected
+
+
 @pytest.mark.parametrize(
     ("better", "after", "limits", "expected"),
     [

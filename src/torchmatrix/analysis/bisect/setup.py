@@ -52,8 +52,8 @@ def prepare(plan: Plan, flags: SearchFlags, progress: Progress) -> list[Setup]:
         differing = ", ".join(change.axis for change in changes)
         raise UsageError(f"--all takes one axis, and the ends differ in {differing}")
     question = dataclasses.replace(question, good=good, bad=bad)
-    grounded = any(map(_is_grounded, jobs))
-    ends = [] if grounded else zip(jobs, (good, bad), strict=True)
+    own_glibc = any(map(_has_own_glibc, jobs))
+    ends = [] if own_glibc else zip(jobs, (good, bad), strict=True)
     oldest = min(ends, key=lambda e: Version(e[0].stack["glibc"]), default=(None, Stack({})))
 
     def setup(python: int | None, displaced: tuple[str, ...] = ()) -> Setup:
@@ -89,13 +89,13 @@ def _exact_ends(question: Question, jobs: Sequence[Job]) -> tuple[Stack, Stack]:
             values = [spelling.normal_value(axis, question.bad[axis])] * 2
         for end, value, other in zip(ends, values, reversed(values), strict=True):
             end[axis] = str(other if value is None else value)
-    glibcs = {job.stack["glibc"] for job in jobs if not _is_grounded(job)}
+    glibcs = {job.stack["glibc"] for job in jobs if not _has_own_glibc(job)}
     if "glibc" not in ends[0] and len(glibcs) > 1:
         ends[0]["glibc"] = ends[1]["glibc"] = max(glibcs, key=Version)
     return Stack(ends[0]), Stack(ends[1])
 
 
-def _is_grounded(job: Job) -> bool:
+def _has_own_glibc(job: Job) -> bool:
     """Return whether an image or an existing environment decides the job's glibc."""
     return axes.has_image(job.stack) or axes.has_existing_python(job.asked)
 

@@ -84,8 +84,9 @@ def shifts(before: Side, after: Side, limits: Limits) -> Iterator[Shift]:
     """Yield each metric that has clearly moved or that may break a limit, and a slowdown."""
     for name in {**before.result.metrics, **after.result.metrics}:
         old, new = before.readings(name), after.readings(name)
-        has_direction = name in directed(before, after) and math.inf not in (*old, *new)
-        if has_direction and old and new:
+        # A value that was not finite before the upgrade does not take a metric's direction away.
+        is_finite = math.inf not in new and any(map(math.isfinite, old))
+        if name in directed(before, after) and is_finite:
             shift = _worsening(name, before, after, limits)
         else:
             shift = _drift(name, old, new, limits)
@@ -103,7 +104,8 @@ def directed(before: Side, after: Side) -> dict[str, str]:
 def _worsening(name: str, before: Side, after: Side, limits: Limits) -> Shift | None:
     """Judge a metric that has a direction, by the runs that had the machine to themselves."""
     alone = [list(side.result.readings_alone.get(name, ())) for side in (before, after)]
-    old, new = alone if all(alone) else (before.readings(name), after.readings(name))
+    every = [list(filter(math.isfinite, side.readings(name))) for side in (before, after)]
+    old, new = alone if all(alone) else every
     centre, other = statistics.median(old), statistics.median(new)
     sign = 1 if directed(before, after)[name] == "lower" else -1
     margin = abs(centre) * (_LEAST_SLOWDOWN if limits.slowdown is None else limits.slowdown)

@@ -156,7 +156,7 @@ class Runner(abc.ABC, Generic[Cell]):
             cells.setdefault(entry.task.layers_key, []).append(entry)
         with (
             cancellation.ThreadPool(self._threads) as trials,
-            cancellation.ThreadPool(len(cells) or 1) as keepers,
+            cancellation.ThreadPool(len(cells) or 1) as cell_threads,
         ):
             held: dict[Future[None], str] = {}
 
@@ -176,7 +176,7 @@ class Runner(abc.ABC, Generic[Cell]):
                         if isinstance(cell, Trial):
                             deliver({p: JobTrials([cell]) for e in entries for p in e.positions})
                             continue
-                        keeping = keepers.submit(
+                        keeping = cell_threads.submit(
                             self._keep, entries, cell, lease.pop_all(), trials, deliver
                         )
                     held[keeping] = recipe.lock.id

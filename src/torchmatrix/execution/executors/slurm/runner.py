@@ -93,7 +93,7 @@ class SlurmRunner(Runner[CellLayers]):
         self._progress = progress
         # Not in the plan's folder, which the next command clears away if this one is killed.
         self._tasks = Tasks(queue.spool.part("snapshots"), context.leave_out, progress)
-        self._benches: Memo[tuple[CellCommands, Extensions]] = Memo()
+        self._commands_by_runtime: Memo[tuple[CellCommands, Extensions]] = Memo()
         self._compiling: set[str] = set()
         self.sites = Sites(
             context.cluster, queue, context.builder.sources.settings, context.runtime, progress
@@ -207,7 +207,7 @@ class SlurmRunner(Runner[CellLayers]):
                 cell_commands, builder, self.scheduler, store, here, self._fresh
             )
 
-        return self._benches.get((name, host.gpus), make)
+        return self._commands_by_runtime.get((name, host.gpus), make)
 
 
 def _nodes_of(trial: Trial) -> list[str]:

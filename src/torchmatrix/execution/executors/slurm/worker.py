@@ -96,7 +96,7 @@ class _NodeBuilder(Builder):
         yield self.given
 
 
-class _Satchel:
+class _NodeStore:
     """This stands in for the store on a node, and keeps logs in the spool.
 
     It remembers no probes, so each job probes its cell on its own node.
@@ -149,12 +149,12 @@ def _report(order: Order, spool: Spool, team: Team, notes: Progress) -> Report:
         if not work:
             return dataclasses.replace(report, runtime=runtime.name)
         builder.given = work.toolchain
-        satchel = _Satchel(spool.part("logs"))
-        with _company(spool.part("nodes", host.name), order.name) as company:
-            trial = _trial(work, runtime, builder, satchel, host, team, hosts[0].name)
-            trial = dataclasses.replace(trial, crowded=company.stat().st_size > 0)
+        node_store = _NodeStore(spool.part("logs"))
+        with _node_sharing(spool.part("nodes", host.name), order.name) as sharing:
+            trial = _trial(work, runtime, builder, node_store, host, team, hosts[0].name)
+            trial = dataclasses.replace(trial, crowded=sharing.stat().st_size > 0)
         again = RerunRequest.ALONE if may_be_crowding(trial, not runtime.confines) else None
-        report = dataclasses.replace(report, key=satchel.key, again=again)
+        report = dataclasses.replace(report, key=node_store.key, again=again)
     except _NeedsCompiler:
         return dataclasses.replace(report, again=RerunRequest.WITH_COMPILER)
     except (HarnessError, OSError) as error:
@@ -187,7 +187,7 @@ def _trial(
     work: Work,
     runtime: Runtime,
     builder: Builder,
-    satchel: _Satchel,
+    node_store: _NodeStore,
     host: Host,
     team: Team,
     first_node: str,
@@ -210,13 +210,13 @@ def _trial(
         cell = runtime.prepare(work.layers, lease)
         # Nodes keep in step, so none of several can try again by itself.
         attempts = 1 if team.size > 1 else 2
-        return Tester(cell_commands, builder, scheduler, satchel, True).trial(
+        return Tester(cell_commands, builder, scheduler, node_store, True).trial(
             task, cell, attempts=attempts
         )
 
 
 @contextlib.contextmanager
-def _company(folder: Path, name: str) -> Iterator[Path]:
+def _node_sharing(folder: Path, name: str) -> Iterator[Path]:
     """Yield a file that is not empty once another job of this run has shared the node with ours."""
     (ours := folder / name).touch()
     for other in files.names_in(folder) - {name}:
