@@ -32,6 +32,7 @@ def cache(
     from torchmatrix.environments.layers.cache import LayerCache
     from torchmatrix.environments.settings import Settings
     from torchmatrix.execution.runtimes.engine import remove_images
+    from torchmatrix.model.reports.commands import CachedLayer, CacheDocument
     from torchmatrix.report import document
     from torchmatrix.report.terminal import table
     from torchmatrix.util.errors import UsageError
@@ -53,10 +54,15 @@ def cache(
     entries, size, budget = layers.entries(), layers.size(), layers.budget()
     freed = sum(entry.size for entry in gone)
     if as_json:
-        totals = {"path": str(settings.cache), "size": size, "budget": budget, "freed": freed}
-        output.write(
-            document.dump({"format": FORMAT, **totals, "layers": list(map(vars, entries))})
+        listed = [
+            CachedLayer(name=e.name, label=e.label, size=e.size, needs=e.needs, used=e.used)
+            for e in entries
+        ]
+        path = str(settings.cache)
+        found = CacheDocument(
+            format=FORMAT, path=path, size=size, budget=budget, freed=freed, layers=listed
         )
+        output.write(document.dump(found))
         return
     rows = [
         [e.kind, e.label, rough_size(e.size), f"{datetime.datetime.fromtimestamp(e.used):%F %R}"]

@@ -39,6 +39,7 @@ def image(
     from torchmatrix.analysis import pipeline
     from torchmatrix.environments.resolve.recipe import Recipe
     from torchmatrix.execution.bake import Baker, split_tag
+    from torchmatrix.model.reports.commands import BakedImage, ImageDocument
     from torchmatrix.model.results import Status, Trial
     from torchmatrix.report import document
     from torchmatrix.store import Store
@@ -57,7 +58,8 @@ def image(
         if request.runtime in ("apptainer", "process"):
             raise UsageError("an image is baked by Docker", "--context needs no engine")
         request = dataclasses.replace(request, runtime="docker")
-    made, statuses = [], set()
+    made: list[BakedImage] = []
+    statuses = set()
     with (
         output.progress() as progress,
         pipeline.planned(with_default_workload(request), progress, pipeline.Purpose.BAKE) as plan,
@@ -93,7 +95,7 @@ def image(
                 with progress.working(f"baking {cell_label(job)}"):
                     if context:
                         baker.write_context(where := context / baker.name if several else context)
-                        made.append({"stack": job.stack, "context": str(where)})
+                        made.append(BakedImage(stack=job.stack, context=str(where)))
                     else:
                         name = (
                             tag
@@ -101,7 +103,7 @@ def image(
                             else f"{tag or 'torchmatrix-cell'}:{baker.name}"
                         )
                         baker.bake(name)
-                        made.append({"stack": job.stack, "tag": name})
+                        made.append(BakedImage(stack=job.stack, tag=name))
     lines = "".join(f"{each.get('tag') or each['context']}\n" for each in made)
-    output.write(document.dump({"format": FORMAT, "images": made}) if as_json else lines)
+    output.write(document.dump(ImageDocument(format=FORMAT, images=made)) if as_json else lines)
     raise typer.Exit(3 if Status.ERROR in statuses else int(Status.FAIL in statuses or not made))

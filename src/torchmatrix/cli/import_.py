@@ -16,6 +16,7 @@ def import_(
     as_json: o.Json = False,
 ) -> None:
     """Add exported runs to the store. `report all` then shows them as one table."""
+    from torchmatrix.model.reports.commands import ImportDocument
     from torchmatrix.report import document, formats
     from torchmatrix.store import Store, exchange
     from torchmatrix.util.json_format import FORMAT
@@ -25,4 +26,4 @@ def import_(
         outcomes = exchange.add(store, bundles)
     words = {"new": "imported", "completed": "brought up to date", "known": "already here"}
     lines = "".join(f"run {name}: {words[outcome]}\n" for name, outcome in outcomes.items())
-    output.write(document.dump({"format": FORMAT, "runs": outcomes}) if as_json else lines)
+    output.write(document.dump(ImportDocument(format=FORMAT, runs=outcomes)) if as_json else lines)

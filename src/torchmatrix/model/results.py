@@ -9,6 +9,14 @@ from typing import Any
 from torchmatrix.diagnose.identity import Failure
 from torchmatrix.diagnose.site import Site
 from torchmatrix.model.lock import Lock
+from torchmatrix.model.shapes import (
+    CallStacksRecord,
+    HostRecord,
+    LoggedErrorRecord,
+    MergedRunRecord,
+    OtherFailureRecord,
+    PredictionRecord,
+)
 
 LOADED = ("torch", "python", "glibc", "cuda", "cudnn", "nccl")
 TIERS = ("cpu", "reduced", "faithful")
@@ -93,10 +101,10 @@ class Trial:
     signal: str | None = None
     ending: str | None = None
     next_step: str | None = None
-    followed: Sequence[Mapping[str, Any]] = field(default_factory=list)
-    stacks: Sequence[Mapping[str, Any]] = field(default_factory=list)
+    followed: Sequence[LoggedErrorRecord] = field(default_factory=list)
+    stacks: Sequence[CallStacksRecord] = field(default_factory=list)
     date: str = field(default_factory=now)
-    host: Mapping[str, Any] | None = None
+    host: HostRecord | None = None
     job: str | None = None
     # A new field goes below, so that those of `Result` keep their positions.
     _: KW_ONLY
@@ -149,8 +157,8 @@ class Result(Trial):
     lock: Lock | None = None
     glibc_origin: str | None = None
     command: str = ""
-    predictions: Sequence[Mapping[str, Any]] = field(default_factory=list)
-    other_failures: Sequence[Mapping[str, Any]] = field(default_factory=list)
+    predictions: Sequence[PredictionRecord] = field(default_factory=list)
+    other_failures: Sequence[OtherFailureRecord] = field(default_factory=list)
     trial_key: str | None = None
     failed_before: int = 0
     command_key: str | None = None
@@ -176,7 +184,7 @@ class Run:
 
     id: str
     date: str
-    host: Mapping[str, Any]
+    host: HostRecord
     runtime: str
     device: str
     planned: int
@@ -184,7 +192,7 @@ class Run:
     bisect: Mapping[str, Any] | None = None
     upgrade: Mapping[str, Any] | None = None
     coverage: str | None = None
-    merged: Sequence[Mapping[str, str]] = field(default_factory=list)
+    merged: Sequence[MergedRunRecord] = field(default_factory=list)
     not_honoured: Sequence[Mapping[str, str]] = field(default_factory=list)
 
     @property
@@ -192,7 +200,7 @@ class Run:
         """Whether it is a table of results, with no answer drawn from them."""
         return not (self.bisect or self.upgrade)
 
-    def host_of(self, result: Result) -> Mapping[str, Any]:
+    def host_of(self, result: Result) -> HostRecord:
         """Where one of its results ran."""
         return result.host or self.host
 

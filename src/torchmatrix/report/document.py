@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from torchmatrix.model.reports.run import PrintedResult, RunFacts
 from torchmatrix.model.results import Result, Run
 from torchmatrix.store.privacy import private_path
 from torchmatrix.util.json_format import FORMAT
@@ -19,9 +20,19 @@ def dump(document: object, indent: int | None = 1) -> str:
 
 def run_facts(run: Run) -> dict[str, Any]:
     """The document of a run, a bisect or an upgrade, less its `results`."""
-    apart = ("bisect", "upgrade", "results")
-    facts = {name: value for name, value in vars(run).items() if name not in apart}
-    return {"format": FORMAT, **facts, **(run.bisect or run.upgrade or {})}
+    facts = RunFacts(
+        format=FORMAT,
+        id=run.id,
+        date=run.date,
+        host=run.host,
+        runtime=run.runtime,
+        device=run.device,
+        planned=run.planned,
+        coverage=run.coverage,
+        merged=run.merged,
+        not_honoured=run.not_honoured,
+    )
+    return {**facts, **(run.bisect or run.upgrade or {})}
 
 
 def run_lines(run: Run, log_path: LogPath) -> Iterator[str]:
@@ -42,12 +53,10 @@ def result_document(result: Result, run: Run, log_path: LogPath) -> dict[str, An
 
 
 def _less_lock(result: Result, run: Run, log_path: LogPath) -> dict[str, Any]:
-    first = {key: getattr(result, key) for key in ("id", "asked", "stack", "workload")}
-    return {
-        **first,
-        **{name: value for name, value in vars(result).items() if name != "lock"},
-        "as_of": result.lock and result.lock.as_of,
-        "host": run.host_of(result),
-        "runtime": run.runtime_of(result),
-        "log": result.log and private_path(log_path(result.log)),
-    }
+    log = result.log and private_path(log_path(result.log))
+    fields: dict[str, Any] = {**vars(result), "host": run.host_of(result), "log": log}
+    as_of = result.lock.as_of if result.lock else None
+    printed = PrintedResult(**fields, as_of=as_of, runtime=run.runtime_of(result))
+    keys = dict.fromkeys(("id", "asked", "stack", "workload")) | vars(printed)
+    del keys["lock"]
+    return keys

@@ -1,9 +1,9 @@
 """What a fetch says when it is done."""
 
 import re
-from typing import Any
 
 from torchmatrix.analysis.fetch.gather import Gathered
+from torchmatrix.model.reports.commands import FetchDocument, FetchedLayer
 from torchmatrix.report.terminal import paragraph, table
 from torchmatrix.util.json_format import FORMAT
 from torchmatrix.util.units import count, rough_size
@@ -11,17 +11,20 @@ from torchmatrix.util.units import count, rough_size
 _MOST_VERSIONS = 5
 
 
-def document(gathered: Gathered) -> dict[str, Any]:
+def document(gathered: Gathered) -> FetchDocument:
     """What `fetch --json` prints."""
-    layers = [{"kind": e.kind, "label": e.label, "size": e.size} for e in gathered.layers]
-    evicted = [entry.label for entry in gathered.evicted]
-    return {
-        "format": FORMAT,
-        **vars(gathered),
-        "layers": layers,
-        "evicted": evicted,
-        "size": gathered.size,
-    }
+    return FetchDocument(
+        format=FORMAT,
+        stacks=gathered.stacks,
+        incompatible=gathered.incompatible,
+        layers=[FetchedLayer(kind=e.kind, label=e.label, size=e.size) for e in gathered.layers],
+        new=gathered.new,
+        download=gathered.download,
+        evicted=[entry.label for entry in gathered.evicted],
+        budget=gathered.budget,
+        missing=gathered.missing,
+        size=gathered.size,
+    )
 
 
 def render(gathered: Gathered) -> str:

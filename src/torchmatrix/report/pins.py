@@ -1,12 +1,12 @@
 """What `newest` prints: a requirements file, with all else as its comments."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from torchmatrix import axes
 from torchmatrix.analysis.newest import Candidate
 from torchmatrix.environments.settings import Settings
 from torchmatrix.environments.sources import Sources
+from torchmatrix.model.reports.commands import NewestDocument
 from torchmatrix.report import summary
 from torchmatrix.util.json_format import FORMAT
 from torchmatrix.util.text import one_line, without_credentials
@@ -14,11 +14,11 @@ from torchmatrix.util.text import one_line, without_credentials
 _MOST_REJECTED = 5
 
 
-def document(ranked: Sequence[Candidate], wanted: Sequence[str], on_gpu: bool) -> dict[str, Any]:
+def document(ranked: Sequence[Candidate], wanted: Sequence[str], on_gpu: bool) -> NewestDocument:
     """`stack` is None if none passes. `rejected` has newer ones, and its own failures under
     other conditions, each with the reason.
     """
-    found: dict[str, Any] = {
+    found: NewestDocument = {
         "format": FORMAT,
         "stack": None,
         "workloads": wanted,
@@ -39,7 +39,8 @@ def document(ranked: Sequence[Candidate], wanted: Sequence[str], on_gpu: bool) -
             (c.stack, c.objection([n for n in wanted if n in c.results], False)) for c in same
         )
         found["rejected"][:0] = [{"stack": stack, "reason": why} for stack, why in reasons if why]
-        return found | {
+        return {
+            **found,
             "stack": candidate.stack,
             "pins": [f"{package.name}=={package.version}" for package in packages],
             "origins": sorted({package.origin for package in packages if package.origin}),
@@ -60,7 +61,7 @@ def _software(candidate: Candidate) -> dict[str, str]:
     return {axis: value for axis, value in candidate.stack.items() if axes.is_software(axis)}
 
 
-def render(found: Mapping[str, Any]) -> str:
+def render(found: NewestDocument) -> str:
     """Ready for `pip install --no-deps -r`."""
     if found["stack"] is None:
         what = "passes everything" if found["rejected"] else "was tested"

@@ -61,7 +61,7 @@ def policy(locks: Iterable[Lock | None]) -> list[str]:
     return lines + list(dict.fromkeys(_cut(lock) for lock in known if lock.nightly_commit))
 
 
-def not_honoured(entries: Iterable[Mapping[str, str]]) -> Iterator[str]:
+def not_honoured(entries: Iterable[Mapping[str, Any]]) -> Iterator[str]:
     """Say what the user gave that was left out or replaced, with a line for each reason."""
     by_reason: dict[str, list[str]] = {}
     for entry in entries:

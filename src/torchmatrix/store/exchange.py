@@ -13,6 +13,7 @@ from typing import Any
 import pydantic
 
 from torchmatrix.model.lock import Lock
+from torchmatrix.model.reports.commands import ImportOutcome
 from torchmatrix.model.results import LOADED, TIERS, Run
 from torchmatrix.store import Store, privacy
 from torchmatrix.util.digest import digest
@@ -118,12 +119,12 @@ def _bundle(document: dict[str, Any], check: Callable[[Run], object]) -> Bundle:
     return bundle
 
 
-def add(store: Store, bundles: Iterable[Bundle]) -> dict[str, str]:
+def add(store: Store, bundles: Iterable[Bundle]) -> dict[str, ImportOutcome]:
     """All or none. Says of each run whether it was "new", "completed" or "known".
 
     No trial comes along, so nothing that ran elsewhere is ever reused as if it had run here.
     """
-    outcomes: dict[str, str] = {}
+    outcomes: dict[str, ImportOutcome] = {}
     runs = sorted(((run, b.logs) for b in bundles for run in b.runs), key=lambda x: x[0].date)
     with store.db.transaction():
         for run, logs in runs:

@@ -13,8 +13,13 @@ class Omission:
     why: str
 
 
+def key_of(field: str) -> str:
+    """Return the JSON key of a field. A field such as `from_` loses its underscore."""
+    return field.removesuffix("_")
+
+
 def to_json(report: Any) -> dict[str, Any]:
-    """Return a report as plain data. A field such as `from_` loses its underscore."""
+    """Return a report as plain data, with the keys that its JSON has."""
     return dataclasses.asdict(
-        report, dict_factory=lambda pairs: {name.removesuffix("_"): value for name, value in pairs}
+        report, dict_factory=lambda pairs: {key_of(name): value for name, value in pairs}
     )

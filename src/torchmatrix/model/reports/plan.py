@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from torchmatrix.model.lock import Lock
+from torchmatrix.model.shapes import PredictionRecord
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class PlannedCell:
     reason: str | None
     as_of: str | None
     lock: Lock | None
-    predictions: Sequence[Mapping[str, Any]]
+    predictions: Sequence[PredictionRecord]
 
 
 @dataclass(frozen=True)
