@@ -26,6 +26,7 @@ from torchmatrix.cli import (
     repair,
     report,
     run,
+    schema,
     serve,
     shell,
     show,
@@ -67,6 +68,7 @@ for _command in (
     repair.repair,
     doctor.doctor,
     init.init,
+    schema.schema,
 ):
     app.command(_command.__name__.rstrip("_"))(_command)
 
