@@ -108,7 +108,7 @@ def _fail(error: TorchmatrixError) -> NoReturn:
 
 
 def main() -> None:
-    """Every expected failure ends here, in one message. Only a bug shows a traceback."""
+    """Run the command line. An expected failure prints one message, and only a bug a traceback."""
     interrupts.install()
     # Most objects live until the end, and looking for cycles among them costs a third of the time.
     gc.set_threshold(200_000, 10, 10)

@@ -1,4 +1,4 @@
-"""`bisect`, which takes the arguments of `run` and two ends."""
+"""`torchmatrix bisect` takes the arguments of `run` and two ends, and finds what broke between."""
 
 from typing import TYPE_CHECKING, Annotated
 

@@ -14,7 +14,7 @@ _WORTH_LISTING = 50 << 20
 
 
 class Action(enum.StrEnum):
-    """What to do with the cache."""
+    """What `torchmatrix cache` is asked to do with the cache."""
 
     LIST = "list"
     PRUNE = "prune"

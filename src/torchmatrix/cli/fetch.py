@@ -1,4 +1,4 @@
-"""`fetch`, which takes the arguments of `run`, `bisect` or `upgrade`."""
+"""`torchmatrix fetch` downloads what a `run`, `bisect` or `upgrade` with its arguments needs."""
 
 from typing import TYPE_CHECKING, Annotated
 

@@ -1,4 +1,4 @@
-"""`init`: a first definition and noxfile for the user's own project."""
+"""`torchmatrix init` writes a first definition and noxfile for the user's own project."""
 
 import json
 import string

@@ -1,4 +1,4 @@
-"""`serve`, whose arguments are those of `run`: they say what its clients may choose among."""
+"""`torchmatrix serve` starts the service. The arguments of `run` say what clients may choose."""
 
 import importlib.util
 import os

@@ -16,7 +16,7 @@ from torchmatrix.util.digest import digest
 
 
 def applies(requirement: Requirement, python: str, extra: str = "") -> bool:
-    """Whether its marker, if it has one, holds on this Python with this extra."""
+    """Return whether a requirement's marker, if it has one, holds on this Python and extra."""
     minor = ".".join(python.split(".")[:2])
     environment = {"python_version": minor, "python_full_version": python, "extra": extra}
     return not requirement.marker or requirement.marker.evaluate(environment)
@@ -24,9 +24,10 @@ def applies(requirement: Requirement, python: str, extra: str = "") -> bool:
 
 @dataclass(frozen=True)
 class Locked:
-    """One package. A `project` is the user's own, and its hash is of its snapshot.
+    """One package of a lock, with the exact file that it is installed from.
 
-    `origin` is its folder on PyTorch's index, if it is from there.
+    A package of kind `project` is the user's own, and its hash is that of its snapshot. `origin` is
+    the package's folder on PyTorch's index, if it comes from there.
     """
 
     name: str
@@ -40,10 +41,12 @@ class Locked:
 
 @dataclass(frozen=True)
 class Lock:
-    """`platform` is the N of manylinux_2_N. `late` names packages newer than `as_of`.
+    """The Python version and the exact package files that a cell is installed from.
 
-    `cuda` is set where it was asked for. `grafts` are the libraries whose files replace those in
-    torch's own wheel. A nightly has the commit that it was built at, and the one it was `cut_from`.
+    `platform` is the N of manylinux_2_N. `late` names the packages that are newer than `as_of`.
+    `cuda` is set only if a CUDA version was asked for. `grafts` are the libraries whose files
+    replace those in torch's own wheel. For a nightly, `nightly_commit` is the commit that it was
+    built at, and `cut_from` is the commit of main that it was cut from.
     """
 
     python: str
@@ -62,24 +65,27 @@ class Lock:
 
     @functools.cached_property
     def id(self) -> str:
-        """Equal for locks that install the same files on the same Python."""
+        """Return an id that is equal for locks that install the same files on the same Python."""
         return digest(self.python, [(p.file, p.sha256) for p in self.packages])[:12]
 
     @property
     def python_minor(self) -> str:
-        """'3.11' of '3.11.9'."""
+        """Return the Python version without its patch number, such as '3.11' for '3.11.9'."""
         return ".".join(self.python.split(".")[:2])
 
     def version_of(self, name: str) -> str | None:
-        """The locked version of a package."""
+        """Return the locked version of a package, or None if the lock does not have it."""
         return next((p.version for p in self.packages if p.name == name), None)
 
     def package(self, name: str) -> Locked | None:
-        """One of its packages."""
+        """Return the package with this name, or None if the lock does not have it."""
         return next((p for p in self.packages if p.name == name), None)
 
     def values(self, wanted: Iterable[str]) -> dict[str, str]:
-        """What it says of some axes. It says nothing of libraries that are built into torch."""
+        """Return the version that the lock gives each wanted axis, if it gives one.
+
+        A lock says nothing of libraries that are built into torch.
+        """
         runtime = self.nvidia("cuda-runtime")
         known = {
             "python": self.python,
@@ -92,7 +98,10 @@ class Lock:
         return {axis: value for axis, value in found.items() if isinstance(value, str)}
 
     def unmet(self, requirements: Iterable[str]) -> Iterator[tuple[Requirement, str | None]]:
-        """Those that apply on its Python and that it does not satisfy, with the version it has."""
+        """Yield each requirement that the lock does not satisfy, with the version that it has.
+
+        Requirements that do not apply on the lock's Python are skipped.
+        """
         for requirement in map(Requirement, requirements):
             version = self.version_of(canonicalize_name(requirement.name))
             met = version and requirement.specifier.contains(version, prereleases=True)
@@ -100,12 +109,15 @@ class Lock:
                 yield requirement, version
 
     def nvidia(self, library: str) -> Locked | None:
-        """The wheel of 'cudnn', 'nccl' or 'cuda-runtime', whichever CUDA it is for."""
+        """Return the wheel of 'cudnn', 'nccl' or 'cuda-runtime', whichever CUDA it is for."""
         pattern = re.compile(rf"nvidia-{library}(-cu\d+)?")
         return next((p for p in self.packages if pattern.fullmatch(p.name)), None)
 
     def checked(self) -> "Lock":
-        """Itself, if it is fit to install. A lock from a file has names that become paths."""
+        """Return the lock if it is fit to install, and raise ValueError if it is not.
+
+        A lock from a file needs this check, because its names become paths.
+        """
         Version(self.python)
         for package in self.packages:
             canonicalize_name(package.name, validate=True)
@@ -121,7 +133,7 @@ class Lock:
         return dataclasses.replace(self, platform=int(self.platform))
 
     def to_json(self) -> dict[str, Any]:
-        """The stored and printed form."""
+        """Return the lock in the form in which it is stored and printed."""
         packages = [dict(vars(package)) for package in self.packages]
         fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         return {
@@ -134,7 +146,7 @@ class Lock:
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Lock":
-        """The inverse of `to_json`."""
+        """Build a lock from the data that `to_json` returns."""
         packages = tuple(Locked(**package) for package in data["packages"])
         lists = {key: tuple(data.get(key, ())) for key in ("late", "grafts")}
         fields: dict[str, Any] = {**data, **lists, "packages": packages}

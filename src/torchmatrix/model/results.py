@@ -24,7 +24,7 @@ NO_GPU = "no-gpu"
 
 
 class Status(enum.StrEnum):
-    """Of a workload on a stack."""
+    """The outcome of a workload on a stack."""
 
     PASS = "pass"
     FAIL = "fail"
@@ -35,25 +35,26 @@ class Status(enum.StrEnum):
 
     @property
     def failed(self) -> bool:
-        """It ran, and at least once badly."""
+        """Return whether the workload ran and failed at least once."""
         return self in (Status.FAIL, Status.FLAKY)
 
     @property
     def ran(self) -> bool:
-        """It is evidence about the workload."""
+        """Return whether the workload ran, so that the status is evidence about it."""
         return self.failed or self is Status.PASS
 
     @property
     def tells(self) -> bool:
-        """It is evidence about the stack, which a skip or an error is not."""
+        """Return whether the status is evidence about the stack, which a skip or error is not."""
         return self.ran or self is Status.INCOMPATIBLE
 
 
 @dataclass(frozen=True)
 class NotHonoured:
-    """Something that the user gave, and why it was left out or replaced.
+    """Something that the user asked for and that was left out or replaced, with the reason.
 
-    It does not limit a verdict where the user's own flags supersede it.
+    `limits_verdict` is false where the omission does not weaken a verdict, as when the user's own
+    flags supersede what was left out.
     """
 
     what: str
@@ -66,23 +67,24 @@ class NotHonoured:
 
 
 def now() -> str:
-    """The time in UTC, as records have it."""
+    """Return the current time in UTC, in the form that stored records use."""
     return datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
 
 
 @dataclass(frozen=True)
 class Trial:
-    """One run of a workload, judged; or the reason why there was none.
+    """The judged outcome of running a workload once, or the reason why it could not be run.
 
-    A metric that was not a finite number is None. `log` is a file name in the store. `crowded`
-    says that other work of ours ran beside it, so that its timings mean little. `rank`, `ending`,
-    `followed` and `next_step` are of the diagnosis, and `stacks` of a hang or a crash. `host` is
-    set where it did not run on its run's own, and `job` is then the scheduler's id.
+    A metric that was not a finite number is None. `log` is a file name in the store. `crowded` says
+    that other work of ours ran beside the trial, so that its timings mean little. `rank`, `ending`,
+    `followed` and `next_step` come from the diagnosis of its log, and `stacks` holds the call
+    stacks of a hang or a crash. `host` is set if the trial ran on another host than its run, and
+    `job` is then the id that the scheduler gave it.
 
-    `exception`, `test`, `place` and `raised_in` are the `Site` of a failure. `tests_passed` is from
-    a test runner's summary, if the log has one. `ignored_files` are those that the script names and
-    that git's rules kept out of the cell. `unread_metrics` are METRIC lines that held no number.
-    `better` says "higher" or "lower" of each metric that gives its direction.
+    `exception`, `test`, `place` and `raised_in` are the `Site` of a failure. `tests_passed` comes
+    from a test runner's summary, if the log has one. `ignored_files` are the files that the script
+    names and that git's rules kept out of the cell. `unread_metrics` are METRIC lines that held no
+    number. `better` says "higher" or "lower" for each metric that gives its direction.
     """
 
     status: Status
@@ -119,31 +121,35 @@ class Trial:
 
     @property
     def failure(self) -> Failure:
-        """Return what its failure, or its reason for being incompatible, is known by."""
+        """Return what identifies the trial's failure, or its reason for being incompatible."""
         site = Site(self.exception, self.test, self.place, self.raised_in)
         return Failure(str(self.kind), self.root or self.reason or "", site, self.signal)
 
     @property
     def left_out(self) -> list[NotHonoured]:
-        """Return its `ignored_files`. One limits a verdict if the trial failed for lack of it."""
+        """Return the `ignored_files` as omissions.
+
+        One of them limits a verdict if the trial failed for lack of that file.
+        """
         why = "git ignores it, so it is not in the cell; add it with --input or --mount"
         return [NotHonoured(name, why, name in (self.root or "")) for name in self.ignored_files]
 
     @property
     def missed_gpu(self) -> bool:
-        """It was skipped for lack of one, or passed without using one."""
+        """Return whether the trial was skipped for lack of a GPU, or passed without using one."""
         return self.kind == NO_GPU or (self.status is Status.PASS and self.device != "gpu")
 
 
 @dataclass(frozen=True)
 class Result(Trial):
-    """All the trials of a workload on a stack, told by the one that says most.
+    """The outcome of all trials of a workload on a stack, with the details of the most telling.
 
-    `other_failures` are the different failures of its other trials. Results with one `trial_key`
-    are of the very same trial. `failed_before` counts the stored failures of that trial which
-    this result's passes are too few to rule out. `command_key` tells apart commands that were typed
-    and happen to get one name; it is empty for a workload of a definition. `readings_alone` has,
-    for each metric with a direction, its values in the passes that had the machine to themselves.
+    `other_failures` are the different failures of its other trials. Results with the same
+    `trial_key` come from the very same trial. `failed_before` counts the stored failures of that
+    trial which this result's passes are too few to rule out. `command_key` tells apart commands
+    that were typed and happen to get the same name; it is empty for a workload of a definition.
+    `readings_alone` has, for each metric with a direction, its values in the passes that had the
+    machine to themselves.
     """
 
     id: str = ""
@@ -174,12 +180,14 @@ class Result(Trial):
 
 @dataclass(frozen=True)
 class Run:
-    """One command's results. `planned` is more than their number if it was interrupted.
+    """The results of one command, with the time and place at which it ran.
 
-    `bisect` or `upgrade` is the answer of one that came to an end, as in its JSON. `coverage` says
-    how far the cells cover the matrix, if they are not all of it. One that is `merged` from others
-    has the id, date and runtime of each, and is never stored. `not_honoured` has the `what` and
-    `why` of each thing that the user gave a plain run and that it could not honour.
+    `planned` is more than the number of results if the command was interrupted. `bisect` or
+    `upgrade` holds the answer of such a command, as in its JSON, once it has come to an end.
+    `coverage` says how far the cells cover the matrix, if they are not all of it. A run that was
+    made from other runs lists the id, date and runtime of each in `merged`, and is never stored.
+    `not_honoured` has the `what` and `why` of each thing that the user gave a plain run and that it
+    could not honour.
     """
 
     id: str
@@ -197,21 +205,25 @@ class Run:
 
     @property
     def is_plain(self) -> bool:
-        """Whether it is a table of results, with no answer drawn from them."""
+        """Return whether the run is only a table of results, and not a bisect or an upgrade."""
         return not (self.bisect or self.upgrade)
 
     def host_of(self, result: Result) -> HostRecord:
-        """Where one of its results ran."""
+        """Return the host that one of the run's results ran on."""
         return result.host or self.host
 
     def runtime_of(self, result: Result) -> str:
-        """What one of its results ran in."""
+        """Return the name of the runtime that one of the run's results ran in."""
         own = (run["runtime"] for run in self.merged if result.id.startswith(run["id"]))
         return next(own, self.runtime)
 
     @property
     def exit_code(self) -> int:
-        """3 for an answer left incomplete, 1 for an unexpected failure or nothing run, else 0."""
+        """Return the exit code that the results call for.
+
+        It is 3 if an error or a lacking GPU left the answer incomplete, 1 if there was an
+        unexpected failure or nothing ran, and otherwise 0.
+        """
         lacking = self.device == "gpu" and any(result.missed_gpu for result in self.results)
         if lacking or any(result.status is Status.ERROR for result in self.results):
             return 3

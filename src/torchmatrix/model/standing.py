@@ -46,7 +46,10 @@ def is_lucky(passed: Result, failed: Result) -> bool:
 
 
 def latest_of_each_place(results: Iterable[tuple[Result, Run]]) -> list[Result]:
-    """Return what stands for each host, runtime, tier and command, of results oldest first."""
+    """Return the result that stands for each host, runtime, tier and command.
+
+    The results must be given oldest first.
+    """
     places: dict[Hashable, list[Result]] = {}
     next_command: dict[Hashable, str | None] = {}
     for result, run in reversed(list(results)):
@@ -69,7 +72,7 @@ def worst(results: Sequence[Result]) -> Result:
 
 
 def _latest(results: Sequence[Result]) -> Result:
-    """Return the last one that tells anything, or the failure that lucky passes came after."""
+    """Return the last result that is evidence, or the failure that lucky passes came after."""
     telling = [result for result in results if result.status.tells] or results
     last = telling[-1]
     if last.status is not Status.PASS:

@@ -1,1 +1,1 @@
-"""Showing runs, plans and single results."""
+"""The code that formats runs, plans and single results for people and for other programs."""

@@ -1,4 +1,4 @@
-"""A run as a status badge."""
+"""Drawing a run as a status badge."""
 
 from html import escape
 
@@ -12,7 +12,7 @@ _LETTER, _MARGIN = 6.3, 12
 
 
 def render(run: Run) -> str:
-    """Green only where every result is a pass on a GPU."""
+    """Return the run's badge as SVG. It is green only if every result is a pass on a GPU."""
     said = verdict(run)
     words = one_line(said.words, 90)
     left, right = (round(len(text) * _LETTER) + _MARGIN for text in (_LABEL, words))

@@ -1,4 +1,4 @@
-"""The answer of a bisect in words, from its stored document."""
+"""Putting the answer of a bisect into words, from its stored document."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,7 +22,7 @@ _MOST_COLUMNS = 5
 
 
 def blocks(run: Run) -> Iterator[Block]:
-    """The verdict first, then each culprit's evidence, then every stack that was tried."""
+    """Yield a bisect's report: the verdict, each culprit's evidence, and every stack tried."""
     document = run.bisect or {}
     culprits = document["culprits"]
     if culprits:
@@ -63,7 +63,7 @@ def _names(names: Sequence[str]) -> str:
 
 
 def finding(culprit: Document) -> str:
-    """One culprit in a phrase."""
+    """Describe one culprit in a phrase."""
     name, good, bad = _name(culprit["axis"]), culprit["good"], culprit["bad"]
     if culprit["untested"]:
         between = count(len(culprit["untested"]), "value")
@@ -76,7 +76,7 @@ def finding(culprit: Document) -> str:
 
 
 def limit_words(limit: Document) -> str:
-    """Say in a phrase where installing stops."""
+    """Say in a phrase which value of an axis is the last that installs."""
     return f"{_name(limit['axis'])} installs as far as {limit['good']}, and not at {limit['bad']}"
 
 

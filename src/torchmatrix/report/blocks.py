@@ -7,21 +7,21 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Headline:
-    """The answer in one line."""
+    """A heading that gives the answer in one line."""
 
     line: str
 
 
 @dataclass(frozen=True)
 class Text:
-    """Short paragraphs."""
+    """A block of prose, in which each of the `lines` is a short paragraph."""
 
     lines: Sequence[str]
 
 
 @dataclass(frozen=True)
 class Table:
-    """Rows of words."""
+    """A table of text, with a title for each column."""
 
     titles: Sequence[str]
     rows: Sequence[Sequence[str]]
@@ -29,7 +29,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Code:
-    """Lines to be read or copied exactly."""
+    """A titled block of lines that must be shown exactly, so that they can be copied."""
 
     title: str
     lines: Sequence[str]
@@ -37,14 +37,17 @@ class Code:
 
 @dataclass(frozen=True)
 class Link:
-    """Only a plain web address becomes a link, since an imported run can hold any text."""
+    """A web address with a title.
+
+    Only a plain address is drawn as a link, since an imported run can hold any text.
+    """
 
     title: str
     url: str
 
     @property
     def is_safe(self) -> bool:
-        """Whether it may be drawn as a link."""
+        """Return whether the address is plain enough to be drawn as a link."""
         return bool(re.fullmatch(r"https?://[\w./:%+~@=?#-]+", self.url, re.ASCII))
 
 

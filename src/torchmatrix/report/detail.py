@@ -1,4 +1,4 @@
-"""Everything about one result, for `show`."""
+"""The text that `torchmatrix show` prints for one result."""
 
 import dataclasses
 from collections import deque
@@ -17,7 +17,7 @@ _LOG_LINES = 60
 
 
 def render(result: Result, run: Run, log: Path | None) -> str:
-    """The verdict, versions, lock, the end of the log and the command that repeats it."""
+    """Return a result's status, versions, lock, end of log and the command that repeats it."""
     ran = result.status.ran
     facts = {
         "workload": result.workload,

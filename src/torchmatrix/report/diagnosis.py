@@ -1,4 +1,4 @@
-"""What `diagnose` prints."""
+"""The text that `torchmatrix diagnose` prints."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,7 +8,7 @@ from torchmatrix.report.terminal import render_blocks
 
 
 def render(found: Mapping[str, Any]) -> str:
-    """For a terminal."""
+    """Return a diagnosis as text for a terminal."""
     blocks: list[Block] = [Headline(f"{found['kind']}: {found['meaning']}")]
     if found["root"]:
         blocks.append(Code(f"Root, {place(found)}:", [found["root"]]))
@@ -21,6 +21,6 @@ def render(found: Mapping[str, Any]) -> str:
 
 
 def place(found: Mapping[str, Any]) -> str:
-    """Its line and rank, as far as they are known."""
+    """Return the line and rank of an error in words, as far as they are known."""
     known = (f"{key} {found[key]}" for key in ("line", "rank") if found[key] is not None)
     return ", ".join(known) or "at the end"

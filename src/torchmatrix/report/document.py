@@ -1,4 +1,4 @@
-"""Runs and results as JSON. Keys may be added; none is removed or changes its meaning."""
+"""Rendering runs and results as JSON. Keys may be added; none is removed or changes meaning."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -14,12 +14,12 @@ LogPath = Callable[[str], Path]
 
 
 def dump(document: object, indent: int | None = 1) -> str:
-    """One document, with its closing newline."""
+    """Return a document as JSON text that ends in a newline."""
     return json.dumps(document, indent=indent, allow_nan=False) + "\n"
 
 
 def run_facts(run: Run) -> dict[str, Any]:
-    """The document of a run, a bisect or an upgrade, less its `results`."""
+    """Return the JSON document of a run, a bisect or an upgrade, without its `results`."""
     facts = RunFacts(
         format=FORMAT,
         id=run.id,
@@ -36,7 +36,7 @@ def run_facts(run: Run) -> dict[str, Any]:
 
 
 def run_lines(run: Run, log_path: LogPath) -> Iterator[str]:
-    """The whole document, with a line for each result: a large one is never held at once."""
+    """Yield a run's JSON in pieces, one for each result, so that it is never held whole."""
     yield dump(run_facts(run)).removesuffix("\n}\n") + ',\n "results": ['
     locks: dict[int, str] = {}
     for number, result in enumerate(run.results):
@@ -48,7 +48,7 @@ def run_lines(run: Run, log_path: LogPath) -> Iterator[str]:
 
 
 def result_document(result: Result, run: Run, log_path: LogPath) -> dict[str, Any]:
-    """One result, complete in itself."""
+    """Return the JSON document of one result, complete with its lock, host and runtime."""
     return {**_less_lock(result, run, log_path), "lock": result.lock and result.lock.to_json()}
 
 

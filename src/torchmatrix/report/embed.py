@@ -1,4 +1,4 @@
-"""Putting a Markdown report into another's file: a README, or GitHub's step summary."""
+"""Putting a Markdown report into an existing file: a README, or GitHub's step summary."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,7 @@ _SUMMARY_BYTES = 1_000_000
 
 
 def between_markers(path: Path, report: str, name: str = "") -> str:
-    """The file's text with the report in place of what its markers enclose."""
+    """Return the file's text with the report in place of what its markers enclose."""
     try:
         lines = re.findall(r"[^\n]*\n|[^\n]+", path.read_bytes().decode())
     except OSError as error:
@@ -36,7 +36,10 @@ def between_markers(path: Path, report: str, name: str = "") -> str:
 
 
 def _markers(lines: Sequence[str], name: str) -> Iterator[tuple[int, str]]:
-    """One in a block of code is an example, or came from a log."""
+    """Yield the line number and kind, "start" or "end", of each marker with this name.
+
+    A marker inside a block of code is skipped, since it is an example or came from a log.
+    """
     fence = ""
     for number, line in enumerate(lines):
         if found := _FENCE.match(line):

@@ -1,4 +1,4 @@
-"""As much of a log as a report has room for."""
+"""Shortening a log to the size that a report has room for."""
 
 import os
 from pathlib import Path
@@ -7,7 +7,10 @@ from torchmatrix.util.text import printable
 
 
 def excerpt(path: Path, size: int) -> str:
-    """The whole of it, or its start and its end with a line that says what is left out."""
+    """Return a log whole if it fits in `size` bytes, and otherwise its start and its end.
+
+    A line between the two says how much is left out.
+    """
     try:
         with path.open("rb", buffering=0) as stream:
             total = os.fstat(stream.fileno()).st_size

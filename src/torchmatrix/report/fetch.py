@@ -1,4 +1,4 @@
-"""What a fetch says when it is done."""
+"""The text and the JSON that `torchmatrix fetch` prints."""
 
 import re
 
@@ -12,7 +12,7 @@ _MOST_VERSIONS = 5
 
 
 def document(gathered: Gathered) -> FetchDocument:
-    """What `fetch --json` prints."""
+    """Return what `fetch --json` prints."""
     return FetchDocument(
         format=FORMAT,
         stacks=gathered.stacks,
@@ -28,7 +28,7 @@ def document(gathered: Gathered) -> FetchDocument:
 
 
 def render(gathered: Gathered) -> str:
-    """A row for each component, the largest first, and the totals."""
+    """Return a table with a row for each component, the largest first, and then the totals."""
     groups: dict[str, list[tuple[str, int]]] = {}
     for entry in gathered.layers:
         name, _, version = entry.label.partition(" ")

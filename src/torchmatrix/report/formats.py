@@ -1,4 +1,4 @@
-"""A run in each of the report formats."""
+"""Rendering a run in whichever report format is asked for."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -19,14 +19,17 @@ _MOST_AS_TEXT = 2000
 def pieces(
     run: Run, style: str, log_path: LogPath, width: int = terminal.WIDTH, colour: bool = False
 ) -> Iterable[str]:
-    """`width` and `colour` are for a terminal. JSON can be too large to hold whole."""
+    """Return a run's report in one format, in pieces, since JSON can be too large to hold whole.
+
+    `width` and `colour` apply only to the terminal format.
+    """
     if style == Format.JSON:
         return document.run_lines(run, log_path)
     return [_whole(run, Format(style), log_path, width, colour)]
 
 
 def render(run: Run, style: str, log_path: LogPath) -> str:
-    """As one text."""
+    """Return a run's report in one format, as a single string."""
     return "".join(pieces(run, style, log_path))
 
 
@@ -39,7 +42,7 @@ def named(name: str) -> Format:
 
 
 def check_printable(run: Run) -> None:
-    """Render a run in every format, so that one from outside fails now if it ever would."""
+    """Render a run in every format, so that an imported one fails now if it ever would."""
     for style in Format:
         render(run, style, lambda _: Path(os.devnull))
 
@@ -72,7 +75,7 @@ def _whole(run: Run, style: Format, log_path: LogPath, width: int, colour: bool)
 
 
 def prose(run: Run) -> Iterator[Block]:
-    """The report of a bisect or an upgrade."""
+    """Return the blocks of the report of a bisect or an upgrade."""
     if run.bisect:
         return bisect.blocks(run)
     closing = [

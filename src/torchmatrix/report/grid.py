@@ -18,7 +18,7 @@ _LIBRARY_AXES = ("cuda", *axes.LIBRARIES)
 
 @dataclass(frozen=True)
 class Grid:
-    """Each row has its labels, then one result or None for each column."""
+    """A table of results. Each row has its labels, then one result or None for each column."""
 
     label_titles: list[str]
     column_titles: list[str]
@@ -26,7 +26,10 @@ class Grid:
     constants: Mapping[str, str]
 
     def parts(self) -> list["Grid"]:
-        """Apart wherever some columns share no row with the rest, as Apex's workloads may."""
+        """Split the grid wherever some columns share no row with the rest.
+
+        The workloads of Apex, for example, may run in other cells than the rest.
+        """
         groups: list[set[int]] = []
         for _, results in self.rows:
             filled = {column for column, result in enumerate(results) if result}
@@ -42,7 +45,10 @@ class Grid:
 
 
 def arrange(results: Sequence[Result]) -> Grid:
-    """Workloads across; with only one, the glibcs or another axis across instead."""
+    """Lay results out with a column for each workload.
+
+    If there is only one workload, the columns are the glibcs or the values of another axis.
+    """
     results = with_known_builds(results)
     named = axes.ordered({axis for result in results for axis in result.asked} | set(_ALWAYS))
     # A param that not every workload has tells columns apart, not rows.
@@ -86,7 +92,10 @@ def arrange(results: Sequence[Result]) -> Grid:
 
 
 def with_known_builds(results: Sequence[Result]) -> list[Result]:
-    """Where torch did not install or import, its CUDA and cuDNN are known from where it did."""
+    """Return the results, with CUDA and its libraries filled in where torch did not load.
+
+    Those versions are known from other results in which the same build of torch did load.
+    """
 
     def build(result: Result) -> tuple[str | None, ...]:
         deciding = (*_LIBRARY_AXES, "image")
@@ -107,7 +116,7 @@ def with_known_builds(results: Sequence[Result]) -> list[Result]:
 
 
 def title(axis: str) -> str:
-    """The heading of an axis."""
+    """Return the heading that an axis has in a table."""
     return axes.of(axis).title
 
 
@@ -116,7 +125,11 @@ def _varies(results: Sequence[Result], axis: str) -> bool:
 
 
 def _identity(result: Result, axis: str) -> str | None:
-    """What was not asked for follows from the rest, and is unknown where nothing was installed."""
+    """Return the value by which an axis tells a result's row apart, or None if it does not.
+
+    A version that was not asked for follows from the rest, and is unknown where nothing was
+    installed.
+    """
     if axis in axes.LIBRARIES and result.asked.get(axis, "").strip().lower() == axes.BUNDLED:
         return None
     named = axis in ("torch", "glibc") or axis in result.asked
@@ -125,7 +138,7 @@ def _identity(result: Result, axis: str) -> str | None:
 
 @dataclass(frozen=True)
 class _Row:
-    """The labels that are known, by axis, and the results by column."""
+    """One row of a table, with its known labels by axis and its results by column."""
 
     labels: dict[str, str]
     cells: dict[str, Result]
@@ -153,7 +166,7 @@ def _same(one: Result, other: Result) -> bool:
 
 
 def value_of(result: Result, axis: str) -> str:
-    """As a table shows it."""
+    """Return a result's value on an axis, as a table shows it."""
     return _shown(axis, result.stack.get(axis), result.asked.get(axis, ""))
 
 
@@ -165,25 +178,25 @@ def _shown(axis: str, value: str | None, spelled: str) -> str:
 
 
 class Footnotes:
-    """Numbers each distinct reason in the order in which it is first met."""
+    """The footnotes of a table. Each distinct reason is numbered when it is first met."""
 
     def __init__(self) -> None:
         self._notes: dict[str, tuple[int, Result]] = {}
 
     def mark(self, result: Result) -> str:
-        """'[3]', or nothing for a result that needs no explaining."""
+        """Return a result's mark, such as '[3]', or '' if the result needs no explaining."""
         text = explanation(result)
         if not text:
             return ""
         return f"[{self._notes.setdefault(text, (len(self._notes) + 1, result))[0]}]"
 
     def entries(self) -> list[tuple[int, str, Result]]:
-        """Number, text, and the first result that has it."""
+        """Return the number and text of each footnote, with the first result that has it."""
         return [(number, text, result) for text, (number, result) in self._notes.items()]
 
 
 def explanation(result: Result) -> str:
-    """Its footnote, which is empty for a plain pass."""
+    """Return the text of a result's footnote, which is empty for a plain pass."""
     if not result.status.failed:
         prefix = "" if result.status is Status.PASS else f"{result.status}: "
         return prefix + one_line(result.reason, 600) if result.reason else ""

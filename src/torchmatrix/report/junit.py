@@ -1,4 +1,4 @@
-"""A run as JUnit XML, which is red exactly when the command that made it did not exit with 0."""
+"""Rendering a run as JUnit XML, which is red exactly when its command did not exit with 0."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class _Case:
 
 
 def render(run: Run, log_path: LogPath) -> str:
-    """A suite for each workload. A case's name says where it ran."""
+    """Return JUnit XML with a suite for each workload. A case's name says where it ran."""
     cases = list(_cases(run))
     said = verdict(run)
     if not said.clean and not any(case.outcome in ("failure", "error") for case in cases):

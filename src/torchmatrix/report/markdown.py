@@ -1,4 +1,4 @@
-"""A run as GitHub-flavoured Markdown."""
+"""Rendering a run as GitHub-flavoured Markdown."""
 
 import re
 from collections.abc import Iterable
@@ -13,13 +13,13 @@ from torchmatrix.util.text import one_line, printable
 
 
 def escape(text: str) -> str:
-    """Text that stays text: no markup, no HTML, no link and no end of a table cell."""
+    """Escape text so that it cannot become markup, HTML, a link or the end of a table cell."""
     plain = one_line(text, 2000).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     return re.sub(r"[\\`*_\[\]|~$@]|:(?=//)|(?<=www)\.", r"\\\g<0>", plain)
 
 
 def render_blocks(blocks: Iterable[Block]) -> str:
-    """Ready to paste into an issue."""
+    """Return the blocks of a report as Markdown that is ready to paste into an issue."""
 
     def text(block: Block) -> str:
         match block:
@@ -41,7 +41,7 @@ def render_blocks(blocks: Iterable[Block]) -> str:
 
 
 def render(run: Run) -> str:
-    """The table, with its date, host and device, and reasons as numbered notes."""
+    """Return a run's table, with its date, host and device, and reasons as numbered notes."""
     notes, mixed = Footnotes(), summary.is_mixed(run)
 
     def cell(result: Result | None) -> str:

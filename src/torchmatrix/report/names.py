@@ -4,7 +4,7 @@ import enum
 
 
 class Format(enum.StrEnum):
-    """Of a report."""
+    """A format that a report can be written in."""
 
     TERMINAL = "terminal"
     MARKDOWN = "markdown"

@@ -1,4 +1,4 @@
-"""What `newest` prints: a requirements file, with all else as its comments."""
+"""What `torchmatrix newest` prints: a requirements file, with everything else as comments."""
 
 from collections.abc import Sequence
 
@@ -15,8 +15,10 @@ _MOST_REJECTED = 5
 
 
 def document(ranked: Sequence[Candidate], wanted: Sequence[str], on_gpu: bool) -> NewestDocument:
-    """`stack` is None if none passes. `rejected` has newer ones, and its own failures under
-    other conditions, each with the reason.
+    """Return what `newest --json` prints: the first of the ranked stacks that passes.
+
+    `stack` is None if none passes. `rejected` has the newer stacks, and the chosen stack's own
+    failures under other conditions, each with the reason.
     """
     found: NewestDocument = {
         "format": FORMAT,
@@ -62,7 +64,7 @@ def _software(candidate: Candidate) -> dict[str, str]:
 
 
 def render(found: NewestDocument) -> str:
-    """Ready for `pip install --no-deps -r`."""
+    """Return the answer of `newest` as a file that is ready for `pip install --no-deps -r`."""
     if found["stack"] is None:
         what = "passes everything" if found["rejected"] else "was tested"
         said = [f"No stored stack under these constraints {what}."]

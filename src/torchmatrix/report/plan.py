@@ -1,4 +1,4 @@
-"""What a run would do, for `plan`."""
+"""The text and the JSON that `torchmatrix plan` prints."""
 
 from typing import Any
 

@@ -13,7 +13,7 @@ _TARGETS_ACROSS = 3
 
 
 class Predicted(Protocol):
-    """A job or a result."""
+    """Anything that has a stack and predictions for it, such as a planned cell or a result."""
 
     @property
     def asked(self) -> Mapping[str, str]: ...
@@ -24,7 +24,10 @@ class Predicted(Protocol):
 
 
 def blocks(cells: Sequence[Predicted]) -> Iterator[Block]:
-    """Nothing if there are no targets. Each note has the rules that decided."""
+    """Yield the table of predictions, or nothing if there are no targets.
+
+    Each of its notes gives the rules that decided a prediction.
+    """
     if not (cells := [cell for cell in cells if cell.predictions]):
         return
     named = {axis for cell in cells for axis in cell.asked if axes.is_software(axis)}

@@ -1,4 +1,4 @@
-"""A run as CSV, with one row for each result."""
+"""Rendering a run as CSV, with one row for each result."""
 
 import csv
 import io
@@ -16,7 +16,10 @@ _FORMULA = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 
 
 def render(run: Run) -> str:
-    """Axes as resolved. `verdict` is a bisect's word on the stack, or an upgrade's on the pair."""
+    """Return a run as CSV, with each axis as it was resolved.
+
+    The column `verdict` has a bisect's judgement of the stack, or an upgrade's of the pair.
+    """
     names = axes.ordered({axis for result in run.results for axis in result.stack})
     names = [name for name in names if name not in HOST_AXES]
     metrics = sorted({name for result in run.results for name in result.metrics})

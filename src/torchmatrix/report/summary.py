@@ -1,4 +1,4 @@
-"""The words around a run's table."""
+"""The sentences that stand above and below a run's table."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,7 +13,10 @@ _MOST_HOSTS, _MOST_THINGS = 4, 12
 
 
 def cell_word(result: Result) -> str:
-    """A pass always says where it ran. Capitals are for what needs attention."""
+    """Return the word that stands for a result in a table.
+
+    A pass always says which device it ran on. Capitals mark what needs attention.
+    """
     if result.status is Status.PASS:
         return f"pass {result.device}" + ("~" if result.tier == "reduced" else "")
     if result.status.failed:
@@ -22,12 +25,12 @@ def cell_word(result: Result) -> str:
 
 
 def is_mixed(run: Run) -> bool:
-    """Whether some results were reused and some not, so that each has to say which it is."""
+    """Return whether only some results were reused, so that each has to say whether it was."""
     return len({result.reused for result in run.results if result.status.ran}) > 1
 
 
 def heading(run: Run) -> list[str]:
-    """When, where and on what."""
+    """Return the lines that say when a run took place, in which runtime and on which hosts."""
     first = f"Run {run.id} of {run.date[:16].replace('T', ' ')} UTC"
     if run.merged:
         days = dict.fromkeys(each["date"][:10] for each in (run.merged[0], run.merged[-1]))
@@ -45,14 +48,14 @@ def heading(run: Run) -> list[str]:
 
 
 def hardware(host: Mapping[str, Any]) -> str:
-    """A host in words, less its name."""
+    """Describe a host's CPU, kernel and GPUs in words, without its name."""
     gpus = ", ".join(f"{n} x {name}" for name, n in Counter(host["gpus"]).items())
     device = f"{gpus}, driver {host['driver']}" if gpus else host.get("gpu_problem", "no GPU")
     return f"{host['cpu']}, {count(host['cores'], 'core')}, Linux {host['kernel']}, {device}"
 
 
 def policy(locks: Iterable[Lock | None]) -> list[str]:
-    """How dependencies were dated, and where nightlies come from."""
+    """Return lines that say as of when packages were resolved, and where nightlies come from."""
     known = [lock for lock in locks if lock]
     policies = dict.fromkeys(lock.policy for lock in known)
     late = sorted({name for lock in known for name in lock.late})
@@ -80,7 +83,10 @@ def _cut(lock: Lock) -> str:
 
 
 def reuse(run: Run, marked: bool = False) -> Iterator[str]:
-    """What was not really tested by this run. `marked` says that a table has a * on each."""
+    """Yield lines that say what this run did not really test, such as results that it reused.
+
+    `marked` says that the table has a * on each reused result.
+    """
     if reused := [result for result in run.results if result.status.ran and result.reused]:
         since = min(result.date for result in reused)[:10]
         some = ("* marks the " if marked else "") + count(len(reused), "result")
@@ -95,7 +101,10 @@ def reuse(run: Run, marked: bool = False) -> Iterator[str]:
 
 
 def closing(run: Run, marked: bool = True) -> list[str]:
-    """The key to the marks, the policy and the counts. The last line is about GPUs."""
+    """Return the lines below a table: the key to its marks, the dating policy and the counts.
+
+    The last line is always about GPUs.
+    """
     results = run.results
     ran = [result for result in results if result.status.ran]
     lines = [*filter(None, [run.coverage]), *policy(result.lock for result in results)]

@@ -1,4 +1,4 @@
-"""A run as text for a terminal."""
+"""Rendering a run as text for a terminal."""
 
 import textwrap
 from collections.abc import Iterable, Sequence
@@ -19,7 +19,7 @@ tabulate.MIN_PADDING = 0
 
 
 def render(run: Run, width: int = WIDTH, colour: bool = False) -> str:
-    """The table, its footnotes and the counts, within `width` columns."""
+    """Return a run's table, its footnotes and the counts, within `width` columns."""
     notes, mixed = Footnotes(), summary.is_mixed(run)
 
     def cell(result: Result | None) -> str:
@@ -48,7 +48,10 @@ def render(run: Run, width: int = WIDTH, colour: bool = False) -> str:
 
 
 def render_blocks(blocks: Iterable[Block], width: int = WIDTH) -> str:
-    """Commands and links are never wrapped, so that they can be copied."""
+    """Return the blocks of a report as text for a terminal.
+
+    Commands and links are never wrapped, so that they can be copied.
+    """
 
     def text(block: Block) -> str:
         match block:
@@ -68,21 +71,24 @@ def render_blocks(blocks: Iterable[Block], width: int = WIDTH) -> str:
 
 
 def paragraph(lines: Sequence[str], width: int = WIDTH) -> str:
-    """Each line wrapped, with a hanging indent."""
+    """Wrap each line to `width` with a hanging indent, and join the lines."""
     options = {"subsequent_indent": "    ", "break_on_hyphens": False}
     filled = (textwrap.fill(printable(line), width, **options) for line in lines)  # type: ignore[arg-type]
     return "\n".join(filled)
 
 
 def table(rows: Sequence[Sequence[str]], titles: Sequence[str] = ()) -> str:
-    """Text stays text: 2.10 is not a number."""
+    """Return rows as a plain table. No cell is read as a number, so 2.10 stays 2.10."""
     style = "simple" if titles else "plain"
     text = tabulate.tabulate(rows, titles, style, disable_numparse=True)
     return "\n".join(line.rstrip() for line in text.splitlines())
 
 
 def _tables(grid: Grid, cells: list[list[str]], width: int) -> list[str]:
-    """As many columns side by side as fit; the rest in further tables, less empty rows."""
+    """Return a grid as tables, each with as many columns as fit in `width`.
+
+    A table leaves out the rows that are empty in all of its columns.
+    """
     labels = [[textwrap.fill(text, _WIDEST_LABEL) for text in row] for row, _ in grid.rows]
     label_titles = [textwrap.fill(text, _WIDEST_LABEL) for text in grid.label_titles]
     titles = [one_line(text) for text in grid.column_titles]

@@ -1,4 +1,4 @@
-"""The verdict of an upgrade or a comparison in words, from its document."""
+"""Putting the verdict of an upgrade or a comparison into words, from its document."""
 
 import math
 from collections import Counter
@@ -16,7 +16,7 @@ Document = Mapping[str, Any]
 
 
 def blocks(document: Document, closing: Sequence[str] = ()) -> Iterator[Block]:
-    """One line for the verdict, then the worst changes first."""
+    """Yield an upgrade's report: one line for the verdict, then the changes, worst first."""
     changes = document["changes"]
     tally = Counter(change["change"].replace("-", " ") for change in changes)
     counts = ", ".join(f"{number} {name}" for name, number in tally.items()) or "nothing ran"
@@ -49,13 +49,16 @@ def blocks(document: Document, closing: Sequence[str] = ()) -> Iterator[Block]:
 
 
 def lacking(document: Document) -> Iterator[str]:
-    """Say what kept it from being safe, and what was left out. Format 1 has neither."""
+    """Yield lines that say what kept an upgrade from being safe, and what was left out.
+
+    An upgrade that was stored in format 1 records neither.
+    """
     yield from (f"Not safe, since {each}." for each in document.get("missing_evidence", ()))
     yield from summary.not_honoured(document.get("not_honoured", ()))
 
 
 def notes_of(change: Document) -> Iterator[str]:
-    """What there is to say of one change."""
+    """Yield the notes on one workload's change: its failure, its drift and its bisect."""
     failure = (
         change["kind"]
         and f"{'was ' if change['to'] == 'pass' else ''}{change['kind']}: {change['root']}"
@@ -82,7 +85,7 @@ def _shift(shift: Document) -> str:
 
 
 def limits(document: Document) -> Iterator[str]:
-    """What the verdict does not rule out."""
+    """Yield lines that say what an upgrade's verdict does not rule out."""
     if document["could_miss"]:
         yield (
             f"With {count(document['least_runs'], 'run')} each, a failure that shows in up to "

@@ -1,4 +1,4 @@
-"""A whole run in a few words, for a badge, a title or a list."""
+"""Summing up a whole run in a few words, for a badge, a title or a list."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ _ORDER = (
 
 @dataclass(frozen=True)
 class Verdict:
-    """`clean` says that the command which made the run exited with 0."""
+    """A run's outcome in a few words. `clean` says that its command exited with 0."""
 
     words: str
     tone: Tone
@@ -28,7 +28,11 @@ class Verdict:
 
 
 def verdict(run: Run) -> Verdict:
-    """Good only if it is whole, and every result is a pass on as many GPUs as it wants."""
+    """Sum up a run, a bisect or an upgrade in a few words.
+
+    A matrix is good only if it is complete, and every result is a pass on as many GPUs as its
+    workload wants.
+    """
     if found := run.bisect:
         words = "; ".join(map(bisect.finding, found["culprits"])) or found["verdict"]
         if limit := found.get("install_limit"):

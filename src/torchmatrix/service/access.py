@@ -13,14 +13,14 @@ _READING = ("GET", "HEAD")
 
 @dataclass(frozen=True)
 class Access:
-    """`local` says that the server listens on loopback only."""
+    """The rules for who may use the server. `local` says that it listens on loopback only."""
 
     token: str
     local: bool
     public: bool
 
     def refusal(self, request: Request) -> tuple[int, str] | None:
-        """The status and message, if it is refused."""
+        """Return the HTTP status and message that refuse a request, or None if it is allowed."""
         is_free = request.method in _READING and self._open_to(request)
         if not is_free and not self._has_token(request):
             return 401, "this needs the server's token, after Bearer in the Authorization header"
@@ -36,7 +36,11 @@ class Access:
         return matches and scheme.lower() == "bearer"
 
     def _open_to(self, request: Request) -> bool:
-        """Another name means a proxy, or a web page that has pointed its own name at loopback."""
+        """Return whether a request may read without the token.
+
+        Unless the server is public, the request must be addressed to loopback. Any other host name
+        means a proxy, or a web page that has pointed its own name at loopback.
+        """
         host = request.headers.get("host", "")
         name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
         forwarded = "forwarded" in request.headers or "x-forwarded-for" in request.headers
@@ -44,7 +48,7 @@ class Access:
 
 
 def is_loopback(host: str) -> bool:
-    """Of an address, or of a name as it stands."""
+    """Return whether a host is a loopback address or `localhost`. No name is looked up."""
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:

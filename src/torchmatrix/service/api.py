@@ -50,7 +50,7 @@ def _run(store: Store, name: str) -> Run:
 
 
 def _linked(result: dict[str, Any]) -> dict[str, Any]:
-    """A client has no use for a path on the server."""
+    """Return a result with a URL for its log, since a client cannot use the server's path."""
     return {**result, "log": result["log"] and f"/api/results/{result['id']}/log"}
 
 
@@ -65,7 +65,7 @@ def _report(store: Store, name: str, style: Format) -> Response:
 
 
 def job_routes(config: Config, store: Store) -> APIRouter:
-    """Submitting, following and cancelling."""
+    """Return the routes that submit, follow and cancel jobs."""
     router, queue = _router("jobs"), Queue(store.db)
 
     @router.get("/definition")
@@ -118,7 +118,7 @@ def job_routes(config: Config, store: Store) -> APIRouter:
 
 
 def result_routes(config: Config, store: Store) -> APIRouter:
-    """Reading the store, whoever wrote it."""
+    """Return the routes that read the store, whichever command or job wrote to it."""
     router = _router("results")
 
     @router.get("/runs")

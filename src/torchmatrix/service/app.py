@@ -32,7 +32,10 @@ _HEADERS = {
 
 
 def create_app(config: Config, store: Store, access: Access) -> FastAPI:
-    """Every page is the same shell with no data in it, which asks the API for the rest."""
+    """Build the web application.
+
+    Every page is the same shell with no data in it, which asks the API for the rest.
+    """
     app = FastAPIOffline(
         title="torchmatrix",
         version=version("torchmatrix"),

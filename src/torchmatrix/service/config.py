@@ -1,4 +1,4 @@
-"""What a server was started with. Its workers get the same."""
+"""The settings that a server was started with. Its workers get the same ones."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ MAX_REPEAT = 30
 
 @dataclass(frozen=True)
 class Limits:
-    """Jobs that are waiting or running, and stacks in one job."""
+    """The most jobs that may be waiting or running, and the most stacks that one job may have."""
 
     queue: int
     cells: int
@@ -18,7 +18,7 @@ class Limits:
 
 @dataclass(frozen=True)
 class Config:
-    """`watch` is in seconds."""
+    """The settings of a server. `watch` is the time between looks at the index, in seconds."""
 
     request: Request
     limits: Limits

@@ -23,7 +23,11 @@ _MOST_CRASHES = 3
 
 
 class Dispatcher:
-    """A worker stops when its standard input closes: on a cancel, and when the server dies."""
+    """The thread that starts a worker process for each queued job in turn.
+
+    A worker stops when its standard input closes, which happens on a cancel and when the server
+    dies.
+    """
 
     def __init__(self, config: Config, store: Store) -> None:
         self._config = config
@@ -33,7 +37,7 @@ class Dispatcher:
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
-        """At the end, a job under way goes back into the queue."""
+        """Run jobs while this block lasts. At its end, a job under way is queued again."""
         thread = threading.Thread(target=self._loop)
         thread.start()
         try:
@@ -79,7 +83,7 @@ class Dispatcher:
                 return interrupts.EXIT_CODE
 
     def _settle(self, job: Job, code: int) -> None:
-        """Deal with a job that its worker did not bring to an end."""
+        """Cancel, fail or requeue a job that its worker did not bring to an end."""
         self._queue.move(job.id, (State.CANCELLING,), State.CANCELLED)
         crashes = job.crashes + (code != interrupts.EXIT_CODE)
         if crashes >= _MOST_CRASHES:
@@ -89,7 +93,10 @@ class Dispatcher:
             self._queue.tell(job.id, "interrupted; it goes on from its finished trials")
 
     def _watch(self) -> None:
-        """The interval counts from the end of the last look, so a restart does not reset it."""
+        """Queue a look at the index for new releases, if one is due.
+
+        The interval counts from the end of the last look, so a restart does not reset it.
+        """
         if not self._config.watch:
             return
         last = next(iter(self._queue.latest(1, WATCH)), None)

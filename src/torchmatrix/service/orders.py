@@ -60,7 +60,7 @@ class Order(BaseModel):
         return {axis: [each] if isinstance(each, str) else each for axis, each in value.items()}
 
     def to_json(self) -> dict[str, Any]:
-        """With only what was said."""
+        """Return the order as JSON data, without the keys that have their default values."""
         return self.model_dump(by_alias=True, exclude_defaults=True)
 
 
@@ -68,7 +68,7 @@ _KEYS = {"matrix": (), "bisect": ("good", "bad", "metric"), "upgrade": ("from", 
 
 
 class AllowedChoices:
-    """Read from the definition as it is now."""
+    """The workloads and axis values that a client may choose, read from the definition anew."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
@@ -82,7 +82,10 @@ class AllowedChoices:
         self._axes = axes.ordered({*free, *closed})
 
     def to_json(self) -> dict[str, Any]:
-        """An axis that is `open` takes any version, and the others only their `values`."""
+        """Return the choices as JSON data.
+
+        An axis that is `open` takes any version, and the others take only their `values`.
+        """
         return {
             "workloads": [workload.name for workload in self.matrix.workloads],
             "axes": {
@@ -92,13 +95,16 @@ class AllowedChoices:
         }
 
     def _offered(self, axis: str) -> dict[str, str]:
-        """Each value of the definition, by the name that clients and the store know it by."""
+        """Return the definition's values of an axis, by the names that clients see.
+
+        The store knows them by the same names, which have secrets hidden.
+        """
         listed = self._listed.get(axis, ())
         usable = (v for v in listed if not axes.is_version_axis(axis) or _VERSION.fullmatch(v))
         return {privacy.scrub_data(value, axis): value for value in usable}
 
     def flags(self, chosen: Mapping[str, str | Sequence[str]]) -> list[str]:
-        """As AXIS=VALUE texts."""
+        """Return a client's choices as AXIS=VALUE texts, and refuse any that is not allowed."""
         texts = []
         for spelled, given in chosen.items():
             axis = axes.axis_name(spelled)
@@ -121,7 +127,10 @@ class AllowedChoices:
         return value.strip()
 
     def request(self, order: Order) -> Request:
-        """The server's own, narrowed. All that needs no index is checked here."""
+        """Return the server's own request, narrowed to what an order asks for.
+
+        Everything that can be checked without the package index is checked here.
+        """
         self._check_keys(order)
         base = self._config.request
         given = self.flags(order.axes)
@@ -152,7 +161,7 @@ class AllowedChoices:
         return dataclasses.replace(base, flags=flags)
 
     def check_cells(self, matrix: Matrix, sizes: Mapping[str, int]) -> None:
-        """Refuse a product of axes with that many values each, if it is over the limit."""
+        """Refuse a job that has too many cells. `sizes` is the number of values of each axis."""
         cells, most = math.prod(sizes.values()) + len(matrix.include), self._config.limits.cells
         if cells > most:
             raise UsageError(

@@ -32,10 +32,11 @@ ACTIVE = (State.QUEUED, State.RUNNING, State.CANCELLING)
 
 @dataclass(frozen=True)
 class Job:
-    """`run` has its report, and `runs` also the bisects that it led to.
+    """A piece of work in the queue, with its progress and its outcome.
 
-    `step` is what it is doing, and `done` of `total` results are in. At its end `summary` has the
-    answer, with its `tone`, or why there is none. `crashes` counts the workers that died on it.
+    `run` is the id of the run that has its report, and `runs` also lists the bisects that it led
+    to. `step` is what it is doing, and `done` of `total` results are in. At its end `summary` has
+    the answer, with its `tone`, or why there is none. `crashes` counts the workers that died on it.
     """
 
     id: str
@@ -57,7 +58,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Event:
-    """A line of progress. Numbers rise."""
+    """One line of a job's progress. A later event has a higher `number`."""
 
     number: int
     date: str
@@ -65,13 +66,13 @@ class Event:
 
 
 class Queue:
-    """First come, first served."""
+    """The jobs in a store, which are run in the order in which they were submitted."""
 
     def __init__(self, db: Database) -> None:
         self._db = db
 
     def submit(self, request: Mapping[str, Any], most: int | None = None) -> Job | None:
-        """None if `most` jobs are active already."""
+        """Queue a job and return it, or return None if `most` jobs are active already."""
         job_id = secrets.token_hex(6)
         data = {"kind": request["kind"], "request": request, "created": now()}
         with self._db.transaction():
@@ -89,25 +90,25 @@ class Queue:
             return [Job(job_id, State(state), **json.loads(data)) for job_id, state, data in rows]
 
     def get(self, job_id: str) -> Job | None:
-        """By its id."""
+        """Return the job with this id, or None if there is none."""
         return next(iter(self._select("WHERE id = ?", job_id)), None)
 
     def active(self) -> list[Job]:
-        """Oldest first."""
+        """Return the jobs that have not ended, oldest first."""
         return self._select("WHERE state IN (?, ?, ?) ORDER BY number", *ACTIVE)
 
     def latest(self, most: int, kind: str | None = None) -> list[Job]:
-        """Newest first."""
+        """Return up to `most` jobs, of one kind if that is given, newest first."""
         of_kind = "WHERE ?1 IS NULL OR json_extract(data, '$.kind') = ?1"
         return self._select(f"{of_kind} ORDER BY number DESC LIMIT ?2", kind, most)
 
     def update(self, job_id: str, **facts: object) -> None:
-        """Change some of its facts, and leave those that another process may be changing."""
+        """Change some fields of a job, and leave those that another process may be changing."""
         patch = json.dumps(privacy.scrub_data(facts))
         self._db.query("UPDATE jobs SET data = json_patch(data, ?) WHERE id = ?", patch, job_id)
 
     def move(self, job_id: str, old: tuple[State, ...], new: State, **facts: object) -> bool:
-        """Change its state, if that is still one of `old`."""
+        """Change a job's state if that is still one of `old`, and return whether it was."""
         with self._db.transaction():
             if not (job := self.get(job_id)) or job.state not in old:
                 return False
@@ -116,24 +117,24 @@ class Queue:
         return True
 
     def cancel(self, job_id: str) -> None:
-        """One that is running is stopped by the server shortly."""
+        """Cancel a queued job at once, or mark a running one for the server to stop shortly."""
         with self._db.transaction():
             self.move(job_id, (State.QUEUED,), State.CANCELLED)
             self.move(job_id, (State.RUNNING,), State.CANCELLING)
 
     def forget(self, job_id: str) -> None:
-        """Remove it and its events."""
+        """Remove a job and its events."""
         with self._db.transaction():
             self._db.query("DELETE FROM jobs WHERE id = ?", job_id)
             self._db.query("DELETE FROM events WHERE job = ?", job_id)
 
     def tell(self, job_id: str, text: str) -> None:
-        """Add an event."""
+        """Add a line of progress to a job's events."""
         line = one_line(privacy.scrub(text), 1000)
         self._db.query("INSERT INTO events (job, date, text) VALUES (?, ?, ?)", job_id, now(), line)
 
     def events(self, job_id: str, after: int = 0) -> list[Event]:
-        """The next ones after that number, up to a thousand."""
+        """Return up to a thousand events of a job, starting after the number `after`."""
         rows = self._db.query(
             "SELECT number, date, text FROM events WHERE job = ? AND number > ?"
             " ORDER BY number LIMIT ?",

@@ -1,4 +1,4 @@
-"""Listening, with the dispatcher beside it."""
+"""Starting the HTTP server, and beside it the dispatcher that runs the jobs."""
 
 import contextlib
 import socket
@@ -24,7 +24,7 @@ _GRACE_SECONDS = 5
 def run_server(
     config: Config, host: str, port: int, token: str, public: bool, listening: Callable[[str], None]
 ) -> None:
-    """Until it is interrupted. `listening` gets its URL."""
+    """Serve until interrupted. `listening` is called with the URL once the port is open."""
     request = config.request
     if (
         request.options.fresh

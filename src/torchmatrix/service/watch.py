@@ -1,4 +1,4 @@
-"""One look at the index: test what is new there, and bisect each cell that it turned red."""
+"""Watching the index: testing its new releases, and bisecting each cell that they break."""
 
 import dataclasses
 import datetime
@@ -30,7 +30,7 @@ _LASTING = ("glibc-too-old", "arch-unsupported", "driver-too-old", "cpu-build")
 
 @dataclass(frozen=True)
 class _Line:
-    """One watched package. `seen` has every release that is no news, tested or not."""
+    """The releases of one watched package. `seen` has all that are not new, tested or not."""
 
     defined: list[Version]
     tested: set[Version]
@@ -39,13 +39,16 @@ class _Line:
     settled: set[Version]
 
     def added(self, new: Sequence[Version] = ()) -> list[Version]:
-        """These new releases, or all, and the tested one before each."""
+        """Return the given new releases, or all new ones, and the tested release before each."""
         new = new or self.new
         return sorted({*new, *(max((v for v in self.tested if v < n), default=n) for n in new)})
 
 
 def watch(request: pipeline.Request, store: Store, progress: Progress) -> Verdict:
-    """The first look runs the definition as it stands. A release is news until it has run."""
+    """Look at the index once, test its new releases, and bisect the cells that they break.
+
+    The first look runs the definition as it stands. A release counts as new until it has run.
+    """
     with pipeline.opened(request, progress) as plan:
         saved = {a: json.loads(data) for a, data in store.db.query("SELECT * FROM watched")}
         spelled = _watched(plan)
@@ -77,7 +80,7 @@ def _package(axis: str) -> str:
 
 
 def _watched(plan: pipeline.Plan) -> dict[str, tuple[str, ...]]:
-    """torch and the pkg axes, where they stand for releases on the package index."""
+    """Return the values of torch and the pkg axes that stand for releases on the index."""
     named = dict(plan.matrix.axes)
     existing = any(_is_existing({axis: value}) for axis in named for value in named[axis])
     if (named or not plan.matrix.include) and not existing:
@@ -123,7 +126,10 @@ def _line(
 
 
 def _widened(matrix: Matrix, lines: Mapping[str, _Line]) -> Matrix:
-    """The definition's own spellings stay, since its rules may name them."""
+    """Return the matrix with the new releases added.
+
+    The definition's own spellings stay, since its rules may name them.
+    """
     for axis, line in ((axis, line) for axis, line in lines.items() if line.new):
         added = (f"=={version}" for version in line.added() if version not in line.defined)
         values = (*matrix.axes.get(axis, (axes.LATEST,)), *added)
@@ -135,7 +141,10 @@ def _widened(matrix: Matrix, lines: Mapping[str, _Line]) -> Matrix:
 
 
 def _following(cell: Cell, axis: str, line: _Line) -> Iterator[Cell]:
-    """An extra cell whose value stands for a new release gets that, and the one before it."""
+    """Yield an included cell, once for each new release that its value stands for.
+
+    It is also yielded for the release before each. Any other cell is yielded unchanged.
+    """
     spelled = spelling.normal_value(axis, cell.asked.get(axis, axes.LATEST))
     follows = _is_release(spelled) and (axis in cell.asked or axis == "torch")
     new = [
@@ -158,7 +167,7 @@ def _version(stack: Mapping[str, str], axis: str) -> Version | None:
 def _turned_red(
     plan: pipeline.Plan, run: Run, lines: Mapping[str, _Line]
 ) -> Iterator[tuple[Job, Job]]:
-    """Each failure on a new release, after the nearest job before it that ran, if that passed."""
+    """Yield a passing job and a failing one for each cell that a new release broke."""
     moving = [axis for axis, line in lines.items() if line.new]
     cells: dict[object, dict[tuple[Version, ...], tuple[Job, Status, bool]]] = {}
     for job, result in zip(plan.jobs, run.results, strict=True):
@@ -183,7 +192,10 @@ def _turned_red(
 
 
 def _remember(store: Store, run: Run, lines: Mapping[str, _Line]) -> None:
-    """A release with an error is tried again, and so, for a week, is one that did not install."""
+    """Store which releases have been dealt with, so that the next look skips them.
+
+    A release with an error is tried again, and so, for a week, is one that did not install.
+    """
     with store.db.transaction():
         for axis, line in lines.items():
             ran = {_version(r.stack, axis) for r in run.results if r.status.ran}

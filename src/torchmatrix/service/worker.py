@@ -1,4 +1,4 @@
-"""The process that runs one job. To resume is to run it again: the store has its trials."""
+"""The process that runs one job. A job resumes by running again, as the store has its trials."""
 
 import contextlib
 import functools
@@ -30,7 +30,7 @@ WORKER_LOCK = "worker.lock"
 
 
 class _JobStore(Store):
-    """Tells the job of each run as it begins, so that its page can be followed."""
+    """A store that records each new run in its job, so that the run's page can be followed."""
 
     def __init__(self, config: Config, job_id: str) -> None:
         super().__init__(config.request.results)
@@ -79,7 +79,10 @@ class _JobProgress(Progress):
 
 
 def main() -> None:
-    """The server writes its config and the job's id to standard input, and keeps that open."""
+    """Run one job as a worker process.
+
+    The server writes its config and the job's id to standard input, and keeps that open.
+    """
     interrupts.install()
     try:
         config, job_id = pickle.load(sys.stdin.buffer)
@@ -127,7 +130,10 @@ def _answer(config: Config, order: Order, store: Store, progress: Progress) -> V
 
 
 def _check_ranges(choices: AllowedChoices, plan: pipeline.Plan, held: Mapping[str, str]) -> None:
-    """Only the index knows how many values a range stands for."""
+    """Refuse a job that has too many cells once its ranges are expanded.
+
+    Only the index knows how many values a range stands for.
+    """
 
     def size(axis: str, value: str) -> int:
         is_range = axes.is_version_axis(axis) and axes.is_specifier(value)

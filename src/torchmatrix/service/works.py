@@ -1,4 +1,4 @@
-"""Whether a stack works, answered from stored results alone."""
+"""Answering whether a stack works, from stored results alone."""
 
 import dataclasses
 import itertools
@@ -28,7 +28,10 @@ def works(
     names: Sequence[str],
     on_gpu: bool,
 ) -> dict[str, Any]:
-    """Yes needs a pass of every workload, and no failure among the results that match."""
+    """Answer from stored runs whether a stack works.
+
+    The answer is yes only if every workload passed, and none of the matching results failed.
+    """
     stack = dict(map(_constraint, asked.items()))
     if not stack:
         raise UsageError("name the stack", "for example: ?torch=2.6.0&glibc=2.28")
@@ -62,7 +65,10 @@ def _of_served_workloads(run: Run, matrix: Matrix) -> Run:
 
 
 def _constraint(pair: tuple[str, str]) -> tuple[str, str]:
-    """One pass within a range, or on what was once the latest, says nothing of the rest."""
+    """Return an axis and its value in normal form, and refuse a value that is not one version.
+
+    One pass within a range, or on what was once the latest, says nothing of the rest.
+    """
     name, spelled = pair
     if name.lower() in HOST_AXES:
         return name.lower(), spelled.strip()
@@ -81,7 +87,10 @@ def _constraint(pair: tuple[str, str]) -> tuple[str, str]:
 
 
 def _matches(stack: Mapping[str, str], result: Result) -> bool:
-    """A package that no axis named is known from the lock, and its version must be exact."""
+    """Return whether a result ran on the stack that is asked about.
+
+    A package that no axis named is known from the lock, and its version must be exact.
+    """
     locked = result.lock.values(a for a in stack if axes.is_package_axis(a)) if result.lock else {}
     known = {**locked, **result.stack}
 
@@ -104,7 +113,7 @@ def _is_good(result: Result, on_gpu: bool) -> bool:
 
 
 def _wanted(matrix: Matrix, names: Sequence[str], stack: Mapping[str, str]) -> list[Rule]:
-    """Each workload with each choice of its params that the question leaves open."""
+    """Return a rule for each workload and each choice of params that the question leaves open."""
     defined, wanted = {workload.name: workload for workload in matrix.workloads}, []
     for name in names:
         params = {}

@@ -1,4 +1,4 @@
-"""Where trials, results and runs are kept."""
+"""The result store, which keeps trials, results and runs."""
 
 from torchmatrix.store.records import DEFAULT_RESULTS, Store, as_stored
 

@@ -30,7 +30,10 @@ _INDEXES = {"trials_by_key": "trials (key)", "events_by_job": "events (job, numb
 
 
 class Database:
-    """Shared by threads. It keeps SQLite's rollback journal: WAL cannot span hosts."""
+    """A connection to the store's SQLite file, which threads can share.
+
+    It keeps SQLite's rollback journal, because a write-ahead log cannot be shared between hosts.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -46,7 +49,7 @@ class Database:
             raise
 
     def close(self) -> None:
-        """Let go of the file."""
+        """Close the database file."""
         self._db.close()
 
     def _check_format(self) -> None:
@@ -90,20 +93,23 @@ class Database:
 
     @contextlib.contextmanager
     def decoding(self) -> Iterator[None]:
-        """SQLite does not notice damage that stays within a record."""
+        """Raise StoreDamaged if a record cannot be decoded inside this block.
+
+        SQLite itself does not notice damage that stays within a record.
+        """
         try:
             yield
         except (ValueError, LookupError, TypeError):
             raise StoreDamaged(self._path, "a record cannot be read") from None
 
     def query(self, statement: str, *values: object) -> list[Any]:
-        """The rows of one statement."""
+        """Run one SQL statement and return its rows."""
         with self._mutex, self._errors():
             return self._db.execute(statement, values).fetchall()
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
-        """All of it or none. One inside another is part of the outer one."""
+        """Run the block as one transaction. A nested one is part of the outer one."""
         with self._mutex:
             if self._db.in_transaction:
                 yield

@@ -1,4 +1,4 @@
-"""Runs as one file, to carry them from store to store."""
+"""Exporting runs to one file and importing them, to carry them from one store to another."""
 
 import dataclasses
 import gzip
@@ -28,14 +28,17 @@ _TIP = "`torchmatrix export` writes one"
 
 @dataclass(frozen=True)
 class Bundle:
-    """Runs, and the text of their logs by name."""
+    """The content of an exported file: its runs, and the text of their logs by name."""
 
     runs: Sequence[Run]
     logs: Mapping[str, str]
 
 
 def export(store: Store, runs: Iterable[Run]) -> str:
-    """With the bisects that an upgrade refers to. Each lock and log stands once."""
+    """Return the runs as the text of one file, with the bisects that any upgrade refers to.
+
+    Each lock and each log is written only once.
+    """
     chosen = {run.id: run for run in runs}
     changes = [c for run in chosen.values() for c in (run.upgrade or {}).get("changes", ())]
     inner = {change["bisect"]["id"] for change in changes if change["bisect"]}
@@ -60,7 +63,7 @@ def export(store: Store, runs: Iterable[Run]) -> str:
 
 
 def read(path: Path, check: Callable[[Run], object]) -> Bundle:
-    """Checked whole, since it comes from elsewhere."""
+    """Read an exported file, and check all of it, since it comes from elsewhere."""
     try:
         with path.open("rb") as stream:
             zipped = stream.peek(2)[:2] == b"\x1f\x8b"
@@ -120,7 +123,9 @@ def _bundle(document: dict[str, Any], check: Callable[[Run], object]) -> Bundle:
 
 
 def add(store: Store, bundles: Iterable[Bundle]) -> dict[str, ImportOutcome]:
-    """All or none. Says of each run whether it was "new", "completed" or "known".
+    """Add all of the bundles' runs to the store, or none if one is refused.
+
+    Return, for the id of each run, whether it was "new", "completed" or "known".
 
     No trial comes along, so nothing that ran elsewhere is ever reused as if it had run here.
     """
@@ -154,5 +159,5 @@ def add(store: Store, bundles: Iterable[Bundle]) -> dict[str, ImportOutcome]:
 
 
 def _extent(run: Run) -> tuple[bool, int, int]:
-    """A run can be exported while it is under way."""
+    """Return how far a run had got, since it can be exported while it is under way."""
     return not run.is_plain, len(run.results), sum(result.runs for result in run.results)

@@ -1,4 +1,4 @@
-"""Several runs, from any hosts, as one table with the GPU and the driver as axes."""
+"""Merging runs from any hosts into one table, with the GPU and the driver as axes."""
 
 import dataclasses
 from collections.abc import Hashable, Iterable, Sequence
@@ -14,7 +14,7 @@ HOST_AXES = ("gpu", "driver")
 
 
 def chosen_run(store: Store, names: Sequence[str]) -> Run:
-    """One stored run, or several merged. "all" stands for every plain run."""
+    """Return one stored run, or several merged. The name "all" stands for every plain run."""
     if len(names) <= 1 and ALL not in names:
         return store.run(names[0] if names else None)
     runs = [store.run(name) for name in names if name != ALL]
@@ -29,7 +29,7 @@ def chosen_run(store: Store, names: Sequence[str]) -> Run:
 
 
 def merged(runs: Iterable[Run]) -> Run:
-    """Each cell has the result that stands for it, by the rule of `standing`."""
+    """Merge runs into one, in which `model.standing` chooses the result of each cell."""
     runs = sorted(runs, key=lambda run: run.date)
     cells: dict[Hashable, list[tuple[Result, Run]]] = {}
     for run in runs:
@@ -54,7 +54,7 @@ def merged(runs: Iterable[Run]) -> Run:
 
 
 def on_host_axes(result: Result, run: Run) -> Result:
-    """With its host, and that host's GPU and driver among its axes."""
+    """Return a result with its host set, and with that host's GPU and driver among its axes."""
     host = run.host_of(result)
     gpu = ", ".join(dict.fromkeys(host["gpus"]))
     more = dict(zip(HOST_AXES, (gpu or axes.NONE, host["driver"] or axes.NONE), strict=True))
@@ -69,7 +69,11 @@ def _cell(result: Result) -> Hashable:
 
 
 def _missing(run: Run, later: Sequence[Run]) -> int:
-    """Which results it lacks is not known, so only a whole run of the same makes up for them."""
+    """Return how many results an interrupted run lacks, unless a later run makes up for them.
+
+    Which results it lacks is not known, so only a complete run of the same cells on the same host
+    does that.
+    """
     if len(run.results) >= run.planned:
         return 0
     cells = set(map(_cell, run.results))
@@ -82,7 +86,11 @@ def _missing(run: Run, later: Sequence[Run]) -> int:
 
 
 def _telling(results: list[Result], lacking: set[str]) -> Result:
-    """A pass on the CPU does not stand in for one `lacking` the GPU that it insisted on."""
+    """Return the result that stands for a cell, noting in its reason if another disagrees.
+
+    `lacking` has the ids of results that insisted on a GPU and had none. A pass on the CPU does not
+    stand in for one of those.
+    """
     results.sort(key=lambda result: result.date, reverse=True)
     worst, saying = standing.worst(results), [result for result in results if result.status.tells]
     if worst.status is Status.PASS and worst.device != "gpu":

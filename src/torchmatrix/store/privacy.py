@@ -53,7 +53,7 @@ _mutex = threading.Lock()
 
 
 def is_secret(name: str) -> bool:
-    """Whether the name of a variable, or of an env or param axis, suggests a secret."""
+    """Return whether the name of a variable, or of an env or param axis, suggests a secret."""
     family, _, member = name.rpartition(".")
     if family == "param":
         return bool(re.search(f"(?:{_PLAIN_WORD})$|^token$", member, re.IGNORECASE))
@@ -61,12 +61,12 @@ def is_secret(name: str) -> bool:
 
 
 def holds_secret(name: str, value: str) -> bool:
-    """Whether a variable is one by its name, or is an address with a login or a conda token."""
+    """Return whether a variable has a secret's name, or holds a URL with a login or token."""
     return is_secret(name) or bool(_PASSWORD_IN_URL.search(value) or re.search(r"://.*/t/", value))
 
 
 def learn(variables: Mapping[str, str]) -> None:
-    """From now on, hide the secrets among these wherever they turn up."""
+    """Remember the secrets among these variables, and from now on hide them in any text."""
     with _mutex:
         if found := _secrets(variables, _SHORTEST_DECLARED).items() - _declared.items():
             _declared.update(found)
@@ -75,7 +75,7 @@ def learn(variables: Mapping[str, str]) -> None:
 
 
 def in_arguments(words: Sequence[str]) -> dict[str, str]:
-    """What a command line has after flags such as --hf-token, as the variable HF_TOKEN."""
+    """Return the values of secret flags in a command, with --hf-token named as HF_TOKEN."""
     pairs = [*itertools.pairwise(words), *(word.partition("=")[::2] for word in words)]
     return {
         flag[2:].replace("-", "_").upper(): value
@@ -85,7 +85,7 @@ def in_arguments(words: Sequence[str]) -> dict[str, str]:
 
 
 def _secrets(variables: Mapping[str, str], shortest: int) -> dict[str, str]:
-    """Each secret text, with the name that it came under."""
+    """Return each secret text in these variables, with the name of the variable that has it."""
     found: dict[str, str] = {}
     for name, value in variables.items():
         is_switch = value.lower() in ("true", "false", "none")
@@ -124,17 +124,17 @@ def _home_pattern(home: str | None) -> re.Pattern[str]:
 
 
 def without_home(text: str, mark: str = "~") -> str:
-    """With `mark` for the user's home folder."""
+    """Return the text with `mark` in place of the user's home folder."""
     return _home_pattern(os.environ.get("HOME")).sub(lambda _: mark, text)
 
 
 def without_secrets(text: str) -> str:
-    """Less known secrets, credentials in URLs, and whatever follows a secret-looking name."""
+    """Hide known secrets, credentials in URLs, and whatever follows a secret-looking name."""
     with _mutex:
         names, known = _known()
 
     def mended(found: re.Match[str]) -> str:
-        """A line that was cut short can end in the start of a secret."""
+        """Hide the start of a secret at the end of a line that was cut short."""
         tails = (found[0][start:] for start in range(len(found[0]) - 3))
         tail = next((t for t in tails if any(secret.startswith(t) for secret in names)), "")
         return found[0].removesuffix(tail) + HIDDEN if tail else found[0]
@@ -145,7 +145,10 @@ def without_secrets(text: str) -> str:
 
 
 def scrub(text: str) -> str:
-    """Fit to store and to publish. A report drops colour codes, so they must hide nothing."""
+    """Return the text without secrets and home paths, so that it is fit to store and publish.
+
+    A report drops colour codes, so a secret that such codes break up is hidden too.
+    """
     scrubbed = without_home(without_secrets(text))
     if (plain := printable(scrubbed)) == scrubbed:
         return scrubbed
@@ -158,7 +161,7 @@ _scrub_word = functools.lru_cache(4096)(scrub)
 
 
 def scrub_command(command: str) -> str:
-    """As `scrub`, but a shell still runs it, if the secrets are in its variables."""
+    """Scrub a command so that a shell can still run it, if the secrets are in its variables."""
     try:
         words = shlex.split(command)
     except ValueError:
@@ -189,7 +192,7 @@ def _shell_word(word: str) -> str:
 
 
 def scrub_data(value: Any, key: str = "") -> Any:
-    """Every text in some JSON. Two secret values of one axis stay two."""
+    """Scrub every string in some JSON data. Different secret values of an axis stay different."""
     if isinstance(value, Mapping):
         # In a bisect's answer, the values of an axis stand beside its name.
         axis = str(value.get("axis", ""))
@@ -212,7 +215,10 @@ def scrub_data(value: Any, key: str = "") -> Any:
 
 @functools.cache
 def _salt() -> str:
-    """Without it, a short secret could be found from its label by trying all."""
+    """Return the user's random salt for the labels of secrets, creating it on first use.
+
+    Without a salt, a short secret could be found from its label by trying every value.
+    """
     path, salt = platformdirs.user_state_path("torchmatrix") / "salt", secrets.token_hex(16)
     with contextlib.suppress(OSError):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -224,7 +230,10 @@ def _salt() -> str:
 
 
 def private_path(path: Path) -> str:
-    """One that opens from here: absolute, unless that would show the home folder."""
+    """Return a path that opens from the current folder and does not show the home folder.
+
+    It stays absolute unless it is inside the home folder.
+    """
     if without_home(str(path)) == str(path):
         return str(path)
     at_home = without_home(str(Path.cwd())) != str(Path.cwd())

@@ -24,7 +24,7 @@ _HOME = "${torchmatrix.home}"
 
 
 def store_file(results: Path, *, must_exist: bool = True) -> Path:
-    """The database of a results folder."""
+    """Return the path of the database in a results folder."""
     path = results.resolve() / "local" / STORE_FILE
     if must_exist and not path.exists():
         raise UsageError(
@@ -35,7 +35,7 @@ def store_file(results: Path, *, must_exist: bool = True) -> Path:
 
 
 class Store:
-    """Several threads and processes can use one at the same time."""
+    """The stored trials, results and runs. Several threads and processes can use it at once."""
 
     def __init__(self, results: Path, *, create: bool = True) -> None:
         path = store_file(results, must_exist=not create)
@@ -48,15 +48,15 @@ class Store:
         self.db = Database(path)
 
     def close(self) -> None:
-        """Let go of the file."""
+        """Close the store's database file."""
         self.db.close()
 
     def log_path(self, name: str) -> Path:
-        """Where a trial's log is."""
+        """Return the path of the stored log that has this name."""
         return self.logs / name
 
     def keep_log(self, log: Path | str) -> str:
-        """Copy a file, or write some text, into the store. Returns its name."""
+        """Copy a file, or write some text, into the store as a log, and return its name."""
         path = self.log_path(f"{secrets.token_hex(8)}.log")
         path.parent.mkdir(exist_ok=True)
         with path.open("w", encoding="utf-8", errors="replace", newline="") as kept:
@@ -69,31 +69,34 @@ class Store:
         return path.name
 
     def add_trial(self, key: str | None, trial: Trial) -> None:
-        """A trial with no key is kept but never reused."""
+        """Store a trial under its key. A trial with no key is kept but never reused."""
         self.db.raise_format()
         self.db.query("INSERT INTO trials (key, data) VALUES (?, ?)", key, _scrubbed(vars(trial)))
 
     def trials(self, key: str) -> list[Trial]:
-        """Oldest first."""
+        """Return the trials that are stored under a key, oldest first."""
         rows = self.db.query("SELECT data FROM trials WHERE key = ? ORDER BY id", key)
         with self.db.decoding():
             return [read_trial(data) for (data,) in rows]
 
     def add_probe(self, key: str, report: Mapping[str, Any]) -> None:
-        """Remember what a cell loaded, unless that takes a secret or another name for home."""
+        """Remember which versions a cell loaded.
+
+        Nothing is stored if the report holds a secret, or another name for the home folder.
+        """
         text = json.dumps(report)
         data = text.replace(f"{_escaped_home()}/", f"{_HOME}/")
         if privacy.scrub_data(json.loads(data)) == json.loads(data):
             self.db.query("INSERT OR REPLACE INTO probes VALUES (?, ?)", key, data)
 
     def probe(self, key: str) -> dict[str, Any] | None:
-        """What a cell loaded, if it has been asked before."""
+        """Return which versions a cell loaded, or None if that has not been stored."""
         rows = self.db.query("SELECT data FROM probes WHERE key = ?", key)
         with self.db.decoding():
             return dict(json.loads(rows[0][0].replace(_HOME, _escaped_home()))) if rows else None
 
     def add_run(self, run: Run) -> None:
-        """Record its start, or what has changed since. Results follow one by one."""
+        """Record the start of a run, or what has changed since. `add_results` adds its results."""
         facts = {name: value for name, value in vars(run).items() if name != "results"}
         self.db.raise_format()
         self.db.query(
@@ -103,7 +106,7 @@ class Store:
         )
 
     def add_results(self, run_id: str, results: Mapping[int, Result]) -> None:
-        """By their positions in the run."""
+        """Store results of a run with their locks. The keys are their positions in the run."""
         with self.db.transaction():
             keys: dict[Lock | None, str | None] = {None: None}
             for lock in {result.lock for result in results.values() if result.lock}:
@@ -121,11 +124,11 @@ class Store:
                 )
 
     def run_ids(self) -> list[str]:
-        """Oldest first."""
+        """Return the ids of all stored runs, oldest first."""
         return [run_id for (run_id,) in self.db.query("SELECT id FROM runs ORDER BY number")]
 
     def run(self, run_id: str | None = None) -> Run:
-        """By its id or the start of it; the latest if none is given."""
+        """Return the run whose id starts with `run_id`, or the latest run if none is given."""
         ids = self.run_ids()[::-1]
         if not ids:
             raise UsageError(f"there are no runs in {self.folder.parent}", "run `torchmatrix run`")
@@ -154,11 +157,11 @@ class Store:
         return dataclasses.replace(run, results=results)
 
     def runs(self, latest: int | None = None) -> Iterator[Run]:
-        """All of them, or the latest few, oldest first."""
+        """Return all stored runs, or only the `latest` few, oldest first."""
         return map(self._read, self.run_ids()[-latest if latest else 0 :])
 
     def values_asked(self, workload: str) -> set[tuple[str, str]]:
-        """Each axis that any stored result of the workload named, with each value as resolved."""
+        """Return each axis that a stored result of the workload named, with each resolved value."""
         rows = self.db.query("SELECT data FROM results WHERE instr(data, ?)", json.dumps(workload))
         results = (json.loads(data) for (data,) in rows)
         with self.db.decoding():
@@ -170,7 +173,7 @@ class Store:
             }
 
     def lock(self, lock_id: str) -> Lock:
-        """A lock of some stored result."""
+        """Return the stored lock that has this id."""
         rows = self.db.query("SELECT data FROM locks WHERE id = ? ORDER BY rowid DESC", lock_id)
         if not rows:
             raise UsageError(
@@ -182,27 +185,30 @@ class Store:
 
 
 def as_stored(trial: Trial) -> Trial:
-    """As it would read back, so that a new failure and a stored one can be found the same."""
+    """Return a trial as it would read back from the store.
+
+    That lets a new failure be compared with a stored one, which has been scrubbed.
+    """
     return read_trial(_scrubbed(vars(trial)))
 
 
 def read_trial(data: str) -> Trial:
-    """From its record, as with the three below."""
+    """Build a trial from its stored JSON."""
     return Trial(**_fields(data))
 
 
 def read_result(data: str, lock: Lock | None = None) -> Result:
-    """Its lock has a record of its own."""
+    """Build a result from its stored JSON and its lock, which is stored separately."""
     return Result(**_fields(data, lock=lock))
 
 
 def read_run(data: str) -> Run:
-    """Without its results."""
+    """Build a run from its stored JSON, without its results."""
     return Run(**json.loads(data))
 
 
 def read_lock(data: str) -> Lock:
-    """Whole."""
+    """Build a lock from its stored JSON."""
     return Lock.from_json(json.loads(data))
 
 

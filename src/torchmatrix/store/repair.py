@@ -28,7 +28,11 @@ _LONGEST_GAP = 20_000
 
 @dataclass(frozen=True)
 class Repair:
-    """Rows by table. `lossy` names the tables that lost some, and `original` the file as it was."""
+    """What a repair saved.
+
+    `saved` counts the rows of each table, `lossy` names the tables that lost some, and `original`
+    is a copy of the file as it was.
+    """
 
     saved: dict[str, int]
     lossy: list[str]
@@ -36,7 +40,7 @@ class Repair:
 
 
 def repair(results: Path) -> Repair | None:
-    """None for a store that is sound, which is left as it is."""
+    """Rebuild a damaged store from its readable rows. Leave a sound one alone, and return None."""
     path = records.store_file(results)
     if not path.stat().st_size:
         raise StoreError(f"{path} is empty, so nothing can be saved", "restore it from a backup")
@@ -63,7 +67,7 @@ def repair(results: Path) -> Repair | None:
 
 @contextlib.contextmanager
 def _as_sqlite(path: Path) -> Iterator[Path]:
-    """A copy that starts as it should, without which SQLite would read none of it."""
+    """Yield a copy of the file with a correct header, without which SQLite would read nothing."""
     with tempfile.NamedTemporaryFile(dir=path.parent) as copy:
         shutil.copyfile(path, copy.name)
         copy.write(b"SQLite format 3\0")
@@ -81,7 +85,7 @@ def _is_sound(path: Path) -> bool:
 
 
 def _rows(path: Path) -> Iterator[tuple[str, tuple[Any, ...] | None]]:
-    """Each with its table. None stands for one or more that cannot be read."""
+    """Yield each row with the name of its table. None stands for rows that cannot be read."""
     with contextlib.closing(sqlite3.connect(path)) as db:
         # Otherwise a file that is shorter than its header says is refused whole.
         with contextlib.suppress(sqlite3.DatabaseError):

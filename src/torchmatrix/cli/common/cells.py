@@ -10,7 +10,10 @@ if TYPE_CHECKING:
 
 
 def with_default_workload(request: "Request") -> "Request":
-    """Where axes are given and no workload is, the flags are the whole matrix."""
+    """Return the request with `bash` as its workload, if it names a stack and no workload.
+
+    The flags are then the whole matrix, and no definition is read.
+    """
     flags = request.flags
     named = flags.script or flags.run is not None or flags.workloads or flags.config or request.cell
     if named or not (flags.axes or request.lock):

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 
 class Device(enum.StrEnum):
-    """Where workloads may run."""
+    """The values of --device, which says where workloads may run."""
 
     AUTO = "auto"
     GPU = "gpu"
@@ -16,7 +16,7 @@ class Device(enum.StrEnum):
 
 
 class Coverage(enum.StrEnum):
-    """How much of the product of the axes is run."""
+    """The values of --cover, which says how many combinations of the axes are run."""
 
     ALL = "all"
     PAIRWISE = "pairwise"

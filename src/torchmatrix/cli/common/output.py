@@ -1,4 +1,4 @@
-"""Standard output has the answer; standard error has the progress."""
+"""Writing a command's answer to standard output or a file, and its progress to standard error."""
 
 import contextlib
 import os
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 @contextlib.contextmanager
 def progress() -> Iterator[Progress]:
-    """Bars on a terminal, plain lines elsewhere."""
+    """Show progress inside this block, as bars on a terminal and as plain lines elsewhere."""
     from torchmatrix.cli.common.progress import Bars, Lines
 
     if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
@@ -38,7 +38,7 @@ def conclude(answer: "StoredAnswer", style: str) -> NoReturn:
 
 
 def render_run(run: "Run", logs: Path, style: str, to_screen: bool = True) -> Iterable[str]:
-    """A run in one of the report formats, in pieces."""
+    """Return a run in one of the report formats, in pieces that suit the screen or a file."""
     from torchmatrix.report import formats
 
     colour = to_screen and sys.stdout.isatty() and not os.environ.get("NO_COLOR")
@@ -56,7 +56,7 @@ def add_to_step_summary(run: "Run", logs: Path) -> bool:
 
 
 def render_blocks(blocks: Iterable["Block"], style: str, to_screen: bool = True) -> str:
-    """A report in prose, for a terminal or as Markdown."""
+    """Return the blocks of a report as Markdown or as text for a terminal."""
     from torchmatrix.report import markdown, terminal
 
     if style == "markdown":
@@ -72,7 +72,7 @@ def _width(to_screen: bool) -> int:
 
 
 def write(text: str | Iterable[str], path: Path | None = None) -> None:
-    """To a file, which is replaced whole or not at all, or else to standard output."""
+    """Write text to a file, which is replaced whole or not at all, or else to standard output."""
     pieces = [text] if isinstance(text, str) else text
 
     def write_to(file: Path) -> None:

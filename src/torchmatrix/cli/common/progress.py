@@ -1,4 +1,4 @@
-"""The two ways to show progress."""
+"""The two ways to show progress: plain lines, and bars on a terminal."""
 
 import contextlib
 import sys
@@ -12,7 +12,7 @@ from torchmatrix.util.text import one_line
 
 
 class Lines(Progress):
-    """One line for each event, for logs and pipes."""
+    """A display of progress that prints one line for each event, for logs and pipes."""
 
     def __init__(self) -> None:
         self._mutex = threading.RLock()
@@ -41,7 +41,10 @@ class Lines(Progress):
 
 
 class Bars(Progress):
-    """A bar for the results and one for each download, gone when the table appears."""
+    """A display of progress with a bar for the results and one for each download.
+
+    The bars are gone by the time that the table appears.
+    """
 
     def __init__(self) -> None:
         from rich import progress

@@ -1,1 +1,1 @@
-"""The typed reports of a plan, a bisect and an upgrade. Each field is a key of its JSON."""
+"""The types of what commands report. Each field is a key of the command's JSON."""

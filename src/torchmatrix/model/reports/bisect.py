@@ -1,4 +1,4 @@
-"""What a bisect found."""
+"""The types of a bisect's report."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -29,10 +29,11 @@ class Rewording:
 
 @dataclass(frozen=True)
 class Culprit(AxisChange):
-    """The nearest tested values on each side of a break. `untested` are those between them.
+    """A change that broke the workload, given as the nearest tested value on each side.
 
-    `carrier` is the axis that brought this one along, and `partners` fail only together with it.
-    `changed` has all else that differs between its two stacks. `compare` is a link to the commits.
+    `untested` are the values between those two. `carrier` is the axis that brought this one along,
+    and `partners` are axes that fail only together with it. `changed` has everything else that
+    differs between the two stacks. `compare` is a link to the commits.
     """
 
     untested: list[str]
@@ -79,7 +80,7 @@ class Suspect:
 
 @dataclass(frozen=True)
 class FailureRate:
-    """How often the failure was seen."""
+    """The number of runs that showed the failure, out of the number made."""
 
     failures: int
     runs: int
@@ -87,9 +88,10 @@ class FailureRate:
 
 @dataclass(frozen=True)
 class MetricLimit:
-    """A stack is bad if its median is more than `margin` from `good`, in `direction`.
+    """The rule by which a bisect of a metric tells good stacks from bad ones.
 
-    The direction is 1 for higher, -1 for lower, and 0 for either.
+    A stack is bad if its median is more than `margin` from `good`, in `direction`. The direction is
+    1 for higher, -1 for lower, and 0 for either.
     """
 
     name: str

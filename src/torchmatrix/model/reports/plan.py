@@ -1,4 +1,4 @@
-"""What a run would do."""
+"""The types of a plan's report, which says what a run would do."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""What an upgrade, or a comparison of two runs, found."""
+"""The types of the report of an upgrade, or of a comparison of two runs."""
 
 from dataclasses import dataclass, field
 from typing import Literal

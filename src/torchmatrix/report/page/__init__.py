@@ -1,4 +1,4 @@
-"""A run as one web page that asks for nothing else. The service draws the same page, live."""
+"""A run as one web page that loads no other file. The service draws the same page, live."""
 
 from torchmatrix.model.results import Run
 from torchmatrix.report.document import LogPath
@@ -9,7 +9,7 @@ __all__ = ["REPORT_PARTS", "assemble", "page_document", "render"]
 
 
 def render(run: Run, log_path: LogPath, as_text: str) -> str:
-    """`as_text` is shown where scripts are off."""
+    """Return a run as a web page. `as_text` is shown in browsers that have scripts off."""
     document = page_document(run, log_path)
     title = f"{document['title']}: {document['verdict']['words']}"
     return assemble(title, REPORT_PARTS, document=document, fallback=as_text)

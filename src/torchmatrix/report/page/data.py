@@ -27,7 +27,7 @@ _AS_THEY_ARE = (
 
 
 class _Shared:
-    """What many results have in common stands once, and they have its number."""
+    """A list of values that many results share. Each is kept once, and referred to by number."""
 
     def __init__(self) -> None:
         self._numbers: dict[Hashable, int] = {}
@@ -42,7 +42,10 @@ class _Shared:
 
 
 def page_document(run: Run, log_path: LogPath | None) -> dict[str, Any]:
-    """With no `log_path`, logs are left for the page to ask its server for."""
+    """Return all the data that the page shows of a run.
+
+    With no `log_path`, logs are left out, and the page asks its server for them.
+    """
     shared, said = _Shared(), verdict(run)
     locks = {lock: shared.number(lock.to_json(), lock) for lock in _locks(run)}
     logs = {name: shared.number(text) for name, text in _logs(run, log_path).items()}
@@ -77,7 +80,10 @@ def _locks(run: Run) -> Iterable[Any]:
 
 
 def _logs(run: Run, log_path: LogPath | None) -> dict[str, str]:
-    """Failures get more room, and the more logs there are, the less each gets."""
+    """Return an excerpt of each log, by the log's name.
+
+    Failures get more room than passes, and the more logs there are, the less each gets.
+    """
     found = {}
     for failed, (most, total) in _ROOM.items() if log_path else ():
         names = [r.log for r in run.results if r.log and (r.status is not Status.PASS) == failed]

@@ -27,9 +27,10 @@ def assemble(
     document: object = None,
     fallback: str = "This page needs JavaScript.",
 ) -> str:
-    """The scripts among `parts` share one scope. With no `document`, it may ask its own server.
+    """Return one HTML page made of the markup, styles and scripts in `parts`.
 
-    Data reaches the page only as JSON, and the policy lets no other script or style run.
+    The scripts share one scope. A page with no `document` may ask its own server for data. Data
+    reaches the page only as JSON, and its security policy lets no other script or style run.
     """
 
     def joined(suffix: str) -> str:

@@ -15,7 +15,10 @@ _TELLING = ("torch", "cuda", "cudnn", "python", "glibc", *HOST_AXES)
 
 
 def tested(results: Sequence[Result]) -> dict[str, Any]:
-    """`at` has, for each result, the number of its value on each axis."""
+    """Return the axes of the table of results, with its initial rows and columns.
+
+    `at` has, for each result, the number of its value on each axis.
+    """
     asked = {"torch", "glibc", *(axis for result in results for axis in result.asked)}
     names = axes.ordered(asked | set(_TELLING))
     points = [{**{a: value_of(r, a) for a in names}, _WORKLOAD: r.workload} for r in results]
@@ -32,7 +35,10 @@ def tested(results: Sequence[Result]) -> dict[str, Any]:
 
 
 def predicted(results: Sequence[Result]) -> dict[str, Any] | None:
-    """A table of its own, so that no cell holds both a result and a prediction."""
+    """Return the table of predictions, or None if there are none.
+
+    It is a table of its own, so that no cell holds both a result and a prediction.
+    """
     results = [result for result in results if result.predictions]
     named = {axis for result in results for axis in result.asked if axes.is_software(axis)}
     names = axes.ordered(named - {"glibc"} | {"torch"})
@@ -65,7 +71,10 @@ def _table(names: list[str], points: list[dict[str, str]], asked: set[str]) -> d
 
 
 def in_order(axis: str, values: Iterable[str]) -> list[str]:
-    """Each once: versions, sizes and numbers ascending, then words as they came."""
+    """Return an axis's distinct values in order.
+
+    Versions, sizes and numbers come first, ascending. Words follow in the order given.
+    """
 
     def rank(value: str) -> tuple[bool, Any]:
         with contextlib.suppress(ValueError):

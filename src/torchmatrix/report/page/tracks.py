@@ -1,4 +1,4 @@
-"""A bisect along each axis that it searched."""
+"""The data for drawing a bisect as tracks, one along each axis that it searched."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,7 +11,10 @@ Document = Mapping[str, Any]
 
 
 def tracks(found: Document) -> list[dict[str, Any]]:
-    """For each culprit and what brought it along; with none, for what the ends differ in."""
+    """Return a track for the axis of each culprit, and for any axis that brought it along.
+
+    If there is no culprit, return one for each axis on which the two ends differ.
+    """
     culprits = found["culprits"]
     names = [axis for culprit in culprits for axis in (culprit["carrier"], culprit["axis"]) if axis]
     names = names or [
@@ -22,7 +25,10 @@ def tracks(found: Document) -> list[dict[str, Any]]:
 
 
 def _track(axis: str, found: Document) -> dict[str, Any]:
-    """Each stop is a value with the probes there. `boundaries` are pairs of stops, good and bad."""
+    """Return the track of one axis, whose stops are its values with the stacks tried at each.
+
+    `boundaries` are pairs of stops, a good one and then a bad one.
+    """
     culprits = [culprit for culprit in found["culprits"] if culprit["axis"] == axis]
     edges = sorted({culprit[side] for culprit in culprits for side in ("good", "bad")})
     probes = [probe for probe in found["probes"] if _lies_on(probe, axis, edges, found)]
@@ -44,7 +50,10 @@ def _track(axis: str, found: Document) -> dict[str, Any]:
 
 
 def _lies_on(probe: Document, axis: str, edges: list[str], found: Document) -> bool:
-    """A stack with something else swapped in says nothing of this axis."""
+    """Return whether a tried stack belongs on the track of an axis.
+
+    A stack with something else swapped in says nothing of this axis.
+    """
     plain = min(len(each["asked"]) for each in found["probes"])
     swapped = len(probe["asked"]) - plain
     value = probe["stack"].get(axis)
@@ -56,7 +65,10 @@ def _lies_on(probe: Document, axis: str, edges: list[str], found: Document) -> b
 
 
 def _one_line(probes: list[Document], axis: str, edges: list[str]) -> tuple[list[Document], str]:
-    """Those that differ in this axis alone and say most of it; and what they hold, in words."""
+    """Return the most informative group of tried stacks that differ in this axis alone.
+
+    The second value says in words what the group holds fixed.
+    """
     others = axes.ordered({name for probe in probes for name in probe["asked"]} - {axis})
     differing = [name for name in others if len({p["asked"].get(name) for p in probes}) > 1]
     lines: dict[str, list[Document]] = {}
