@@ -1,10 +1,11 @@
-"""Runs and results as JSON. Keys may be added; none is removed or changes its meaning."""
+"""Rendering runs and results as JSON. Keys may be added; none is removed or changes meaning."""
 
 import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from torchmatrix.model.reports.run import PrintedResult, RunFacts
 from torchmatrix.model.results import Result, Run
 from torchmatrix.store.privacy import private_path
 from torchmatrix.util.json_format import FORMAT
@@ -13,19 +14,29 @@ LogPath = Callable[[str], Path]
 
 
 def dump(document: object, indent: int | None = 1) -> str:
-    """One document, with its closing newline."""
+    """Return a document as JSON text that ends in a newline."""
     return json.dumps(document, indent=indent, allow_nan=False) + "\n"
 
 
 def run_facts(run: Run) -> dict[str, Any]:
-    """The document of a run, a bisect or an upgrade, less its `results`."""
-    apart = ("bisect", "upgrade", "results")
-    facts = {name: value for name, value in vars(run).items() if name not in apart}
-    return {"format": FORMAT, **facts, **(run.bisect or run.upgrade or {})}
+    """Return the JSON document of a run, a bisect or an upgrade, without its `results`."""
+    facts = RunFacts(
+        format=FORMAT,
+        id=run.id,
+        date=run.date,
+        host=run.host,
+        runtime=run.runtime,
+        device=run.device,
+        planned=run.planned,
+        coverage=run.coverage,
+        merged=run.merged,
+        not_honoured=run.not_honoured,
+    )
+    return {**facts, **(run.bisect or run.upgrade or {})}
 
 
 def run_lines(run: Run, log_path: LogPath) -> Iterator[str]:
-    """The whole document, with a line for each result: a large one is never held at once."""
+    """Yield a run's JSON in pieces, one for each result, so that it is never held whole."""
     yield dump(run_facts(run)).removesuffix("\n}\n") + ',\n "results": ['
     locks: dict[int, str] = {}
     for number, result in enumerate(run.results):
@@ -37,17 +48,15 @@ def run_lines(run: Run, log_path: LogPath) -> Iterator[str]:
 
 
 def result_document(result: Result, run: Run, log_path: LogPath) -> dict[str, Any]:
-    """One result, complete in itself."""
+    """Return the JSON document of one result, complete with its lock, host and runtime."""
     return {**_less_lock(result, run, log_path), "lock": result.lock and result.lock.to_json()}
 
 
 def _less_lock(result: Result, run: Run, log_path: LogPath) -> dict[str, Any]:
-    first = {key: getattr(result, key) for key in ("id", "asked", "stack", "workload")}
-    return {
-        **first,
-        **{name: value for name, value in vars(result).items() if name != "lock"},
-        "as_of": result.lock and result.lock.as_of,
-        "host": run.host_of(result),
-        "runtime": run.runtime_of(result),
-        "log": result.log and private_path(log_path(result.log)),
-    }
+    log = result.log and private_path(log_path(result.log))
+    fields: dict[str, Any] = {**vars(result), "host": run.host_of(result), "log": log}
+    as_of = result.lock.as_of if result.lock else None
+    printed = PrintedResult(**fields, as_of=as_of, runtime=run.runtime_of(result))
+    keys = dict.fromkeys(("id", "asked", "stack", "workload")) | vars(printed)
+    del keys["lock"]
+    return keys

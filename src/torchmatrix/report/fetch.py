@@ -1,9 +1,9 @@
-"""What a fetch says when it is done."""
+"""The text and the JSON that `torchmatrix fetch` prints."""
 
 import re
-from typing import Any
 
 from torchmatrix.analysis.fetch.gather import Gathered
+from torchmatrix.model.reports.commands import FetchDocument, FetchedLayer
 from torchmatrix.report.terminal import paragraph, table
 from torchmatrix.util.json_format import FORMAT
 from torchmatrix.util.units import count, rough_size
@@ -11,21 +11,24 @@ from torchmatrix.util.units import count, rough_size
 _MOST_VERSIONS = 5
 
 
-def document(gathered: Gathered) -> dict[str, Any]:
-    """What `fetch --json` prints."""
-    layers = [{"kind": e.kind, "label": e.label, "size": e.size} for e in gathered.layers]
-    evicted = [entry.label for entry in gathered.evicted]
-    return {
-        "format": FORMAT,
-        **vars(gathered),
-        "layers": layers,
-        "evicted": evicted,
-        "size": gathered.size,
-    }
+def document(gathered: Gathered) -> FetchDocument:
+    """Return what `fetch --json` prints."""
+    return FetchDocument(
+        format=FORMAT,
+        stacks=gathered.stacks,
+        incompatible=gathered.incompatible,
+        layers=[FetchedLayer(kind=e.kind, label=e.label, size=e.size) for e in gathered.layers],
+        new=gathered.new,
+        download=gathered.download,
+        evicted=[entry.label for entry in gathered.evicted],
+        budget=gathered.budget,
+        missing=gathered.missing,
+        size=gathered.size,
+    )
 
 
 def render(gathered: Gathered) -> str:
-    """A row for each component, the largest first, and the totals."""
+    """Return a table with a row for each component, the largest first, and then the totals."""
     groups: dict[str, list[tuple[str, int]]] = {}
     for entry in gathered.layers:
         name, _, version = entry.label.partition(" ")
