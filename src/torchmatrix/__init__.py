@@ -11,6 +11,7 @@ from torchmatrix.util import old_paths
 if TYPE_CHECKING:
     from torchmatrix.analysis.capture.facts import Captured
     from torchmatrix.api.answers import BisectAnswer, PlanAnswer, RunAnswer, UpgradeAnswer
+    from torchmatrix.api.options import MatrixOptions
     from torchmatrix.api.reading import capture_environment, diagnose_log
     from torchmatrix.api.session import Session
     from torchmatrix.diagnose import Diagnosis
@@ -19,13 +20,14 @@ if TYPE_CHECKING:
     from torchmatrix.util.progress import Progress
 
 __all__ = [
-    "BisectAnswer", "Cancelled", "Captured", "Diagnosis", "HarnessError", "PlanAnswer", "Progress",
-    "Result", "RunAnswer", "Session", "Status", "TorchmatrixError", "UpgradeAnswer", "UsageError",
-    "capture_environment", "diagnose_log",
+    "BisectAnswer", "Cancelled", "Captured", "Diagnosis", "HarnessError", "MatrixOptions",
+    "PlanAnswer", "Progress", "Result", "RunAnswer", "Session", "Status", "TorchmatrixError",
+    "UpgradeAnswer", "UsageError", "capture_environment", "diagnose_log",
 ]  # fmt: skip
 _NAMES_BY_MODULE = {
     "analysis.capture.facts": ("Captured",),
     "api.answers": ("BisectAnswer", "PlanAnswer", "RunAnswer", "UpgradeAnswer"),
+    "api.options": ("MatrixOptions",),
     "api.reading": ("capture_environment", "diagnose_log"),
     "api.session": ("Session",),
     "diagnose": ("Diagnosis",),

@@ -58,6 +58,7 @@ def test_a_bisect_and_an_upgrade_are_typed(tm, session):
     upgrade = session.upgrade("my.py", before=old, after=new, axes=BARE, bisect=True)
     (change,) = upgrade.changes
     assert (upgrade.verdict, upgrade.exit_code) == ("regressed", 1)
+    assert answer and not upgrade
     assert (change.from_, change.to, change.bisect.culprits[0].bad) == ("pass", "fail", "1.2")
     assert upgrade.to_dict() == tm.json("report")
 
@@ -79,6 +80,7 @@ def test_values_arrive_as_they_were_given(tm, session):
         ({"repeat": 0}, "from 1 on"),
         ({"cover": "pairs"}, "did you mean 'pairwise'"),
         ({"env": ["A=1"]}, "takes a dict"),
+        ({"network": "no"}, "True or False"),
         ({"timeout": 0}, "timeout"),
         ({"command": "true"}, "only one of"),
     ],
@@ -110,7 +112,7 @@ def test_two_sessions_work_side_by_side_and_are_cancelled_apart(tm, session):
             gate.touch()
             (result,) = waiting.result().results
     assert (result.status, result.stack["pkg.lib"]) == ("pass", "7.0")
-    assert session.run(command="true", axes=axes).results[0].stack["pkg.lib"] == "1.3"
+    assert session.run(command=["true"], axes=axes).results[0].stack["pkg.lib"] == "1.3"
     assert dict(os.environ) == environment
     with pytest.raises(torchmatrix.UsageError, match="closed"):
         other.plan("my.py")

@@ -73,6 +73,15 @@ def test_a_known_glibc_that_nothing_lists_is_skipped_and_a_failing_source_is_an_
     assert "the Ubuntu mirror" in tm.refusal("run", *arguments, "--refresh", code=3)
 
 
+@pytest.mark.parametrize("packages", [None, b"junk", lzma.compress(b"Package: libc6\nSize: 1\n\n")])
+def test_an_archive_that_answers_with_something_else_is_an_error(tm, archive, packages):
+    archive.files["InRelease"] = b"<html>Please sign in to the proxy</html>"
+    if packages:
+        entry = f"{hashlib.sha256(packages).hexdigest()} 4 main/binary-amd64/Packages.xz"
+        archive.files |= {"InRelease": f"SHA256:\n {entry}\n".encode(), "Packages.xz": packages}
+    assert "Ubuntu mirror has no usable" in tm.refusal("run", *SHOW, "-aglibc=2.35", code=3)
+
+
 def test_with_no_debian_mirror_and_no_engine_its_glibc_is_skipped(tm, archive, own_cache):
     hide_apt = 'mount -t tmpfs none /etc/apt && exec "$@"'
     tm.prefix = ["unshare", "--map-root-user", "--mount", "sh", "-c", hide_apt, "-"]

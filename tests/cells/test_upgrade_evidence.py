@@ -146,6 +146,27 @@ def test_a_metric_with_a_direction_needs_no_flag(tm, after, better, flags, verdi
     assert all(len(result["readings_alone"]["speed"]) >= 3 for result in answer["results"])
 
 
+def test_speeds_from_an_earlier_command_do_not_count(tm):
+    """The file stands for how fast the machine is on that day."""
+    speed = tm.write("../speed", "100")
+    script(tm, f"print('METRIC s=%d better=higher' % (int(open({str(speed)!r}).read()) >> v % 2))")
+    upgrade = ("upgrade", *BARE, PROCESS, "my.py", "--from=env.V=0")
+    assert tm.json(*upgrade, "--to=env.V=1", code=1)["verdict"] == "regressed"
+    speed.write_text("200")
+    assert tm.json(*upgrade, "--to=env.V=3", code=1)["verdict"] == "regressed"
+    speed.write_text("60")
+    assert tm.json(*upgrade, "--to=env.V=2")["verdict"] == "safe"
+    run = ("run", *BARE, PROCESS, "my.py", "-aenv.V=4", "-j1")
+    runs = [tm.json(*run, f"--repeat={repeat}") for repeat in (3, 5)]
+    assert runs[1]["results"][0]["reused_runs"] == 3
+    assert tm.json("compare", *(each["id"] for each in runs), code=1)["verdict"] == "incomplete"
+
+
+def test_a_direction_that_cannot_be_read_is_never_safe(tm):
+    script(tm, "print('METRIC speed=%s better=high' % (10 if v else 100))")
+    assert tm.json("upgrade", *ENDS, "my.py", code=1)["verdict"] == "incomplete"
+
+
 def test_a_comparison_needs_repeats_to_tell_a_slowdown_from_noise(tm):
     script(tm, "print('METRIC speed=%s better=higher' % (50 if v else 100))")
     for repeat, verdict in ((1, "incomplete"), (3, "regressed")):

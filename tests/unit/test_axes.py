@@ -46,6 +46,7 @@ class Space:
         ("python", "3.10 3.11 3.12"),
         ("python", "3.10.1 3.10.2 3.10.3"),
         ("glibc", "2.17 2.28 2.34 host"),
+        ("cuda", "cpu 12.4"),
         ("git.ext", "v1 abc v2"),
         ("git.ext", "none v2"),
         ("shm", "4M 3M 2M"),
@@ -57,6 +58,10 @@ class Space:
 def test_the_values_between_two_ends(axis, values):
     good, *_, bad = values = values.split()
     assert list(axes.of(axis).between(good, bad, Space())) == values
+
+
+def test_nothing_is_looked_up_between_two_existing_environments():
+    assert axes.of("python").between("/old", "/new", space=None) == ["/old", "/new"]
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,11 @@ import os
 
 import pytest
 
+from torchmatrix.execution import gpus
 from torchmatrix.execution.gpus import discover, why_none_is_usable
 from torchmatrix.execution.host import detect_host
 from torchmatrix.execution.trial.scheduler import Scheduler
+from torchmatrix.util.errors import HarnessError
 
 A100, T400, H100 = "NVIDIA A100-SXM4-40GB", "NVIDIA T400", "NVIDIA H100 PCIe"
 LISTING = f"""\
@@ -115,3 +117,12 @@ def test_the_instances_of_an_old_driver_can_be_reserved(install, tmp_path):
     install(CARDS[:1], listing)
     with Scheduler(1, 1, tuple(uuids()), tmp_path).trial(0, 1, alone=False) as slot:
         assert slot.gpus == ("MIG-GPU-a0/7/0",)
+
+
+def test_an_nvidia_smi_that_hangs_is_an_error_and_not_a_host_without_gpus(tmp_path, monkeypatch):
+    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\nexec /bin/sleep 600\n")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(gpus, "SMI_SECONDS", 0.1)
+    with pytest.raises(HarnessError, match="nvidia-smi did not answer"):
+        gpus.discover()

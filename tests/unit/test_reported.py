@@ -117,7 +117,22 @@ def test_a_metric_in_the_middle_of_a_flood_is_kept(tmp_path, monkeypatch):
     assert (said.metrics, said.tier) == ({"loss": 9}, "cpu")
 
 
-def test_a_direction_is_of_every_metric_on_its_line():
-    said = read("METRIC a=1 b=2 better=higher\nMETRIC c=3, better=Lower\nMETRIC d=4 better=faster")
-    assert said.better == {"a": "higher", "b": "higher", "c": "lower"}
-    assert (list(said.metrics), said.unread) == (list("abcd"), ["METRIC d=4 better=faster"])
+@pytest.mark.parametrize(
+    ("line", "better"),
+    [
+        ("a=1 b=2 better=higher", {"b": "higher"}),
+        ("a=1 better=higher b=2", {"a": "higher"}),
+        ("a=1 better=higher, b=2, better=Lower", {"a": "higher", "b": "lower"}),
+        ("a=1 (better = lower) METRIC b=2 better='higher' at last", {"a": "lower", "b": "higher"}),
+    ],
+)
+def test_a_direction_is_of_the_metric_before_it(line, better):
+    said = read(f"METRIC {line}")
+    assert (said.metrics, said.better, said.unread) == ({"a": 1, "b": 2}, better, [])
+
+
+@pytest.mark.parametrize(
+    "line", ["d=4 better=faster", "better=higher d=4", "d=4 better=lower better=higher"]
+)
+def test_a_direction_that_cannot_be_read_is_named(line):
+    assert read(f"METRIC {line}").unread == [f"METRIC {line}"]

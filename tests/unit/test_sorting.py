@@ -221,6 +221,25 @@ def test_a_metric_that_is_not_finite_never_counts_as_a_pass(before, after, expec
     assert (change.change, change.doubtful) == (expected, doubtful)
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [
+        ([111, 80, 99], [86, 82, 43], "not-tested"),
+        ([101, 99, 100], [90, 91, 89], "unchanged"),
+        ([90, 100, 110] * 5, [76, 85, 94] * 4 + [85, 85, 9], "unchanged"),
+        ([50, 100, 150] * 5, [45, 90, 135] * 5, "not-tested"),
+    ],
+)
+def test_a_median_inside_the_limit_is_not_enough_if_the_noise_is_wide(before, after, expected):
+    sides = (measured(*each, better="higher") for each in (before, after))
+    assert sort(*sides).change == expected
+
+
+def test_two_sides_that_disagree_on_a_direction_are_not_tested():
+    before, after = measured(*[100] * 3, better="higher"), measured(*[10] * 3, better="lower")
+    assert sort(before, after).change == "not-tested"
+
+
 @pytest.mark.parametrize(("after", "expected"), [(200, "unchanged"), (10, "regressed")])
 def test_one_nan_before_does_not_take_a_metrics_direction_away(after, expected):
     sides = (measured(*each, better="higher") for each in ([*[100] * 7, None], [after] * 8))

@@ -25,6 +25,10 @@ class StoredAnswer:
     logs: Path = field(repr=False)
     exit_code: int
 
+    def __bool__(self) -> bool:
+        """Be true only for exit code 0, so that `assert session.upgrade(...)` can fail."""
+        return self.exit_code == 0
+
     @property
     def results(self) -> tuple[Result, ...]:
         """Return the result of each workload on each stack that was tried."""

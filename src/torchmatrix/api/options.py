@@ -2,14 +2,15 @@
 
 import dataclasses
 import os
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, Literal, TypedDict
 
 from torchmatrix import axes
 from torchmatrix.analysis.pipeline import Request
 from torchmatrix.axes import spelling
 from torchmatrix.util.errors import UsageError, suggest
+from torchmatrix.util.files import user_path
 
 PathLike = str | os.PathLike[str]
 Value = str | int | os.PathLike[str]
@@ -23,7 +24,7 @@ class MatrixOptions(TypedDict, total=False):
     """What `plan`, `run`, `bisect` and `upgrade` all take. Each means what its flag means."""
 
     args: Sequence[str]
-    command: str
+    command: str | Sequence[str]
     config: PathLike
     workloads: Sequence[str]
     axes: Axes
@@ -50,13 +51,16 @@ class MatrixOptions(TypedDict, total=False):
 
 
 _LEAST = {"repeat": 1, "ranks": 1, "nodes": 1, "gpus": 0, "jobs": 1, "max_runs": 1}
+_SWITCHES = ("only", "network", "compiler", "fresh", "offline", "refresh")
 _CHOICES = {"cover": ("all", "pairwise"), "device": ("auto", "gpu", "cpu")}
 
 
 def checked(name: str, value: Any) -> Any:
-    """Return a count or a choice as it is, if its flag would accept it. None stands for unset."""
+    """Return a count, a switch or a choice as it is, if its flag would accept it."""
     if value is not None and name in _LEAST and (type(value) is not int or value < _LEAST[name]):
         raise UsageError(f"{name} must be a whole number from {_LEAST[name]} on, not {value!r}")
+    if name in _SWITCHES and not isinstance(value, bool):
+        raise UsageError(f"{name} must be True or False, not {value!r}")
     if value is not None and name in _CHOICES and value not in _CHOICES[name]:
         raise UsageError(f"{name} cannot be {value!r}", suggest(str(value), _CHOICES[name]))
     return value
@@ -73,8 +77,11 @@ def with_options(request: Request, script: PathLike | None, options: MatrixOptio
     if script is not None:
         given["script"] = [os.fspath(script), *arguments]
     if "command" in given:
-        given["run"] = given.pop("command")
-    fresh = given.pop("fresh", request.options.fresh)
+        command = given.pop("command")
+        given["run"] = (
+            command if isinstance(command, str) else shlex.join(_texts("command", command))
+        )
+    fresh = checked("fresh", given.pop("fresh", request.options.fresh))
     cell, lock = given.pop("cell", request.cell), given.pop("lock", request.lock)
     flags = {name: _as_flag(name, value) for name, value in given.items()}
     return dataclasses.replace(
@@ -91,9 +98,9 @@ def _as_flag(name: str, value: Any) -> Any:
         case "axes":
             return assignments(name, value)
         case "config":
-            return Path(value)
+            return user_path(os.fspath(value))
         case "rules":
-            return [Path(text) for text in _texts(name, value)]
+            return list(map(user_path, _texts(name, value)))
         case "workloads" | "targets" | "requires" | "mounts" | "inputs":
             return _texts(name, value)
         case "env" | "git":

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -32,6 +33,7 @@ from torchmatrix.model.reports.upgrade import UpgradeReport
 from torchmatrix.store import DEFAULT_RESULTS, Store
 from torchmatrix.util import cancellation
 from torchmatrix.util.errors import UsageError, as_torchmatrix_errors
+from torchmatrix.util.files import user_path
 from torchmatrix.util.progress import Progress
 from torchmatrix.util.units import parse_size
 
@@ -44,6 +46,9 @@ class Session:
 
     Each argument means what its flag means. One that is left out comes from the environment, as on
     the command line. Sessions share no state, so several can work at once in different threads.
+
+    All four methods take a script and the keywords of `MatrixOptions`, such as `axes`, `command`,
+    `requires`, `repeat` and `timeout`.
     """
 
     def __init__(
@@ -67,11 +72,11 @@ class Session:
             Flags(slurm=settings("slurm", slurm or {})),
             Options(checked("device", device) or "", checked("jobs", jobs)),
             runtime=runtime,
-            results=Path(results),
+            results=user_path(os.fspath(results)),
             index=None if index is None else str(index),
-            refresh=refresh,
+            refresh=checked("refresh", refresh),
             torch_index=torch_index,
-            offline=offline,
+            offline=checked("offline", offline),
             executor=executor,
             cache=None if cache is None else Path(cache),
             budget=None if cache_budget is None else parse_size(str(cache_budget), "cache_budget"),

@@ -73,10 +73,11 @@ class VersionAxis(Axis, abc.ABC):
         def version(value: str) -> Version:
             return Version(space.host_glibc() if value == HOST else value)
 
-        # An end such as `none` has no place among the versions.
+        # An end such as `none` or a path has no place among the versions, and no index is asked.
         with contextlib.suppress(InvalidVersion):
-            known = space.listed_values() or self._candidates(good, bad, space)
-            return in_between(good, bad, known, version)
+            if version(good) != version(bad):
+                known = space.listed_values() or self._candidates(good, bad, space)
+                return in_between(good, bad, known, version)
         return [good, bad]
 
     @abc.abstractmethod

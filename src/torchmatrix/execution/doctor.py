@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import os
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from torchmatrix.environments.resolve.versions import python_versions
 from torchmatrix.environments.settings import Settings
 from torchmatrix.environments.sources import Sources
 from torchmatrix.environments.sources.debian import MIRROR_TIP
-from torchmatrix.execution.gpus import discover, why_none_is_usable
+from torchmatrix.execution.gpus import discover, driver_problem, why_none_is_usable
 from torchmatrix.execution.host import check_platform, detect_host
 from torchmatrix.execution.runtimes import engine
 from torchmatrix.execution.runtimes.apptainer_cli import Apptainer
@@ -87,7 +88,10 @@ def _gpus() -> str:
         raise HarnessError(f"{problem}, so workloads run only their CPU paths")
     others = sorted({gpu.name for gpu in host.unused_gpus})
     unused = "".join(f"; not used: {name}" for name in others)
-    return f"{len(host.gpus)} x {host.gpus[0].name}, driver {host.driver}{unused}"
+    usable = f"{len(host.gpus)} x {host.gpus[0].name}, driver {host.driver}{unused}"
+    if lost := driver_problem():
+        raise HarnessError(f"{usable}; but {lost}")
+    return usable
 
 
 def _docker() -> str:
@@ -111,8 +115,9 @@ def _apptainer(settings: Settings) -> str:
 def _cache(settings: Settings) -> str:
     layers = LayerCache(settings.cache, settings.budget)
     with TemporaryDirectory(dir=settings.cache) as folder:
-        program = shutil.copy("/bin/sh", folder)
-        commands.check([program, "-c", ":"], "run a program from the cache")
+        # It is not run: while another thread forks, a file that was just written is busy.
+        if not os.access(shutil.copy("/bin/sh", folder), os.X_OK):
+            raise HarnessError("could not run a program from the cache", "is it mounted noexec?")
     return f"{settings.cache}: {rough_size(layers.size())} of {rough_size(layers.budget())}"
 
 

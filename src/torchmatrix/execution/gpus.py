@@ -15,6 +15,8 @@ from torchmatrix.util.text import one_line
 
 _DRIVER_LIBRARY = re.compile(r"lib(cuda|cudadebugger|dxcore|nvidia-[\w-]+)\.so(\.[\d.]+)?")
 # WSL2 keeps nvidia-smi here, which is not on the PATH under ssh, sudo or cron.
+# Without persistence mode, it takes some seconds for each GPU.
+SMI_SECONDS = 120.0
 _WSL_DRIVER = "/usr/lib/wsl/lib"
 _LISTED_UUID = re.compile(r"\(UUID: ([^)\s]+)\)")
 _LISTED_PROFILE = re.compile(r"\s*MIG\s+(\S+)\s+Device")
@@ -64,7 +66,7 @@ def discover() -> tuple[tuple[Gpu, ...], str | None]:
 
 def driver_problem() -> str | None:
     """Return what nvidia-smi says, if it is there and fails."""
-    finished = commands.run([smi, "-L"]) if (smi := _find_smi()) else None
+    finished = _ask(smi, "-L") if (smi := _find_smi()) else None
     if not finished or not finished.code:
         return None
     return f"nvidia-smi fails: {one_line(finished.out + finished.err, 120)}"
@@ -111,8 +113,13 @@ def _read_cards() -> tuple[list[_Card], str | None]:
     return cards, rows[0][2]
 
 
+def _ask(smi: str, *arguments: str) -> commands.Finished:
+    """Run nvidia-smi. It can wait for ever on a broken GPU, and that must not pass for no GPU."""
+    return commands.run([smi, *arguments], timeout=SMI_SECONDS)
+
+
 def _query(smi: str, fields: str) -> list[list[str]]:
-    output = commands.run([smi, f"--query-gpu={fields}", "--format=csv,noheader"]).out
+    output = _ask(smi, f"--query-gpu={fields}", "--format=csv,noheader").out
     commas = fields.count(",")
     return [row for line in output.splitlines() if len(row := line.split(", ", commas)) > commas]
 
@@ -121,7 +128,7 @@ def _mig_instances(smi: str) -> dict[str, list[tuple[str, str]]]:
     """Return the UUID and profile of each instance, by the UUID of its GPU. No query has them."""
     instances = collections.defaultdict(list)
     parent = ""
-    for line in commands.run([smi, "-L"]).out.splitlines():
+    for line in _ask(smi, "-L").out.splitlines():
         uuid, profile = _LISTED_UUID.search(line), _LISTED_PROFILE.match(line)
         if uuid and profile:
             instances[parent].append((uuid[1], profile[1]))

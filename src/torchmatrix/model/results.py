@@ -169,6 +169,8 @@ class Result(Trial):
     failed_before: int = 0
     command_key: str | None = None
     readings_alone: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    # How many of its `runs` came from the store.
+    reused_runs: int = 0
 
     @property
     def distinct_failures(self) -> list[Failure]:

@@ -5,12 +5,14 @@ A cell's supervisor and the service's workers live longer, and are started by th
 
 import contextlib
 import logging
+import math
 import os
 import shlex
 import shutil
 import signal
 import subprocess
 import sysconfig
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,6 +45,7 @@ def run(
     cwd: Path | None = None,
     stdin: str = "",
     cleanup: bool = False,
+    timeout: float = math.inf,
 ) -> Finished:
     """Run a program to its end, or kill its process group if the work is interrupted.
 
@@ -65,6 +68,7 @@ def run(
         contextlib.nullcontext() if cleanup else _ending_with_us(process.pid),
     ):
         feed: bytes | None = stdin.encode()
+        deadline = time.monotonic() + timeout
         try:
             while True:
                 try:
@@ -72,6 +76,9 @@ def run(
                     break
                 except subprocess.TimeoutExpired:
                     feed = None
+                    if time.monotonic() > deadline:
+                        name = Path(argv[0]).name
+                        raise HarnessError(f"{name} did not answer in {timeout:g} s") from None
                     if not cleanup:
                         cancellation.check()
         except BaseException:

@@ -178,6 +178,7 @@ class StoreLab(Lab):
         finding = JobTrials(
             subject.trials,
             reused=subject.recalled == len(subject.trials),
+            recalled=subject.recalled,
             key=subject.task.key if isinstance(subject.task, Task) else None,
         )
         result = pipeline.result_of(self._plan, self.record, position, subject.job, finding)

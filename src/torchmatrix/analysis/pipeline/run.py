@@ -108,6 +108,7 @@ def result_of(plan: Plan, run: Run, position: int, job: Job, finding: JobTrials)
     return dataclasses.replace(
         result,
         trial_key=finding.key,
+        reused_runs=finding.recalled,
         command_key=digest(job.workload.command)[:12] if flags.script or flags.run else "",
         id=f"{run.id}.{position + 1}",
         command=f"cd {shlex.quote(os.fspath(Path.cwd()))} && {command}",

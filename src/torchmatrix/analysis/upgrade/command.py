@@ -9,7 +9,15 @@ from torchmatrix.analysis import pipeline
 from torchmatrix.analysis.bisect.between import bisect_between
 from torchmatrix.analysis.upgrade.document import Entry, document
 from torchmatrix.analysis.upgrade.pairs import Pair, Values
-from torchmatrix.analysis.upgrade.sides import SECONDS, Limits, Side, directed, looks_slower, shifts
+from torchmatrix.analysis.upgrade.sides import (
+    MOST_RUNS_ALONE,
+    SECONDS,
+    Limits,
+    Side,
+    directed,
+    looks_slower,
+    shifts,
+)
 from torchmatrix.analysis.upgrade.sorting import REGRESSED, sort_pair
 from torchmatrix.environments.resolve.recipe import Job
 from torchmatrix.execution.trial.runner import JobTrials, Pending, Runner
@@ -22,7 +30,6 @@ from torchmatrix.util.progress import Progress
 
 # Four against four tell a change from chance, and twenty against twenty a rate of a quarter.
 USUAL_RUNS, _WHERE_DIFFERENT, _WHERE_FLAKY, _TIMED_RUNS = 3, 4, 20, 3
-_MOST_RUNS_ALONE = 15
 
 
 class _Trials:
@@ -44,9 +51,12 @@ class _Trials:
             return None
         position = self._positions[id(job)]
         finding = self._findings[position]
-        return Side(
-            pipeline.result_of(self._plan, self._run, position, job, finding), finding.trials
-        )
+        result = pipeline.result_of(self._plan, self._run, position, job, finding)
+        # The machine may have been faster or slower on another day, so stored speeds do not count.
+        new = finding.trials[finding.recalled :]
+        alone = [t.metrics for t in new if t.status is Status.PASS and not t.crowded]
+        readings = {n: [v for m in alone if (v := m.get(n)) is not None] for n in result.better}
+        return Side(dataclasses.replace(result, readings_alone=readings), finding.trials)
 
     def settle(self, pairs: Sequence[Pair], limits: Limits) -> None:
         """Rerun the pairs whose sides differ, and time those that look slower by themselves."""
@@ -59,10 +69,10 @@ class _Trials:
             needed = [(two, runs_needed(two[0][1], two[1][1], limits)) for two in both()]
             self._add([(job, runs - side.result.runs) for two, runs in needed for job, side in two])
         # In turns, so that a machine that slows down meanwhile slows both sides.
-        for _ in range(_MOST_RUNS_ALONE):
+        for _ in range(MOST_RUNS_ALONE):
             lacking = [two for two in both() if needs_run_alone(two[0][1], two[1][1], limits)]
             self._add([(job, 1) for two in lacking for job, _ in two], alone=True)
-        slow = [two for two in both() if looks_slower(two[0][1], two[1][1], limits, True)]
+        slow = [two for two in both() if needs_timing(two[0][1], two[1][1], limits)]
         self._add(
             [(job, _TIMED_RUNS - len(side.readings(SECONDS))) for two in slow for job, side in two],
             alone=True,
@@ -75,7 +85,8 @@ class _Trials:
             position = self._positions[id(job)]
             trials, task = list(self._findings[position].trials), self._runner.task(job)
             if number > 0 and not isinstance(task, Trial) and all(t.status.ran for t in trials):
-                pending.append(Pending(task, trials, len(trials) + number, [position], alone))
+                wanted, recalled = len(trials) + number, self._findings[position].recalled
+                pending.append(Pending(task, trials, wanted, [position], alone, recalled))
         self._execute(pending)
 
     def _execute(self, pending: Sequence[Pending]) -> None:
@@ -154,6 +165,14 @@ def runs_needed(before: Side, after: Side, limits: Limits) -> int:
     return _WHERE_DIFFERENT if len(statuses) > 1 else 0
 
 
+def needs_timing(before: Side, after: Side, limits: Limits) -> bool:
+    """Return whether the running times of both sides have to be taken alone."""
+    is_stale = limits.slowdown is not None and (
+        before.result.reused_runs or after.result.reused_runs
+    )
+    return bool(is_stale) or looks_slower(before, after, limits, crowded_too=True)
+
+
 def needs_run_alone(before: Side, after: Side, limits: Limits) -> bool:
     """Return whether both sides need another run with the machine to themselves.
 
@@ -165,7 +184,7 @@ def needs_run_alone(before: Side, after: Side, limits: Limits) -> bool:
     runs = min(len(s.result.readings_alone.get(n, ())) for s in (before, after) for n in names)
     moved = [shift for shift in shifts(before, after, limits) if shift.metric in names]
     if any(shift.doubtful and shift.after is not None for shift in moved):
-        return runs < _MOST_RUNS_ALONE
+        return runs < MOST_RUNS_ALONE
     return runs < (2 * _TIMED_RUNS if any(shift.over for shift in moved) else _TIMED_RUNS)
 
 

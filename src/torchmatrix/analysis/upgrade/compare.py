@@ -5,7 +5,14 @@ from typing import Any
 
 from torchmatrix import axes
 from torchmatrix.analysis.upgrade.document import Entry, document
-from torchmatrix.analysis.upgrade.sorting import NOT_TESTED, Change, Limits, Side, sort_pair
+from torchmatrix.analysis.upgrade.sorting import (
+    NOT_TESTED,
+    REGRESSED,
+    Change,
+    Limits,
+    Side,
+    sort_pair,
+)
 from torchmatrix.axes import spelling
 from torchmatrix.model.results import NotHonoured, Result, Run
 from torchmatrix.util.errors import UsageError
@@ -35,7 +42,7 @@ def compare(before: Run, after: Run, limits: Limits) -> dict[str, Any]:
         result = new.get(key) or old[key]
         cell = {axis: value for axis in varying if (value := _value(result, axis))}
         change = sort_pair(sides[0], sides[1], limits)
-        if key in old and key in new and result.log and old[key].log == result.log:
+        if key in old and key in new and _shares_trials(old[key], result, change):
             change = Change(NOT_TESTED, "the later run reused earlier trials; run it with --fresh")
         entries.append(Entry(result.workload, cell, sides[0], sides[1], change))
     ends = [
@@ -58,6 +65,13 @@ def compare(before: Run, after: Run, limits: Limits) -> dict[str, Any]:
         found["verdict"] = "incomplete"
         found["missing_evidence"] += [f"run {name} is unfinished" for name in unfinished]
     return found
+
+
+def _shares_trials(old: Result, new: Result, change: Change) -> bool:
+    """Return whether the later result rests on trials of the earlier one, in whole or in part."""
+    if new.log and old.log == new.log:
+        return True
+    return bool(new.reused_runs) and old.trial_key == new.trial_key and change.change != REGRESSED
 
 
 def _value(result: Result, axis: str) -> str | None:

@@ -1,6 +1,7 @@
 """Drawing the verdict of an upgrade, and writing the JSON from which every report is made."""
 
 import dataclasses
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -105,13 +106,15 @@ def _with_fix_checked(entry: Entry) -> Entry:
 def _unchecked_metrics(entries: Sequence[Entry], limits: Limits) -> Iterator[NotHonoured]:
     """Yield each METRIC line that holds no number, and a --tolerance with no metric to check.
 
-    Such a line limits the verdict only if there is a tolerance.
+    Such a line limits the verdict if there is a tolerance, or if it tries to give a direction.
     """
     results = [side.result for e in entries for side in (e.before, e.after) if side]
     for result in results:
         for line in result.unread_metrics:
             why = f"{result.workload} prints it, and it cannot be read as a number"
-            yield NotHonoured(line, why, limits_verdict=limits.drift is not None)
+            if has_direction := bool(re.search(r"(?i)\bbetter\b", line)):
+                why = f"{result.workload} prints it, and it is not like METRIC x=9 better=higher"
+            yield NotHonoured(line, why, has_direction or limits.drift is not None)
     if limits.drift and not any(result.metrics for result in results):
         yield NotHonoured("--tolerance", "no workload prints a line such as METRIC loss=0.25")
 

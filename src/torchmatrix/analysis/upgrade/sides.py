@@ -11,6 +11,7 @@ from torchmatrix.model.results import Result, Status, Trial
 
 SECONDS = "seconds"
 BY_CHANCE = 0.05
+MOST_RUNS_ALONE = 15
 _LEAST_DRIFT = 1e-6
 _RUNS_TO_MEASURE_NOISE = 3
 _LEAST_SLOWDOWN, _LEAST_SECONDS = 0.2, 0.25
@@ -26,12 +27,17 @@ class Side:
     def readings(self, name: str, crowded_too: bool = False) -> list[float]:
         """Return a metric's values in the passing trials, with infinity for any not finite.
 
-        Running times that were taken beside other work are left out, unless `crowded_too` is set.
+        Running times that were taken beside other work, or by an earlier command, are left out
+        unless `crowded_too` is set.
         """
         passes = [trial for trial in self.trials if trial.status is Status.PASS]
         if not self.trials and self.result.runs > self.result.failures:
             passes = [self.result]
         if name == SECONDS and name not in self.result.metrics:
+            if self.trials and not crowded_too:
+                passes = [
+                    t for t in self.trials[self.result.reused_runs :] if t.status is Status.PASS
+                ]
             return [t.seconds for t in passes if t.seconds and (crowded_too or not t.crowded)]
         values = (trial.metrics[name] for trial in passes if name in trial.metrics)
         return [math.inf if value is None else value for value in values]
@@ -112,13 +118,33 @@ def _worsening(name: str, before: Side, after: Side, limits: Limits) -> Shift | 
     if limits.drift:
         margin = min(margin, limits.drift.amount * (abs(centre) if limits.drift.relative else 1))
     is_measured = min(map(len, alone)) >= _RUNS_TO_MEASURE_NOISE
-    if sign * (other - centre) <= margin:
+    if (worse_by := sign * (other - centre)) <= margin:
+        if is_measured and _could_be_beyond(old, new, worse_by, margin):
+            return Shift(name, centre, other, over=False, doubtful=True)
         are_apart = min(new) > max(old) or max(new) < min(old)
         has_moved = is_measured and are_apart and abs(other - centre) > _LEAST_DRIFT * abs(centre)
         return Shift(name, centre, other, over=False) if has_moved else None
     beyond = [(sum(sign * (v - centre) > margin for v in each), len(each)) for each in (new, old)]
     over = is_measured and chance_of_excess(*beyond) <= BY_CHANCE
     return Shift(name, centre, other, over, doubtful=not over)
+
+
+def _could_be_beyond(old: list[float], new: list[float], worse_by: float, margin: float) -> bool:
+    """Return whether noise may hide a worsening beyond the margin that the medians do not show.
+
+    With few runs, that is so if the margin is within two standard errors. After the most runs that
+    are made, the medians decide, unless two standard errors are more than the whole margin.
+    """
+    is_final = min(len(old), len(new)) >= MOST_RUNS_ALONE
+    spread = _robust_deviation if is_final else statistics.stdev
+    error = 2 * math.sqrt(sum(spread(each) ** 2 / len(each) for each in (old, new)))
+    return worse_by + error > margin and not (is_final and error <= margin)
+
+
+def _robust_deviation(values: list[float]) -> float:
+    """Estimate the standard deviation from the median absolute one, which a stall does not move."""
+    centre = statistics.median(values)
+    return 1.4826 * statistics.median(abs(value - centre) for value in values)
 
 
 def _drift(name: str, old: list[float], new: list[float], limits: Limits) -> Shift | None:

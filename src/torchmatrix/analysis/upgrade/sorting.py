@@ -133,6 +133,10 @@ def _on_a_lower_tier(old: Result, new: Result) -> Change:
 
 def _with_metrics(change: Change, before: Side, after: Side, limits: Limits) -> Change:
     """Reclassify a workload by its metrics, if it passed at least once after the change."""
+    was, now = before.result.better, after.result.better
+    if turned := [name for name in was if now.get(name, was[name]) != was[name]]:
+        why = f"it passes, but the two sides disagree on whether a higher {turned[0]} is better"
+        return Change(NOT_TESTED, why)
     moved = list(shifts(before, after, limits))
     if over := [shift.metric for shift in moved if shift.over]:
         return Change(REGRESSED, f"it passes, but its {', '.join(over)} is not acceptable", moved)

@@ -15,7 +15,7 @@ from torchmatrix.environments.sources import Sources
 from torchmatrix.environments.sources.glibc import Glibc
 from torchmatrix.util import commands, resources
 from torchmatrix.util.digest import digest, file_digest
-from torchmatrix.util.errors import HarnessError
+from torchmatrix.util.errors import HarnessError, NetworkError
 from torchmatrix.util.platforms import PLATFORM
 from torchmatrix.util.units import MIB
 
@@ -84,18 +84,21 @@ def _unpack(glibc: Glibc, sources: Sources, read_image: ImageReader, folder: Pat
 
 def _files_of_package(package: bytes) -> tarfile.TarFile:
     """Open a .deb. Ubuntu's are in Zstandard, for which python-debian would need a program."""
-    from debian.arfile import ArFile
+    from debian.arfile import ArError, ArFile
 
     if sys.version_info >= (3, 14):
         from compression import zstd
     else:
         from backports import zstd
 
-    members = ArFile(fileobj=io.BytesIO(package)).getmembers()
-    member = next(each for each in members if each.name.startswith("data.tar"))
-    content = member.read()
-    content = zstd.decompress(content) if member.name.endswith(".zst") else content
-    return tarfile.open(fileobj=io.BytesIO(content))
+    try:
+        members = ArFile(fileobj=io.BytesIO(package)).getmembers()
+        member = next(each for each in members if each.name.startswith("data.tar"))
+        content = member.read()
+        content = zstd.decompress(content) if member.name.endswith(".zst") else content
+        return tarfile.open(fileobj=io.BytesIO(content))
+    except (ArError, StopIteration, zstd.ZstdError, tarfile.TarError):
+        raise NetworkError("a glibc package from the mirror is not a .deb file") from None
 
 
 def extract_inside(archive: tarfile.TarFile, folder: Path) -> None:

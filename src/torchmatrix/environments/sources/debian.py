@@ -68,21 +68,30 @@ class Debian:
         signed = self._get(f"dists/{suite}/InRelease")
         if signed is None:
             return []
+        # A proxy's sign-in page, say, comes with the status 200 too.
+        if b"SHA256:" not in signed:
+            raise self._damaged(f"dists/{suite}/InRelease")
         release = Release(self._verified(signed))
         hashes = {entry["name"]: entry["sha256"] for entry in release.get("SHA256", [])}
         if _LISTING not in hashes:
             return []
-        listing = lzma.decompress(self._get(f"dists/{suite}/{_LISTING}", hashes[_LISTING]) or b"")
-        return [
-            DebFile(
-                suite=suite,
-                version=package["Version"].partition("-")[0],
-                path=package["Filename"],
-                sha256=package["SHA256"],
-                size=int(package["Size"]),
-            )
-            for package in map(Packages, _WANTED.findall(listing))
-        ]
+        packed = self._get(f"dists/{suite}/{_LISTING}", hashes[_LISTING])
+        try:
+            return [
+                DebFile(
+                    suite=suite,
+                    version=package["Version"].partition("-")[0],
+                    path=package["Filename"],
+                    sha256=package["SHA256"],
+                    size=int(package["Size"]),
+                )
+                for package in map(Packages, _WANTED.findall(lzma.decompress(packed or b"")))
+            ]
+        except (lzma.LZMAError, KeyError, ValueError):
+            raise self._damaged(f"dists/{suite}/{_LISTING}") from None
+
+    def _damaged(self, path: str) -> NetworkError:
+        return NetworkError(f"the {self.title} mirror has no usable {path}", self.tip)
 
     def _verified(self, signed: bytes) -> bytes:
         """Return a release file's content, or empty bytes if the host knows none of its keys.

@@ -1,6 +1,7 @@
 """Read the metrics and the tier that a workload reports in its log."""
 
 import collections
+import itertools
 import math
 import re
 from collections.abc import Iterable, Iterator
@@ -25,7 +26,7 @@ _PAIR = re.compile(
         (?=[,;|]?(?:\s(?!\s*=)|$)|[,;|][a-z_])
       | \S* )"""
 )
-_BETTER = re.compile(r"(?i)[\s,;|]+better[=:] ?(higher|lower)\b")
+_BETTER = re.compile(r"""(?i)[\s,;|]+\(?better *[=:] *['"]?(higher|lower)\b['"]?\)?""")
 _LONGEST_LINE, _MOST_UNREAD = 4000, 10
 
 
@@ -58,11 +59,9 @@ def read(log: Iterable[str]) -> Reported:
             continue
         rank, line = split_line(printable(raw[-_LONGEST_LINE:]).strip())
         if found := _METRIC.search(line):
-            text = line[found.end() :]
-            direction = _BETTER.search(text)
-            for name, value in _metrics(_BETTER.sub("", text)):
+            for name, value, direction in _directed_metrics(line[found.end() :]):
                 if value is not None:
-                    better |= {name: direction[1].lower()} if direction else {}
+                    better |= {name: direction} if direction else {}
                     given.setdefault(name, {})[rank or 0] = value
                     unread.pop(name, None)
                 elif len(unread) < _MOST_UNREAD:
@@ -85,6 +84,18 @@ def last_words(log: Iterable[str]) -> str:
     """Return the last line that is not empty and is not a METRIC or TIER line."""
     said = (line for line in log if not (_METRIC.search(line) or _TIER.search(line)))
     return "".join(collections.deque(filter(str.strip, said), maxlen=1))
+
+
+def _directed_metrics(text: str) -> Iterator[tuple[str, float | None, str | None]]:
+    """Yield each name with its value and its direction. A direction is of the metric before it."""
+    parts = _BETTER.split(text)
+    for part, direction in itertools.zip_longest(parts[::2], parts[1::2]):
+        # What follows the last direction may be mere words.
+        if part is not parts[0] and direction is None and not _PAIR.search(part):
+            continue
+        *others, last = _metrics(part.lstrip(" \t,;|").removeprefix("METRIC "))
+        yield from ((*metric, None) for metric in others)
+        yield (*last, direction and direction.lower())
 
 
 def _metrics(text: str) -> Iterator[tuple[str, float | None]]:

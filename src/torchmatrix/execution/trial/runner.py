@@ -43,13 +43,15 @@ class JobTrials:
     """This holds all the trials of one job.
 
     `reused` says that every one came from the store, and `key` is the key of their task. When a run
-    ignores stored trials, `history` has all those of the task, the new ones included.
+    ignores stored trials, `history` has all those of the task, the new ones included. The first
+    `recalled` of the trials came from the store.
     """
 
     trials: Sequence[Trial]
     reused: bool = False
     key: str | None = None
     history: Sequence[Trial] = ()
+    recalled: int = 0
 
 
 # Is called with the trials of jobs, by job position, as soon as they are complete, from any thread.
@@ -65,6 +67,7 @@ class Pending:
     wanted: int
     positions: list[int] = field(default_factory=list)
     alone: bool = False
+    recalled: int = 0
 
 
 class Runner(abc.ABC, Generic[Cell]):
@@ -123,9 +126,9 @@ class Runner(abc.ABC, Generic[Cell]):
                 task.key[:12],
             )
             if len(stored) >= job.workload.repeat:
-                known[position] = JobTrials(stored, reused=True, key=task.key)
+                known[position] = JobTrials(stored, reused=True, key=task.key, recalled=len(stored))
                 continue
-            entry = pending.setdefault(task.key, Pending(task, stored, 0))
+            entry = pending.setdefault(task.key, Pending(task, stored, 0, recalled=len(stored)))
             entry.wanted = max(entry.wanted, job.workload.repeat)
             entry.positions.append(position)
         return known, list(pending.values())
@@ -223,7 +226,7 @@ class Runner(abc.ABC, Generic[Cell]):
             if complete:
                 key = entry.task.key
                 history = self._store.trials(key) if self._fresh else []
-                finding = JobTrials(entry.trials, key=key, history=history)
+                finding = JobTrials(entry.trials, key=key, history=history, recalled=entry.recalled)
                 deliver(dict.fromkeys(entry.positions, finding))
 
         with lease:
