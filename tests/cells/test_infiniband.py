@@ -24,6 +24,6 @@ def test_a_container_can_open_the_adapter_only_if_it_spans_nodes(tm, docker, tmp
         _, runner = pipeline.start(plan, store, Progress())
         task, cell = runner.task(plan.jobs[0]), runner.ready(plan.jobs[0], held)
         for share in (Share(0, 1, "127.0.0.1", 20000), None):
-            with runner.bench.workload(task, cell, (), None, share) as outcome:
+            with runner.cell_commands.workload(task, cell, (), None, share) as outcome:
                 codes.append(outcome.code)
     assert codes == [0, 1]

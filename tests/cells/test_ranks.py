@@ -142,7 +142,7 @@ def test_two_shares_meet_on_the_hosts_network(tm, runtime, monkeypatch):
 
         def run(node):
             share = Share(node, 2, "127.0.0.1", port)
-            with runner.bench.workload(task, cell, (), None, share) as outcome:
+            with runner.cell_commands.workload(task, cell, (), None, share) as outcome:
                 return outcome.code, outcome.log.read_text()
 
         with ThreadPoolExecutor() as pool:

@@ -72,13 +72,13 @@ class Team:
         threading.Thread(target=watch, daemon=True).start()
         cancellation.abandon_on(stop)
         try:
-            yield
-        except Cancelled:
-            if cancellation.is_cancelled():
-                raise
+            with contextlib.suppress(Cancelled):
+                yield
         finally:
             done.set()
             cancellation.abandon_on(threading.Event())
+        # If it was a signal that ended the block, the whole job still has to stop.
+        cancellation.check()
 
     def _exchange(self, step: str, value: T) -> list[T]:
         if self.size == 1:
