@@ -33,6 +33,9 @@ PR_SET_CHILD_SUBREAPER = 36
 ENDINGS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
 TICK = 0.05
 RELAXED_TICK = 0.25
+# Reading the memory of a large process walks all its pages. Where there is no limit to enforce,
+# that gets at most this share of a core, so that it does not slow the workload.
+WEIGHING_SHARE = 0.02
 # The rank that was first to go wrong may be slower to say so and exit than one that it took along.
 LAST_WORDS = 2.0
 # On a busy host a trial may take this many times its timeout, or at least this many seconds more.
@@ -122,7 +125,7 @@ def watch(members: Members, alive: int, order: Dict[str, Any]) -> Dict[str, Any]
     signal.set_wakeup_fd(alarm)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     started = time.monotonic()
-    next_look = started + TICK
+    next_look = next_weighing = started + TICK
     limit = order["watched_memory"]
     programs = set(map(program_of, members.running))
     peak, stopped = 0, None
@@ -133,7 +136,10 @@ def watch(members: Members, alive: int, order: Dict[str, Any]) -> Dict[str, Any]
         if now >= next_look:
             tree = descendants()
             programs.update(map(program_of, tree))
-            peak = max(peak, sum(map(memory_of, tree)))
+            if limit or now >= next_weighing:
+                spent = time.process_time()
+                peak = max(peak, sum(map(memory_of, tree)))
+                next_weighing = now + (time.process_time() - spent) / WEIGHING_SHARE
             waiting.look(tree)
             next_look = time.monotonic() + (TICK if limit else RELAXED_TICK)
             if host_is_gone(alive):
