@@ -23,6 +23,7 @@ cgroup_manager = "cgroupfs"
 events_logger = "file"
 lock_type = "file"
 """
+POLICY = '{"default": [{"type": "insecureAcceptAnything"}]}'
 
 
 def version():
@@ -50,6 +51,10 @@ def serving(prefix=()):
         folder = Path(name)
         (folder / "containers.conf").write_text(CONFIG.format(init=shutil.which("catatonit")))
         env = os.environ | {"CONTAINERS_CONF": f"{name}/containers.conf", "XDG_RUNTIME_DIR": name}
+        # Podman builds no image without a policy, and conda-forge's does not find its own.
+        (folder / ".config/containers").mkdir(parents=True)
+        (folder / ".config/containers/policy.json").write_text(POLICY)
+        env["HOME"] = name
         podman = ["podman", "--storage-driver=vfs"]
         podman += [f"--{place}={name}/{place}" for place in ("root", "runroot", "tmpdir")]
         address = f"unix://{name}/api.sock"

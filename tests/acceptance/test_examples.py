@@ -19,7 +19,8 @@ from repositories import Repository
 
 pytestmark = pytest.mark.acceptance
 # Setting up is what .ci/run does, and Slurm needs another user than root: see tests/cluster.
-ELSEWHERE = r"pip install|pytest |export |\.ci/|torchmatrix init|.*--executor slurm"
+# Taplo is another project's program.
+ELSEWHERE = r"pip install|pytest |export |\.ci/|torchmatrix init|taplo |.*--executor slurm"
 DEFINITION = """
     [axes]
     torch = "2.6.0"
