@@ -51,15 +51,10 @@ def abandon_on(event: threading.Event) -> None:
     _thread.events = (event,)
 
 
-def is_cancelled() -> bool:
-    """Return whether the calling thread has to stop."""
-    events = (_signalled, *_scopes.get(), *getattr(_thread, "events", ()))
-    return any(event.is_set() for event in events)
-
-
 def check() -> None:
     """Raise Cancelled if the calling thread has to stop."""
-    if is_cancelled():
+    events = (_signalled, *_scopes.get(), *getattr(_thread, "events", ()))
+    if any(event.is_set() for event in events):
         raise Cancelled
 
 

@@ -21,6 +21,7 @@ from torchmatrix.analysis.upgrade.sides import (
 from torchmatrix.analysis.upgrade.sorting import REGRESSED, sort_pair
 from torchmatrix.environments.resolve.recipe import Job
 from torchmatrix.execution.trial.runner import JobTrials, Pending, Runner
+from torchmatrix.execution.trial.summary import readings_alone
 from torchmatrix.model.reports.parsing import from_json
 from torchmatrix.model.reports.upgrade import BisectSummary
 from torchmatrix.model.results import Run, Status, Trial
@@ -53,9 +54,7 @@ class _Trials:
         finding = self._findings[position]
         result = pipeline.result_of(self._plan, self._run, position, job, finding)
         # The machine may have been faster or slower on another day, so stored speeds do not count.
-        new = finding.trials[finding.recalled :]
-        alone = [t.metrics for t in new if t.status is Status.PASS and not t.crowded]
-        readings = {n: [v for m in alone if (v := m.get(n)) is not None] for n in result.better}
+        readings = readings_alone(finding.trials[finding.recalled :], result.better)
         return Side(dataclasses.replace(result, readings_alone=readings), finding.trials)
 
     def settle(self, pairs: Sequence[Pair], limits: Limits) -> None:

@@ -61,7 +61,6 @@ def summarize(
         glibc_origin=recipe.glibc.origin if recipe else None,
     )
     better = {name: way for trial in ran for name, way in trial.better.items()}
-    alone = [t.metrics for t in ran if t.status is Status.PASS and not t.crowded]
     reason = result.reason
     if earlier:
         reason = f"the same trial has failed in {len(earlier)} of {len(history)} stored runs"
@@ -73,12 +72,18 @@ def summarize(
         reason=reason,
         failed_before=len(earlier),
         better=better,
-        readings_alone={n: [v for m in alone if (v := m.get(n)) is not None] for n in better},
+        readings_alone=readings_alone(ran, better),
         other_failures=_other_failures(failures, telling),
         unread_metrics=list(dict.fromkeys(line for t in ran for line in t.unread_metrics)),
         metrics={n: _median([t.metrics[n] for t in ran if n in t.metrics]) for n in sorted(names)},
         seconds=_median([trial.seconds for trial in ran]),
     )
+
+
+def readings_alone(trials: Iterable[Trial], names: Iterable[str]) -> dict[str, list[float]]:
+    """Return each metric's finite values in the passes that had the machine to themselves."""
+    alone = [t.metrics for t in trials if t.status is Status.PASS and not t.crowded]
+    return {n: [v for metrics in alone if (v := metrics.get(n)) is not None] for n in names}
 
 
 def _other_failures(failures: Sequence[Trial], telling: Trial) -> list[dict[str, Any]]:
