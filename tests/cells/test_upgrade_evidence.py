@@ -162,6 +162,16 @@ def test_speeds_from_an_earlier_command_do_not_count(tm):
     assert tm.json("compare", *(each["id"] for each in runs), code=1)["verdict"] == "incomplete"
 
 
+def test_a_bisect_does_not_blame_a_version_for_a_machine_that_got_slower(tm):
+    speed = tm.write("../speed", "100")
+    script(tm, f"print('METRIC s=%s better=higher' % open({str(speed)!r}).read())")
+    tm("run", *BARE, PROCESS, "my.py", "-aenv.V=0", "-aenv.V=1", "--repeat=6", "-j1")
+    speed.write_text("50")
+    ends = ("--good=env.V=0", "--bad=env.V=3")
+    answer = tm.json("bisect", *BARE, PROCESS, "my.py", *ends, "--metric=s", code=1)
+    assert (answer["culprits"], answer["reused"]) == ([], 0)
+
+
 def test_a_direction_that_cannot_be_read_is_never_safe(tm):
     script(tm, "print('METRIC speed=%s better=high' % (10 if v else 100))")
     assert tm.json("upgrade", *ENDS, "my.py", code=1)["verdict"] == "incomplete"

@@ -150,8 +150,17 @@ class StoreLab(Lab):
                 self._subjects[stack] = _Subject(job, task, [task])
             else:
                 stored = self._runner.recall([task])[task.key] if task.reusable else []
+                stored = [trial for trial in stored if not self._is_stale_speed(trial)]
                 self._subjects[stack] = _Subject(job, task, stored, len(stored))
         return self._subjects[stack]
+
+    def _is_stale_speed(self, stored: Trial) -> bool:
+        """Return whether a stored pass holds the speed that is bisected.
+
+        The machine may have been faster or slower on that day, which a version would be blamed for.
+        """
+        metric = self._setup.question.metric
+        return stored.status is Status.PASS and (metric == "seconds" or metric in stored.better)
 
     def _trial(self, stack: Stack, task: Task | Trial, alone: bool) -> Trial:
         if isinstance(task, Trial):
