@@ -11,6 +11,7 @@ from packaging.version import Version
 
 from torchmatrix.definition.rules import Rule
 from torchmatrix.definition.workload import Workload
+from torchmatrix.environments.resolve.environment import environment_on
 from torchmatrix.environments.resolve.existing import ExistingPython, ExistingSystem
 from torchmatrix.environments.resolve.recipe import Job, Recipe
 from torchmatrix.environments.sources.glibc import Glibc
@@ -29,11 +30,16 @@ SITE = f"{PACKAGES}/site-packages"
 LOST_PEER = "RuntimeError: Connection closed by peer"
 
 
-def make_task(*, asked=None, given=0, cuda=None, ground=None, files=None, **workload):
+def make_task(*, asked=None, given=0, cuda=None, system=None, files=None, **workload):
     """Return a task on STACK with the `asked` axes over it, which was `given` that many GPUs."""
     workload = Workload("train", ("python", "train.py"), Path("/project"), timeout=30, **workload)
     glibc = Glibc(Version("2.28"), "glibc", image="base")
-    recipe = Recipe(glibc, [], Lock("3.11.9", 28, (), None, "latest", cuda=cuda), ground=ground)
+    recipe = Recipe(
+        glibc,
+        [],
+        Lock("3.11.9", 28, (), None, "latest", cuda=cuda),
+        environment=environment_on(system),
+    )
     job = Job(asked or {}, STACK | (asked or {}), workload, recipe, wanted=None)
     return Task(
         job=job,
@@ -434,7 +440,7 @@ def test_a_cell_asked_to_have_no_torch_need_not_import_it(verdict):
 
 def test_an_existing_environment_is_not_checked_against_installed_records(verdict):
     python = ExistingPython("/env/python", "/env/python", "3.11.9", {}, f"{SITE}/torch", None)
-    task = make_task(ground=ExistingSystem(None, {}, "2.28", GLIBC, True, python))
+    task = make_task(system=ExistingSystem(None, {}, "2.28", GLIBC, True, python))
     assert verdict(report(packages={}), task=task) is None
     assert verdict(report(packages={}, torch="2.3.1"), task=task).kind == "mismatch"
 

@@ -6,9 +6,9 @@ import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
-from torchmatrix import axes
 from torchmatrix.analysis.pipeline import Request
 from torchmatrix.axes import spelling
+from torchmatrix.axes.spelling import Assignment
 from torchmatrix.util.errors import UsageError, suggest
 from torchmatrix.util.files import user_path
 
@@ -110,15 +110,15 @@ def _as_flag(name: str, value: Any) -> Any:
     return checked(name, value)
 
 
-def assignments(name: str, given: Axes) -> list[str]:
-    """Return axes and their values as the texts that the command line takes."""
+def assignments(name: str, given: Axes) -> list[str | Assignment]:
+    """Return each axis of a dict with its values. Texts are parsed as the command line's are."""
     if not isinstance(given, Mapping):
-        return _texts(name, given)
-    found = []
+        return list(_texts(name, given))
+    found: list[str | Assignment] = []
     for axis, values in given.items():
         if not (texts := _texts(axis, values)):
             raise UsageError(f"{axis} has no value")
-        found += [spelling.assignment(axes.axis_name(axis), text) for text in texts]
+        found.append(spelling.assigned(axis, texts))
     return found
 
 

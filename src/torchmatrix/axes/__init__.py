@@ -10,6 +10,8 @@ from torchmatrix.axes.cells import (
     has_existing_python,
     has_image,
     has_own_glibc,
+    is_decided_by_environment,
+    is_existing,
     label,
     members,
     variables,
@@ -34,7 +36,7 @@ from torchmatrix.axes.packages import package_name
 from torchmatrix.axes.python import is_path
 from torchmatrix.axes.registry import VARIABLE, axis_name, of, ordered
 from torchmatrix.axes.versions import is_specifier
-from torchmatrix.axes.words import BUNDLED, CPU, DEFAULT, HOST, LATEST, NIGHTLY, NONE, OWN
+from torchmatrix.axes.words import BUNDLED, CPU, DEFAULT, HOST, LATEST, NIGHTLY, NONE, OWN, UNSET
 
 __all__ = [
     "BUNDLED",
@@ -46,6 +48,7 @@ __all__ = [
     "NIGHTLY",
     "NONE",
     "OWN",
+    "UNSET",
     "VARIABLE",
     "Axis",
     "axis_name",
@@ -56,6 +59,8 @@ __all__ = [
     "has_existing_python",
     "has_image",
     "has_own_glibc",
+    "is_decided_by_environment",
+    "is_existing",
     "is_git_axis",
     "is_image_path",
     "is_named_software",

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from torchmatrix.axes.lookups import Catalog, SearchSpace
+from torchmatrix.axes.lookups import Catalog, ResolvedEnd, SearchSpace
 from torchmatrix.axes.steps import Steps
+from torchmatrix.axes.words import UNSET
 from torchmatrix.util.errors import UsageError
 from torchmatrix.util.text import one_line
 
@@ -34,6 +35,11 @@ class Axis:
     is_optional: ClassVar[bool] = False
     # Whether its flag takes one value as it is, commas included.
     takes_one_value: ClassVar[bool] = False
+    # Whether its value is part of what a lock is made for. Cells that differ only in other axes
+    # share one lock.
+    decides_lock: ClassVar[bool] = False
+    # Whether it is the operating system under the packages, which an upgrade can change alone.
+    is_system: ClassVar[bool] = False
 
     @property
     def member(self) -> str:
@@ -73,6 +79,10 @@ class Axis:
     def expand(self, spelled: str, catalog: Catalog) -> list[str]:
         """Return the values that a spelled one stands for. One that does not exist is refused."""
         return [self.parse(spelled)]
+
+    def exact(self, end: ResolvedEnd) -> str | None:
+        """Return the exact value that one end of a bisect has, or None if that is unknown."""
+        return (self.default or UNSET) if end.value is None else end.value
 
     def between(self, good: str, bad: str, space: SearchSpace) -> Sequence[str]:
         """Return the values from the good end of a bisect to the bad one, both included."""

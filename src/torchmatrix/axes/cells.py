@@ -6,7 +6,7 @@ from torchmatrix.axes.git import Git
 from torchmatrix.axes.python import is_path
 from torchmatrix.axes.registry import of
 from torchmatrix.axes.versions import VersionAxis
-from torchmatrix.axes.words import NONE
+from torchmatrix.axes.words import NONE, OWN
 
 
 def members(cell: Mapping[str, str], family: str) -> dict[str, str]:
@@ -33,6 +33,18 @@ def has_image(cell: Mapping[str, str]) -> bool:
 def has_existing_python(cell: Mapping[str, str]) -> bool:
     """Return whether the cell names an existing environment by its path."""
     return is_path(cell.get("python"))
+
+
+def is_existing(cell: Mapping[str, str]) -> bool:
+    """Return whether the cell names an environment that is tested as it is."""
+    return has_existing_python(cell) or cell.get("torch") == OWN
+
+
+def is_decided_by_environment(axis: str, cell: Mapping[str, str]) -> bool:
+    """Return whether the cell's image or existing environment leaves no choice of this axis."""
+    if is_existing(cell):
+        return of(axis).is_software and axis != "image"
+    return has_image(cell) and axis == "glibc"
 
 
 def has_own_glibc(cell: Mapping[str, str]) -> bool:

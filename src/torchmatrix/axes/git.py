@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from torchmatrix.axes.base import Axis
-from torchmatrix.axes.lookups import SearchSpace
+from torchmatrix.axes.lookups import ResolvedEnd, SearchSpace
 from torchmatrix.axes.words import LATEST, NONE
 from torchmatrix.util.errors import UsageError
 
@@ -17,6 +17,7 @@ class Git(Axis):
     """`git.NAME` is a package that is built from a repository."""
 
     is_software = True
+    decides_lock = True
     is_optional = True
     default = NONE
 
@@ -31,6 +32,9 @@ class Git(Axis):
     def matches(self, pattern: str, value: str | None, resolved: str | None) -> bool:
         commit = resolved or value or NONE
         return pattern in (value, commit) or _names_commit(pattern.lower(), commit.lower())
+
+    def exact(self, end: ResolvedEnd) -> str | None:
+        return NONE if end.spelled is None else end.value
 
     def between(self, good: str, bad: str, space: SearchSpace) -> Sequence[str]:
         return [good, bad] if NONE in (good, bad) else [good, *space.commits(), bad]

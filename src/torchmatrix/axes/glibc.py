@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from torchmatrix.axes.lookups import Catalog, SearchSpace
+from torchmatrix.axes.lookups import Catalog, ResolvedEnd, SearchSpace
 from torchmatrix.axes.versions import VersionAxis
 from torchmatrix.axes.words import HOST, LATEST
 from torchmatrix.util import resources
@@ -13,6 +13,8 @@ class Glibc(VersionAxis):
     """`glibc` takes a version, or the name of a distribution that has it."""
 
     words = (LATEST, HOST)
+    decides_lock = False
+    is_system = True
 
     def _parse_special(self, word: str) -> str | None:
         named = distribution(word)
@@ -26,6 +28,9 @@ class Glibc(VersionAxis):
 
     def _look_up(self, pattern: str, spelled: str, catalog: Catalog) -> list[str]:
         return catalog.glibcs(pattern, spelled)
+
+    def exact(self, end: ResolvedEnd) -> str | None:
+        return HOST if end.spelled and self.parse(end.spelled) == HOST else super().exact(end)
 
     def _candidates(self, good: str, bad: str, space: SearchSpace) -> list[str]:
         return space.glibcs()

@@ -3,6 +3,7 @@
 import re
 
 from torchmatrix.axes.base import Axis
+from torchmatrix.axes.lookups import ResolvedEnd
 from torchmatrix.axes.words import LATEST, NONE
 from torchmatrix.util.errors import UsageError
 from torchmatrix.util.files import user_path
@@ -12,6 +13,8 @@ class Image(Axis):
     """`image` takes the name of an image, or the path of a SIF file or a sandbox folder."""
 
     is_software = True
+    decides_lock = True
+    is_system = True
     is_optional = True
     default = NONE
 
@@ -24,6 +27,9 @@ class Image(Axis):
         if not re.fullmatch(r"\w[\w./:@+-]*", name) or ".." in name:
             raise UsageError(f"{self.name}: {name!r} is not the name of an image")
         return name
+
+    def exact(self, end: ResolvedEnd) -> str | None:
+        return NONE if end.spelled is None else end.value
 
     def names_path(self, value: str) -> bool:
         return is_image_path(value)

@@ -1,7 +1,23 @@
 """What an axis may ask of the indexes, without importing the code that reaches them."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Protocol
+
+
+@dataclass(frozen=True)
+class ResolvedEnd:
+    """What became of one axis at one end of a bisect.
+
+    `spelled` is what the end asked for, `value` what its stack has, and `locked` what its lock has.
+    Each is None where there is none. An end that does not install has no lock.
+    """
+
+    spelled: str | None
+    value: str | None
+    locked: str | None
+    has_lock: bool
+    is_existing: bool
 
 
 class Catalog(Protocol):

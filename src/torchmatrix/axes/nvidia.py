@@ -5,7 +5,7 @@ Their values stay patterns until the lock is made, since the exact release depen
 
 import re
 
-from torchmatrix.axes.lookups import Catalog, SearchSpace
+from torchmatrix.axes.lookups import Catalog, ResolvedEnd, SearchSpace
 from torchmatrix.axes.versions import VersionAxis, is_specifier, shortened
 from torchmatrix.axes.words import BUNDLED, CPU, DEFAULT, LATEST
 
@@ -36,6 +36,9 @@ class Cuda(VersionAxis):
     def _look_up(self, pattern: str, spelled: str, catalog: Catalog) -> list[str]:
         return catalog.cudas(pattern) if is_specifier(pattern) else [pattern]
 
+    def exact(self, end: ResolvedEnd) -> str | None:
+        return end.value or DEFAULT
+
     def _candidates(self, good: str, bad: str, space: SearchSpace) -> list[str]:
         return space.cudas()
 
@@ -62,6 +65,12 @@ class Library(VersionAxis):
         if not is_specifier(pattern):
             return [pattern]
         return [f"{pattern},=={shortened(version, 2)}.*" for version in found]
+
+    def exact(self, end: ResolvedEnd) -> str | None:
+        if not end.value:
+            return BUNDLED
+        is_whole = not end.has_lock or (end.spelled or "").count(".") > 2
+        return end.value if is_whole else self.shortened(end.value)
 
     def _candidates(self, good: str, bad: str, space: SearchSpace) -> list[str]:
         return list(map(self.shortened, space.library_releases()))

@@ -4,7 +4,7 @@ import re
 
 from packaging.utils import InvalidName, canonicalize_name
 
-from torchmatrix.axes.lookups import Catalog, SearchSpace
+from torchmatrix.axes.lookups import Catalog, ResolvedEnd, SearchSpace
 from torchmatrix.axes.versions import VersionAxis, nightly_date
 from torchmatrix.axes.words import LATEST, NIGHTLY, NONE, OWN
 from torchmatrix.util.errors import UsageError
@@ -28,6 +28,9 @@ class Package(ReleaseAxis):
     words = (LATEST, NONE)
     dots_of_a_release = 0
 
+    def exact(self, end: ResolvedEnd) -> str | None:
+        return end.value or ((end.locked or NONE) if end.has_lock else None)
+
 
 class Torch(ReleaseAxis):
     """`torch` also has nightlies, and the torch that an image or an environment already has."""
@@ -44,6 +47,9 @@ class Torch(ReleaseAxis):
         if pattern.startswith(NIGHTLY) or nightly_date(pattern):
             return [catalog.nightly(pattern)]
         return super()._look_up(pattern, spelled, catalog)
+
+    def exact(self, end: ResolvedEnd) -> str | None:
+        return OWN if end.is_existing and end.value != NONE else end.value
 
     def _candidates(self, good: str, bad: str, space: SearchSpace) -> list[str]:
         nightlies = space.nightlies() if nightly_date(good) or nightly_date(bad) else []

@@ -1,6 +1,6 @@
 """The axis of the interpreter."""
 
-from torchmatrix.axes.lookups import Catalog, SearchSpace
+from torchmatrix.axes.lookups import Catalog, ResolvedEnd, SearchSpace
 from torchmatrix.axes.versions import VersionAxis, shortened
 from torchmatrix.util.files import user_path
 
@@ -27,6 +27,12 @@ class Python(VersionAxis):
 
     def _look_up(self, pattern: str, spelled: str, catalog: Catalog) -> list[str]:
         return catalog.pythons(pattern)
+
+    def exact(self, end: ResolvedEnd) -> str | None:
+        spelled = end.spelled or ""
+        if is_path(spelled):
+            return self.parse(spelled)
+        return end.value and (end.value if spelled.count(".") > 1 else self.shortened(end.value))
 
     def _candidates(self, good: str, bad: str, space: SearchSpace) -> list[str]:
         # The patches of one minor came out alongside the next minor, not before it.

@@ -1,6 +1,7 @@
 """Reading and writing AXIS=VALUE, as flags have it."""
 
 import re
+from typing import NamedTuple
 
 from torchmatrix.axes.kinds import is_version_axis
 from torchmatrix.axes.registry import axis_name, of
@@ -10,6 +11,13 @@ from torchmatrix.util.errors import UsageError
 _COMMA = re.compile(r"(?<!\\),")
 
 
+class Assignment(NamedTuple):
+    """An axis by its canonical name, and its values as they were spelled."""
+
+    axis: str
+    values: list[str]
+
+
 def normal_value(axis: str, value: str) -> str:
     """Return a value in its one internal form. One that can never be valid is refused."""
     if "\0" in value:
@@ -17,8 +25,18 @@ def normal_value(axis: str, value: str) -> str:
     return of(axis).parse(value)
 
 
-def parse_assignment(text: str) -> tuple[str, list[str]]:
+def assigned(axis: str, values: list[str]) -> Assignment:
+    """Return the assignment of values that need no splitting. An invalid one is refused."""
+    axis = axis_name(axis)
+    for value in values:
+        normal_value(axis, value)
+    return Assignment(axis, values)
+
+
+def parse_assignment(text: str | Assignment) -> Assignment:
     """Return the axis and the values of one `AXIS=V1,V2` flag. `torch>=2.1` needs no `=`."""
+    if isinstance(text, Assignment):
+        return text
     found = re.fullmatch(r"([^=<>!~]+)(.+)", text, re.DOTALL)
     if not found or not found[2].startswith(("=", "<", ">", "!=", "~=")):
         raise UsageError(f"{text!r} is not AXIS=VALUE", "for example: -a torch=2.5.1,2.6.0")
@@ -27,9 +45,7 @@ def parse_assignment(text: str) -> tuple[str, list[str]]:
         rest = rest.removeprefix("=")
     whole = of(axis).takes_one_value or is_specifier(rest)
     values = [rest] if whole else [v.strip().replace("\\,", ",") for v in _COMMA.split(rest)]
-    for value in values:
-        normal_value(axis, value)
-    return axis, values
+    return assigned(axis, values)
 
 
 def assignment(axis: str, value: str) -> str:

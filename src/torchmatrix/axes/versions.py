@@ -22,6 +22,7 @@ class VersionAxis(Axis, abc.ABC):
     """An axis that takes a version, part of one, a range, or one of its `words`."""
 
     is_software = True
+    decides_lock = True
     words: ClassVar[tuple[str, ...]] = (LATEST,)
     # How many dots a version needs in order to name exactly one release.
     dots_of_a_release: ClassVar[int] = 1

@@ -12,3 +12,5 @@ DEFAULT = "default"
 NIGHTLY = "nightly"
 # The torch that an image or an existing environment already has.
 OWN = "own"
+# The value of a variable that only the other end of a bisect sets.
+UNSET = "(unset)"

@@ -38,7 +38,7 @@ def image(
     """Bake each cell into a self-contained image, or write its build context."""
     from torchmatrix.analysis import pipeline
     from torchmatrix.environments.resolve.recipe import Recipe
-    from torchmatrix.execution.bake import Baker, split_tag
+    from torchmatrix.execution.bake import Baker, check_bakeable, split_tag
     from torchmatrix.model.reports.commands import BakedImage, ImageDocument
     from torchmatrix.model.results import Status, Trial
     from torchmatrix.report import document
@@ -73,10 +73,8 @@ def image(
             raise UsageError(
                 f"{tag} can name only one of {len(plan.recipes)} cells", "leave out its tag"
             )
-        if any(recipe.own for recipe in plan.recipes):
-            raise UsageError("an existing environment has nothing to bake", "name a torch")
-        if any(recipe.ground and recipe.ground.path for recipe in plan.recipes):
-            raise UsageError("only an image that Docker holds can be baked upon")
+        for recipe in plan.recipes:
+            check_bakeable(recipe.environment)
         if any("\n" in value for job in plan.jobs for value in job.stack.values()):
             raise UsageError("an image cannot hold a variable with a line break")
         try:

@@ -1,9 +1,10 @@
 """Turn the flags that say what to test into a Matrix."""
 
 import dataclasses
+import itertools
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from packaging.version import Version
 
 from torchmatrix import axes
 from torchmatrix.axes import spelling
+from torchmatrix.axes.spelling import Assignment
 from torchmatrix.axes.versions import version_matches
 from torchmatrix.definition.file import find_definition, load_definition
 from torchmatrix.definition.matrix import Matrix, parse_as_of
@@ -48,7 +50,7 @@ class Flags:
     run: str | None = None
     config: Path | None = None
     workloads: Sequence[str] = ()
-    axes: Sequence[str] = ()
+    axes: Sequence[str | Assignment] = ()
     only: bool = False
     as_of: str | None = None
     requires: Sequence[str] = ()
@@ -151,14 +153,19 @@ def _not_displaced(
 
     An image has its own glibc, and an existing environment has all of its own software.
     """
-
-    def every(axis: str, test: Callable[[str], bool]) -> bool:
-        return axis in given and all(test(spelling.normal_value(axis, v)) for v in given[axis])
-
-    if every("python", axes.is_path) or every("torch", lambda value: value == axes.OWN):
-        return {a: v for a, v in defined.items() if a == "image" or not axes.is_software(a)}
-    on_image = every("image", lambda value: value != axes.NONE)
-    return {a: v for a, v in defined.items() if not (on_image and a == "glibc")}
+    named = {a: given[a] for a in ("python", "torch", "image") if a in given}
+    cells = [
+        {
+            axis: spelling.normal_value(axis, value)
+            for axis, value in zip(named, values, strict=True)
+        }
+        for values in itertools.product(*named.values())
+    ]
+    return {
+        axis: values
+        for axis, values in defined.items()
+        if not all(axes.is_decided_by_environment(axis, cell) for cell in cells)
+    }
 
 
 def check_params(names: list[str], used: set[str]) -> None:

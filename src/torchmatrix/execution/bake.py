@@ -16,11 +16,15 @@ from torchmatrix import axes
 from torchmatrix.environments.layers import paths
 from torchmatrix.environments.layers.builder import CellLayers
 from torchmatrix.environments.layers.venv import make_venv, python_variables
+from torchmatrix.environments.resolve.environment import (
+    Environment,
+    Root,
+)
 from torchmatrix.environments.resolve.recipe import Job, Recipe
 from torchmatrix.execution.runtimes import engine
 from torchmatrix.execution.runtimes.docker import image_of
 from torchmatrix.util import cancellation
-from torchmatrix.util.errors import HarnessError
+from torchmatrix.util.errors import HarnessError, UsageError
 from torchmatrix.util.units import MIB
 from torchmatrix.util.workspace import workspace
 
@@ -71,10 +75,10 @@ class Baker:
         folder.mkdir(parents=True, exist_ok=True)
         start = (
             [f"FROM {self.job.stack['image']}"]
-            if self.layers.ground
+            if self.layers.environment.system
             else ["FROM scratch", "ADD rootfs.tar /"]
         )
-        if not self.layers.ground:
+        if not self.layers.environment.system:
             with tarfile.open(folder / "rootfs.tar", "w") as archive:
                 archive.add(self.layers.base, ".", filter=engine.for_any_user)
         with (folder / "cell.tar").open("wb") as stream:
@@ -83,12 +87,12 @@ class Baker:
         (folder / "Dockerfile").write_text("\n".join(lines), encoding="utf-8")
 
     def _settings(self) -> list[str]:
-        ground, stack = self.layers.ground, self.job.stack
+        system, stack = self.layers.environment.system, self.job.stack
         tools = f"{paths.PYTHON}/bin"
-        path = [ground.env["PATH"], tools] if ground else [tools, "/usr/bin"]
+        path = [system.env["PATH"], tools] if system else [tools, "/usr/bin"]
         env = {
             **(
-                {"PYTHONPATH": "", "PYTHONHOME": ""} if ground else {"USER": "cell", "HOME": "/tmp"}
+                {"PYTHONPATH": "", "PYTHONHOME": ""} if system else {"USER": "cell", "HOME": "/tmp"}
             ),
             **python_variables(paths.PYTHON, _VENV),
             "PATH": ":".join([f"{_VENV}/bin", *path]),
@@ -160,3 +164,11 @@ def split_tag(tag: str) -> tuple[str, str]:
 
 def _quoted(text: str) -> str:
     return '"' + "".join(f"\\{char}" if char in '\\"$' else char for char in text) + '"'
+
+
+def check_bakeable(environment: Environment) -> None:
+    """Refuse an environment that no image can be made of."""
+    if not environment.installs:
+        raise UsageError("an existing environment has nothing to bake", "name a torch")
+    if environment.root is Root.IMAGE_FILE:
+        raise UsageError("only an image that Docker holds can be baked upon")

@@ -93,7 +93,7 @@ def has_libstdcxx() -> bool:
     return any(os.path.exists(path) and not path.startswith("/cell/") for path in paths)
 
 
-def ground(python: Optional[str] = None) -> Dict[str, Any]:
+def system(python: Optional[str] = None) -> Dict[str, Any]:
     libc = re.search(r"(?m)(/.*)/libc(\.so\.6|-[\d.]+\.so)$", read("/proc/self/maps"))
     return {
         "glibc": str(os.confstr("CS_GNU_LIBC_VERSION")).split()[-1],
@@ -106,4 +106,4 @@ def ground(python: Optional[str] = None) -> Dict[str, Any]:
 
 
 if __name__ == "__main__":
-    print(MARK + json.dumps(this_python() if sys.argv[1:] == ["--this"] else ground(*sys.argv[1:])))
+    print(MARK + json.dumps(this_python() if sys.argv[1:] == ["--this"] else system(*sys.argv[1:])))

@@ -82,17 +82,13 @@ def _package(axis: str) -> str:
 def _watched(plan: pipeline.Plan) -> dict[str, tuple[str, ...]]:
     """Return the values of torch and the pkg axes that stand for releases on the index."""
     named = dict(plan.matrix.axes)
-    existing = any(_is_existing({axis: value}) for axis in named for value in named[axis])
+    existing = any(axes.has_own_glibc({axis: value}) for axis in named for value in named[axis])
     if (named or not plan.matrix.include) and not existing:
         named.setdefault("torch", (axes.LATEST,))
     packages = (axis for axis in named if axes.is_release_axis(axis))
     normal = {axis: [spelling.normal_value(axis, v) for v in named[axis]] for axis in packages}
     found = {axis: tuple(filter(_is_release, values)) for axis, values in normal.items()}
     return {axis: values for axis, values in found.items() if values}
-
-
-def _is_existing(asked: Mapping[str, str]) -> bool:
-    return axes.has_own_glibc(asked)
 
 
 def _is_release(value: str) -> bool:
@@ -150,7 +146,7 @@ def _following(cell: Cell, axis: str, line: _Line) -> Iterator[Cell]:
     new = [
         v for v in line.new if follows and (spelled == axes.LATEST or version_matches(spelled, v))
     ]
-    if not new or _is_existing(cell.asked):
+    if not new or axes.has_own_glibc(cell.asked):
         yield cell
         return
     for version in line.added(new):

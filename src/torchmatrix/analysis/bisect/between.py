@@ -8,7 +8,7 @@ from torchmatrix.analysis.bisect.command import run_bisect
 from torchmatrix.analysis.bisect.flags import SearchFlags
 from torchmatrix.analysis.bisect.setup import prepare
 from torchmatrix.analysis.pipeline.repeat import exact_values
-from torchmatrix.axes import spelling
+from torchmatrix.axes.spelling import Assignment
 from torchmatrix.environments.resolve.recipe import Job, Recipe
 from torchmatrix.model.results import Run
 from torchmatrix.store import Store
@@ -50,15 +50,15 @@ def narrowed(
     return narrow, SearchFlags(_exactly(narrow, good), _exactly(narrow, bad), metric=metric)
 
 
-def _exactly(plan: pipeline.Plan, job: Job) -> list[str]:
-    """Return the AXIS=VALUE arguments that reproduce a job as one end of a bisect.
+def _exactly(plan: pipeline.Plan, job: Job) -> list[Assignment]:
+    """Return the axis values that reproduce a job as one end of a bisect.
 
     A bisect resolves dependencies as of torch's release date, so those of a job that was resolved
     as of today are pinned.
     """
     recipe = job.outcome if isinstance(job.outcome, Recipe) else None
     values = exact_values(job, recipe)
-    if recipe and not recipe.own and job.wanted.as_of != plan.matrix.as_of:
+    if recipe and recipe.environment.installs and job.wanted.as_of != plan.matrix.as_of:
         with contextlib.suppress(UsageError):
             values |= plan.files.pins({p.name: p.version for p in recipe.lock.packages}, values)
-    return [spelling.assignment(axis, value) for axis, value in values.items()]
+    return [Assignment(axis, [value]) for axis, value in values.items()]

@@ -22,10 +22,9 @@ def installed_changes(good: Result, bad: Result) -> Iterator[Change]:
     if not good.lock or not bad.lock:
         return
     asked = [side.asked for side in (good, bad)]
-    existing = any(a.get("torch") == axes.OWN or axes.has_existing_python(a) for a in asked)
-    on_image = any(axes.has_image(a) for a in asked)
+    existing = any(map(axes.is_existing, asked))
     for change in _changes(good, bad):
-        fixed = existing or (on_image and change.axis == "glibc")
+        fixed = any(axes.is_decided_by_environment(change.axis, side) for side in asked)
         yield dataclasses.replace(change, swappable=False) if fixed else change
     if existing and good.stack["torch"] != bad.stack["torch"]:
         yield Change("torch", good.stack["torch"], bad.stack["torch"], swappable=False)

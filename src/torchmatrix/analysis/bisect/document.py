@@ -10,7 +10,6 @@ from typing import Any, TypedDict
 
 from torchmatrix import axes
 from torchmatrix.analysis.bisect.lab import StoreLab
-from torchmatrix.analysis.bisect.resolver import UNSET
 from torchmatrix.analysis.bisect.setup import Setup
 from torchmatrix.analysis.bisect.upstream import upstream
 from torchmatrix.analysis.pipeline.repeat import repeating
@@ -142,7 +141,7 @@ class ReportWriter:
             lock = self.setup.resolver.lock(pin.stack)
             if axis in axes.LIBRARIES and lock and (wheel := lock.nvidia(axis)):
                 return f"{wheel.name}=={wheel.version}"
-            return f"{axis} {value}" if value == UNSET else f"{axis}={value}"
+            return f"{axis} {value}" if value == axes.UNSET else f"{axis}={value}"
 
         return reports.Pin(
             values=dict(pin.values),

@@ -11,6 +11,7 @@ from torchmatrix.analysis.pipeline import Plan
 from torchmatrix.analysis.search import Question, Stack
 from torchmatrix.analysis.search.question import Tolerance
 from torchmatrix.axes import spelling
+from torchmatrix.axes.spelling import Assignment
 from torchmatrix.definition.flags import check_not_pinned, check_params
 from torchmatrix.definition.workload import Workload
 from torchmatrix.util.errors import UsageError
@@ -24,8 +25,8 @@ _SUREST = 0.9999
 class SearchFlags:
     """The flags of `bisect` as the user typed them, before they are parsed or checked."""
 
-    good: Sequence[str]
-    bad: Sequence[str]
+    good: Sequence[str | Assignment]
+    bad: Sequence[str | Assignment]
     every_transition: bool = False
     match: str | None = None
     metric: str | None = None
@@ -82,15 +83,17 @@ def _only_workload(plan: Plan) -> Workload:
     return workloads[0]
 
 
-def parse_end(flag: str, texts: Sequence[str]) -> dict[str, str]:
+def parse_end(flag: str, texts: Sequence[str | Assignment]) -> dict[str, str]:
     """Parse the arguments of a flag into one value for each axis. A bare version is torch's."""
     if not texts:
         raise UsageError(f"bisect needs {flag}", _EXAMPLE)
     end: dict[str, str] = {}
     for text in texts:
-        if re.fullmatch(r"v?\d[\w.+]*|latest|nightly[\d-]*", text):
+        if isinstance(text, str) and re.fullmatch(r"v?\d[\w.+]*|latest|nightly[\d-]*", text):
             text = f"torch={text}"
-        if re.match(r"(?!env\.)[^=]+=[^,<>]*(?<!\\),[\w.]+=|.*,(env|pkg|param)\.\w+=", text):
+        if isinstance(text, str) and re.match(
+            r"(?!env\.)[^=]+=[^,<>]*(?<!\\),[\w.]+=|.*,(env|pkg|param)\.\w+=", text
+        ):
             raise UsageError(f"{flag} {text}: one axis at a time", f"repeat {flag} for each")
         axis, values = spelling.parse_assignment(text)
         if len(values) > 1 or end.get(axis, values[0]) != values[0]:

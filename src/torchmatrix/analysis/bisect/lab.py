@@ -107,7 +107,10 @@ class StoreLab(Lab):
 
     def is_cheap(self, axis: str, good: Stack, bad: Stack) -> bool:
         old, new = (self._subjects[stack].job.outcome for stack in (good, bad))
-        if not (isinstance(old, Recipe) and isinstance(new, Recipe)) or axis == "image":
+        if (
+            not (isinstance(old, Recipe) and isinstance(new, Recipe))
+            or old.environment != new.environment
+        ):
             return False
         if any(each.compiled and each not in old.checkouts for each in new.checkouts):
             return False
@@ -184,12 +187,12 @@ class StoreLab(Lab):
             self.record = dataclasses.replace(self.record, planned=self.record.planned + 1)
             self._store.add_run(self.record)
         position = self._positions[stack]
-        finding = JobTrials(
+        job_trials = JobTrials(
             subject.trials,
             reused=subject.recalled == len(subject.trials),
             recalled=subject.recalled,
             key=subject.task.key if isinstance(subject.task, Task) else None,
         )
-        result = pipeline.result_of(self._plan, self.record, position, subject.job, finding)
+        result = pipeline.result_of(self._plan, self.record, position, subject.job, job_trials)
         self.results[stack] = result
         self._store.add_results(self.record.id, {position: result})

@@ -12,9 +12,6 @@ from torchmatrix.model.lock import Lock
 from torchmatrix.util.errors import UsageError
 from torchmatrix.util.memo import Memo
 
-# The value of a variable that only the other end sets.
-UNSET = "(unset)"
-
 
 @dataclass(frozen=True)
 class Resolver:
@@ -40,7 +37,7 @@ class Resolver:
         return outcome.lock if isinstance(outcome, Recipe) else None
 
     def _job(self, stack: Stack) -> Job:
-        asked = {a: self._spelled(a, v) for a, v in stack.items() if v != UNSET}
+        asked = {a: self._spelled(a, v) for a, v in stack.items() if v != axes.UNSET}
         values: Mapping[str, tuple[str, ...]] = {axis: (value,) for axis, value in asked.items()}
         if self.oldest_glibc not in (None, asked.get("glibc")):
             values = {**values, "glibc": (asked["glibc"], str(self.oldest_glibc))}

@@ -9,12 +9,12 @@ from packaging.version import Version
 from torchmatrix import axes
 from torchmatrix.analysis.bisect.axis_values import AxisValues
 from torchmatrix.analysis.bisect.flags import SearchFlags, question_of
-from torchmatrix.analysis.bisect.resolver import UNSET, Resolver
+from torchmatrix.analysis.bisect.resolver import Resolver
 from torchmatrix.analysis.pipeline import Plan
 from torchmatrix.analysis.search import Question, Stack
 from torchmatrix.analysis.search.lab import named_changes
 from torchmatrix.axes import spelling
-from torchmatrix.axes.versions import shortened
+from torchmatrix.axes.lookups import ResolvedEnd
 from torchmatrix.environments.resolve import versions, wheels
 from torchmatrix.environments.resolve.recipe import Job, Recipe
 from torchmatrix.util.errors import UsageError
@@ -106,38 +106,16 @@ def _implied(jobs: Sequence[Job]) -> list[str]:
 
 
 def _exact(axis: str, spelled: str | None, job: Job) -> str | None:
-    """Return the exact value of an axis at one end.
-
-    Return None if that end does not name the axis and does not install, so the value is unknown.
-    """
-    if (
-        spelled is not None
-        and spelling.normal_value(axis, spelled) == axes.HOST
-        and axis == "glibc"
-    ):
-        return axes.HOST
-    if axis == "python" and axes.is_path(spelled):
-        return spelling.normal_value(axis, str(spelled))
-    value = job.stack.get(axis)
+    """Return the exact value of an axis at one end, or None if that end does not tell."""
     recipe = job.outcome if isinstance(job.outcome, Recipe) else None
-    if axis == "torch" and ((recipe and recipe.own and value != axes.NONE) or value == axes.OWN):
-        return axes.OWN
-    if axis == "cuda":
-        return value or axes.DEFAULT
-    if axes.is_named_software(axis):
-        return axes.NONE if spelled is None else value
-    lock = recipe.lock if recipe else None
-    if axis == "python" and value:
-        return value if (spelled or "").count(".") > 1 else shortened(value, 2)
-    if axis in axes.LIBRARIES:
-        if not value:
-            return axes.BUNDLED
-        return value if not lock or (spelled or "").count(".") > 2 else shortened(value, 3)
-    if value is None and axes.is_package_axis(axis):
-        return (lock.version_of(axes.of(axis).member) or axes.NONE) if lock else None
-    if value is None and not axes.is_software(axis):
-        return axes.of(axis).default or UNSET
-    return UNSET if value is None and axis != "python" else value
+    end = ResolvedEnd(
+        spelled,
+        job.stack.get(axis),
+        locked=recipe.lock.values([axis]).get(axis) if recipe else None,
+        has_lock=recipe is not None,
+        is_existing=recipe is not None and not recipe.environment.installs,
+    )
+    return axes.of(axis).exact(end)
 
 
 def _steadiest_python(plan: Plan, packages: Mapping[str, Sequence[str]], usual: int) -> int:

@@ -26,9 +26,9 @@ def read(python: str | None) -> Captured:
     """
     named = [python] if python else [shutil.which("python"), sys.executable]
     paths = dict.fromkeys(str(user_path(p).absolute()) for p in named if p)
-    grounds = [survey_host(path) for path in paths]
-    ground = max(grounds, key=lambda each: bool(each.python and each.python.torch))
-    own = ground.python
+    systems = [survey_host(path) for path in paths]
+    system = max(systems, key=lambda each: bool(each.python and each.python.torch))
+    own = system.python
     assert own
     rows = [
         listings.Row(name, version, "the installed package")
@@ -37,7 +37,7 @@ def read(python: str | None) -> Captured:
     facts = [
         *listings.facts(rows),
         Fact("python", own.version, "the interpreter", Weight.LOADED),
-        Fact("glibc", ground.glibc, "this host", Weight.LOADED),
+        Fact("glibc", system.glibc, "this host", Weight.LOADED),
     ]
     gpus, driver = discover()
     facts += [Fact("driver", driver, "nvidia-smi", Weight.LOADED)] if driver else []

@@ -13,6 +13,7 @@ from torchmatrix.analysis.capture import honoured, stackfile
 from torchmatrix.analysis.capture.facts import Captured
 from torchmatrix.analysis.capture.honoured import Given
 from torchmatrix.axes import spelling
+from torchmatrix.axes.spelling import Assignment
 from torchmatrix.axes.versions import nightly_date
 from torchmatrix.definition.matrix import TODAY, Cell, Matrix
 from torchmatrix.environments.resolve.planner import Planner
@@ -30,8 +31,10 @@ _NIGHTLIES_KEPT_DAYS = 60
 _ROUNDS = 3
 
 
-def is_file(text: str) -> bool:
+def is_file(text: str | Assignment) -> bool:
     """Return whether a flag's value means a stack file, and not AXIS=VALUE or a version."""
+    if isinstance(text, Assignment):
+        return False
     if re.match(r"[\w.-]+ ?(=|[<>!~]=?)", text) and not os.path.isfile(text):  # noqa: PTH113
         return False
     return os.path.isfile(text) or "/" in text or text.endswith((".toml", ".json", ".txt", ".yml"))  # noqa: PTH113
@@ -50,23 +53,27 @@ class StackFiles:
     progress: Progress
     given: dict[str, list[Given]] = dataclasses.field(default_factory=dict)
 
-    def spelled_out(self, texts: Sequence[str], flag: str = "-a") -> list[str]:
+    def spelled_out(
+        self, texts: Sequence[str | Assignment], flag: str = "-a"
+    ) -> list[str | Assignment]:
         """Return a flag's arguments with any stack file replaced by AXIS=VALUE arguments.
 
         The file supplies only the axes that the other arguments do not name.
         """
-        files, flags = [t for t in texts if is_file(t)], [t for t in texts if not is_file(t)]
+        files, flags = [str(t) for t in texts if is_file(t)], [t for t in texts if not is_file(t)]
         if len(files) > 1:
             raise UsageError(f"{files[0]} and {files[1]} are two stacks", "give one for each side")
         named = dict(
-            spelling.parse_assignment(t if "=" in t or "<" in t or ">" in t else f"torch={t}")
+            spelling.parse_assignment(
+                t if not isinstance(t, str) or "=" in t or "<" in t or ">" in t else f"torch={t}"
+            )
             for t in flags
             if files
         )
         overridden = {axis: values[0] for axis, values in named.items()}
         self.given[flag] = [self._read(Path(file), overridden) for file in files]
         values = self.given[flag][0].values if files else {}
-        return [*(spelling.assignment(axis, value) for axis, value in values.items()), *flags]
+        return [*(Assignment(axis, [value]) for axis, value in values.items()), *flags]
 
     def values(self, path: Path, overridden: Mapping[str, str]) -> dict[str, str]:
         """Return a file's axes, without those overridden or that came with an overridden torch."""

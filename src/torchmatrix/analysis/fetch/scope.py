@@ -8,6 +8,7 @@ from torchmatrix.analysis.bisect.between import narrowed
 from torchmatrix.analysis.fetch.ranges import bisect_jobs
 from torchmatrix.analysis.pipeline import Plan, resolved
 from torchmatrix.analysis.upgrade.pairs import ends_of, pairs_of
+from torchmatrix.axes.spelling import Assignment
 from torchmatrix.environments.resolve.recipe import Job
 from torchmatrix.util.errors import UsageError
 from torchmatrix.util.progress import Progress
@@ -21,7 +22,12 @@ def of_matrix(plan: Plan, progress: Progress) -> list[Job]:
     return list(resolved(plan, progress).jobs)
 
 
-def of_bisect(plan: Plan, good: Sequence[str], bad: Sequence[str], progress: Progress) -> list[Job]:
+def of_bisect(
+    plan: Plan,
+    good: Sequence[str | Assignment],
+    bad: Sequence[str | Assignment],
+    progress: Progress,
+) -> list[Job]:
     """Return the jobs for every value between the ends, and for what may be swapped into each."""
     return bisect_jobs(prepare(plan, SearchFlags(good, bad), progress), progress)
 

@@ -122,7 +122,7 @@ def opened(request: Request, progress: Progress, purpose: Purpose = Purpose.RUN)
     check_platform()
     check_runtime_name(request.runtime)
     check_executor(request.executor, request.flags.slurm)
-    named = [text for text in request.flags.axes if is_file(text)]
+    named = [str(text) for text in request.flags.axes if is_file(text)]
     flags = dataclasses.replace(
         request.flags,
         axes=[a for a in request.flags.axes if a not in named],

@@ -31,9 +31,9 @@ def repeating(plan: Plan, job: Job, runtime: str, *, locked: bool = True) -> str
         ):
             value = f"=={value}"
         words += ["-a", spelling.assignment(axis, value)]
-    if recipe and not recipe.own and locked:
+    if recipe and recipe.environment.installs and locked:
         words += ["--lock", recipe.lock.id]
-    elif recipe and not recipe.own and "python" not in job.asked:
+    elif recipe and recipe.environment.installs and "python" not in job.asked:
         words += ["-a", f"python={recipe.lock.python_minor}"]
     words += ["--runtime", runtime, "--fresh"]
     if plan.cluster:
@@ -58,7 +58,9 @@ def exact_values(job: Job, recipe: Recipe | None) -> dict[str, str]:
     path, stay as they were spelled.
     """
     named = {"torch", *job.asked, *(["cuda"] if "cuda" in job.wanted.values else [])}
-    named |= {"glibc"} if "glibc" in job.stack and not (recipe and recipe.ground) else set()
+    named |= (
+        {"glibc"} if "glibc" in job.stack and not (recipe and recipe.environment.system) else set()
+    )
     values = {axis: job.stack.get(axis) or job.asked[axis] for axis in axes.ordered(named)}
     for axis, spelled in job.asked.items():
         value = spelling.normal_value(axis, spelled)
@@ -66,7 +68,7 @@ def exact_values(job: Job, recipe: Recipe | None) -> dict[str, str]:
             value in (axes.HOST, axes.BUNDLED, axes.DEFAULT) or axes.is_path(value)
         ):
             values[axis] = value
-    if (recipe and recipe.own) or values["torch"] == axes.OWN:
+    if (recipe and not recipe.environment.installs) or values["torch"] == axes.OWN:
         del values["torch"]
         values |= {"torch": axes.OWN} if job.asked.get("torch") == axes.OWN else {}
     return values

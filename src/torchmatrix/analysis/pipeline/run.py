@@ -12,6 +12,7 @@ from typing import Any
 from torchmatrix import axes
 from torchmatrix.analysis.pipeline.plan import Plan
 from torchmatrix.analysis.pipeline.repeat import repeating
+from torchmatrix.environments.resolve.environment import Root
 from torchmatrix.environments.resolve.recipe import Job
 from torchmatrix.execution.executors.local import LocalRunner
 from torchmatrix.execution.executors.slurm.runner import SlurmContext, slurm_runner
@@ -32,7 +33,7 @@ def start(plan: Plan, store: Store, progress: Progress) -> tuple[Run, LocalRunne
     request, host = plan.request, plan.host
     if plan.cluster:
         raise UsageError("this command works on this host only", "leave out --executor")
-    live = any(recipe.is_live for recipe in plan.recipes)
+    live = any(recipe.environment.root is Root.HOST for recipe in plan.recipes)
     name = suited(request.runtime, plan.recipes, progress)
     runtime = choose_runtime(name, plan.builder, progress, live)
     if host.unused_gpus and request.options.device != "cpu":
@@ -82,10 +83,10 @@ def execute(plan: Plan, store: Store, progress: Progress) -> Run:
         store.add_run(run)
         progress.expect(len(plan.jobs))
 
-        def deliver(findings: Mapping[int, JobTrials], quietly: bool = False) -> None:
+        def deliver(trials_by_job: Mapping[int, JobTrials], quietly: bool = False) -> None:
             results = {}
-            for position, finding in findings.items():
-                results[position] = result_of(plan, run, position, plan.jobs[position], finding)
+            for position, job_trials in trials_by_job.items():
+                results[position] = result_of(plan, run, position, plan.jobs[position], job_trials)
             store.add_results(run.id, results)
             for result in results.values():
                 progress.finished("" if quietly else announcement(result))
@@ -103,7 +104,11 @@ def result_of(plan: Plan, run: Run, position: int, job: Job, finding: JobTrials)
     """Return a job's result as it is stored, with its id and the command that repeats it."""
     command, flags = repeating(plan, job, run.runtime), plan.request.flags
     result = summarize(
-        job, finding.trials, plan.matrix.expect, reused=finding.reused, history=finding.history
+        job,
+        finding.trials,
+        plan.matrix.expect,
+        reused=finding.reused,
+        history=finding.history,
     )
     return dataclasses.replace(
         result,

@@ -20,7 +20,7 @@ from torchmatrix.analysis.search.reduce import Axes, Reduction
 from torchmatrix.analysis.search.stretch import Stretch
 from torchmatrix.axes import is_package_axis
 
-_MOST_ESCORTS = 12
+_MOST_VALUES_TRIED = 12
 
 
 class NothingPasses(Exception):
@@ -41,7 +41,7 @@ class Blame:
         self._evidence = evidence
         self._lab = evidence.lab
         self._patience = patience
-        self._claims: dict[Stack, Callable[[], float]] = {}
+        self._risks: dict[Stack, Callable[[], float]] = {}
         self._good_end = self._bad_end = Stack({})
         self.cleared: dict[str, str] = {}
         self.suspects: dict[str, str] = {}
@@ -49,7 +49,7 @@ class Blame:
 
     def risk(self) -> float:
         """Return an upper bound on the chance that any conclusion of this attempt is wrong."""
-        return sum(claim() for claim in self._claims.values())
+        return sum(risk() for risk in self._risks.values())
 
     def culprits(self, good: Stack, bad: Stack) -> list[Culprit]:
         """Return the culprits among the axes that the two stacks name and their passengers."""
@@ -111,7 +111,9 @@ class Blame:
         If that fails too, there is nothing to bisect, and no other value has to be installed.
         """
         values = self._lab.values(change, bad)
-        stacks = (bad | {change.axis: values[p]} for p in range(min(len(values), _MOST_ESCORTS)))
+        stacks = (
+            bad | {change.axis: values[p]} for p in range(min(len(values), _MOST_VALUES_TRIED))
+        )
         self._evidence.fails(next(filter(self._evidence.ledger.installable, stacks), bad))
 
     def _among(
@@ -166,12 +168,12 @@ class Blame:
 
     def _bisect(self, moving: Sequence[Change], good: Stack, bad: Stack) -> Culprit:
         """Bisect the first of the changes, giving the others values that install with it."""
-        lead, *escorts = moving
+        lead, *tied = moving
         ends = {lead.good: good, lead.bad: bad}
 
         @functools.cache
         def place(value: str) -> Stack:
-            return ends.get(value) or self._escorted(bad | {lead.axis: value}, escorts)
+            return ends.get(value) or self._with_tied_axes(bad | {lead.axis: value}, tied)
 
         self._evidence.fails(bad)
         values = self._lab.values(lead, bad)
@@ -192,7 +194,7 @@ class Blame:
                 raise NothingPasses(good)
             elif line.risk(low, high) <= self._evidence.allowed:
                 break
-        self._claims[line.stack(low)] = lambda: line.risk(low, high)
+        self._risks[line.stack(low)] = lambda: line.risk(low, high)
         stacks = line.stack(low), line.stack(high)
         return Culprit(
             *(lead.axis, values[low], values[high], *stacks),
@@ -208,13 +210,13 @@ class Blame:
         ends = self._good_end, self._bad_end
         Confirmation(self._evidence, *ends, self._patience).confirm(stack, name)
 
-    def _escorted(self, stack: Stack, escorts: Sequence[Change]) -> Stack:
-        """Return the stack with the `escorts` axes as near to their good values as will install."""
-        choices = [{escort.axis: escort.good for escort in escorts}] if escorts else []
-        if len(escorts) == 1:
-            values = self._lab.values(escorts[0], stack)
-            nearest = range(1, min(len(values), _MOST_ESCORTS))
-            choices += [{escorts[0].axis: values[position]} for position in nearest]
+    def _with_tied_axes(self, stack: Stack, tied: Sequence[Change]) -> Stack:
+        """Return the stack with the `tied` axes as near to their good values as will install."""
+        choices = [{change.axis: change.good for change in tied}] if tied else []
+        if len(tied) == 1:
+            values = self._lab.values(tied[0], stack)
+            nearest = range(1, min(len(values), _MOST_VALUES_TRIED))
+            choices += [{tied[0].axis: values[position]} for position in nearest]
         return next(filter(self._evidence.ledger.installable, (stack | c for c in choices)), stack)
 
     def _passengers(self, carrier: Culprit, settled: Axes) -> list[Culprit]:
@@ -237,7 +239,7 @@ class Blame:
     def _rely_on(self, stack: Stack) -> None:
         evidence = self._evidence
         state = evidence.state(stack)
-        self._claims.setdefault(
+        self._risks.setdefault(
             stack, lambda: evidence.risk(stack) if evidence.state(stack) == state else 1.0
         )
 

@@ -44,18 +44,18 @@ class _Trials:
         self._runner = runner
         self._progress = progress
         self._positions = {id(job): position for position, job in enumerate(plan.jobs)}
-        self._findings, pending = runner.triage(plan.jobs)
+        self._trials_by_job, pending = runner.triage(plan.jobs)
         self._execute(pending)
 
     def side(self, job: Job | None) -> Side | None:
         if job is None:
             return None
         position = self._positions[id(job)]
-        finding = self._findings[position]
-        result = pipeline.result_of(self._plan, self._run, position, job, finding)
+        job_trials = self._trials_by_job[position]
+        result = pipeline.result_of(self._plan, self._run, position, job, job_trials)
         # The machine may have been faster or slower on another day, so stored speeds do not count.
-        readings = readings_alone(finding.trials[finding.recalled :], result.better)
-        return Side(dataclasses.replace(result, readings_alone=readings), finding.trials)
+        readings = readings_alone(job_trials.trials[job_trials.recalled :], result.better)
+        return Side(dataclasses.replace(result, readings_alone=readings), job_trials.trials)
 
     def settle(self, pairs: Sequence[Pair], limits: Limits) -> None:
         """Rerun the pairs whose sides differ, and time those that look slower by themselves."""
@@ -82,18 +82,18 @@ class _Trials:
         pending = []
         for job, number in more:
             position = self._positions[id(job)]
-            trials, task = list(self._findings[position].trials), self._runner.task(job)
+            trials, task = list(self._trials_by_job[position].trials), self._runner.task(job)
             if number > 0 and not isinstance(task, Trial) and all(t.status.ran for t in trials):
-                wanted, recalled = len(trials) + number, self._findings[position].recalled
+                wanted, recalled = len(trials) + number, self._trials_by_job[position].recalled
                 pending.append(Pending(task, trials, wanted, [position], alone, recalled))
         self._execute(pending)
 
     def _execute(self, pending: Sequence[Pending]) -> None:
-        def deliver(findings: Mapping[int, JobTrials]) -> None:
-            for position, finding in findings.items():
-                self._findings[position] = finding
+        def deliver(trials_by_job: Mapping[int, JobTrials]) -> None:
+            for position, job_trials in trials_by_job.items():
+                self._trials_by_job[position] = job_trials
                 result = pipeline.result_of(
-                    self._plan, self._run, position, self._plan.jobs[position], finding
+                    self._plan, self._run, position, self._plan.jobs[position], job_trials
                 )
                 self._progress.finished(pipeline.announcement(result))
 

@@ -9,6 +9,7 @@ from torchmatrix.analysis.bisect.flags import parse_end
 from torchmatrix.analysis.capture.use import StackFiles, is_file
 from torchmatrix.analysis.pipeline import Plan
 from torchmatrix.axes import spelling
+from torchmatrix.axes.spelling import Assignment
 from torchmatrix.definition.flags import check_not_pinned, check_params
 from torchmatrix.definition.matrix import TODAY, Cell, Matrix
 from torchmatrix.environments.resolve.recipe import Job, Recipe
@@ -30,7 +31,9 @@ class Pair:
     after: Job | None
 
 
-def ends_of(plan: Plan, before: Sequence[str], after: Sequence[str]) -> tuple[Values, Values]:
+def ends_of(
+    plan: Plan, before: Sequence[str | Assignment], after: Sequence[str | Assignment]
+) -> tuple[Values, Values]:
     """Parse --from and --to, and return the axis values before and after the upgrade.
 
     An axis that only --from names keeps its value, except for what a stack file pinned along with a
@@ -105,7 +108,9 @@ def pairs_of(plan: Plan, old: Values, new: Values) -> tuple[list[Pair], str | No
     moved = {*old, *new}
     whole = any("image" in end or axes.has_existing_python(end) for end in (old, new))
     rest = {
-        a: v for a, v in plan.matrix.axes.items() if a not in moved and not (whole and a == "glibc")
+        a: v
+        for a, v in plan.matrix.axes.items()
+        if a not in moved and not (whole and axes.of(a).is_system and axes.is_version_axis(a))
     }
     extra, others = _extra_cells(plan.matrix.include, old, moved)
 
@@ -183,11 +188,10 @@ def _extra_cells(
 
 
 def _packages(end: Values) -> dict[str, str]:
-    host_side = ("glibc", "image")
     return {
         a: spelling.normal_value(a, v)
         for a, v in end.items()
-        if axes.is_software(a) and a not in host_side
+        if axes.is_software(a) and not axes.of(a).is_system
     }
 
 
@@ -204,7 +208,9 @@ def _with_same_lock(before: Job | None, after: Job) -> Job:
     An upgrade of the host leaves the packages as they are.
     """
     old, new = before and before.outcome, after.outcome
-    if not isinstance(old, Recipe) or not isinstance(new, Recipe) or old.own or new.own:
+    if not isinstance(old, Recipe) or not isinstance(new, Recipe):
+        return after
+    if not (old.environment.installs and new.environment.installs):
         return after
     if old.lock.platform > new.lock.platform:
         return after

@@ -12,6 +12,7 @@ from torchmatrix.environments.layers.base import NO_BASE, ImageReader, base_laye
 from torchmatrix.environments.layers.cache import Layer, LayerCache
 from torchmatrix.environments.layers.conda import python_layer, toolchain_layer
 from torchmatrix.environments.layers.packages import SITE, PackageLayers
+from torchmatrix.environments.resolve.environment import Environment, Root, environment_on
 from torchmatrix.environments.resolve.existing import ExistingSystem
 from torchmatrix.environments.resolve.recipe import Recipe
 from torchmatrix.environments.resolve.stacks import interpreter_files
@@ -45,13 +46,21 @@ def _turn(wheel: Layer) -> tuple[bool, bool, int]:
 
 @dataclass(frozen=True)
 class CellLayers:
-    """The host folders of a cell's three layers. The parent of each is named after the layer."""
+    """The host folders of a cell's three layers. The parent of each is named after the layer.
+
+    `ground` is the `system` of its environment.
+    """
 
     base: Path
     python: Path
     packages: Path
     python_minor: str
     ground: ExistingSystem | None = None
+
+    @property
+    def environment(self) -> Environment:
+        """Return the kind of environment that the layers make."""
+        return environment_on(self.ground)
 
     @property
     def roots(self) -> tuple[Path, ...]:
@@ -131,7 +140,7 @@ class Builder:
             with busy():
                 self._build_all(recipe, parts, missing)
         base, python, union = map(self.cache.path, (parts.base, parts.python, parts.union))
-        return CellLayers(base, python, union, recipe.lock.python_minor, recipe.ground)
+        return CellLayers(base, python, union, recipe.lock.python_minor, recipe.environment.system)
 
     def extended(self, recipe: Recipe, added: list[Layer], lease: ExitStack) -> CellLayers:
         """Return the leased layers of a recipe, with the `added` packages laid over its own."""
@@ -141,15 +150,12 @@ class Builder:
         for layer in (*(layer for pair in pairs for layer in pair), union):
             lease.enter_context(self.borrow(layer))
         base, python, root = map(self.cache.path, (parts.base, parts.python, union))
-        return CellLayers(base, python, root, recipe.lock.python_minor, recipe.ground)
+        return CellLayers(base, python, root, recipe.lock.python_minor, recipe.environment.system)
 
     def packages(self, recipe: Recipe) -> PackageLayers:
-        """Return the object that describes a recipe's package layers.
-
-        If the cell's image has a libstdc++, that one is tested, and the Python layer hides its own.
-        """
-        its_own = recipe.ground and not recipe.own and recipe.ground.libstdcxx
-        python = python_layer(recipe.interpreter, self.sources.conda, lend_libstdcxx=not its_own)
+        """Return the object that describes a recipe's package layers."""
+        lends = recipe.environment.lends_libstdcxx
+        python = python_layer(recipe.interpreter, self.sources.conda, lends)
         return PackageLayers(self.sources, self.cache, recipe, python, self.toolchain)
 
     def prefetch(self, recipe: Recipe) -> None:
@@ -226,17 +232,20 @@ class Builder:
 
     def _parts(self, recipe: Recipe) -> _Parts:
         packages = self.packages(recipe)
-        files = [packages.files(package) for package in recipe.lock.packages if not recipe.own]
+        files = list(
+            map(packages.files, recipe.lock.packages if recipe.environment.installs else ())
+        )
         wheels = [(layer, packages.bytecode(layer)) for layer in files]
         union = packages.union([layer for pair in wheels for layer in pair])
         glibc = recipe.glibc
-        base = NO_BASE if recipe.is_live else base_layer(glibc, self.sources, self._read_image)
+        on_host = recipe.environment.root is Root.HOST
+        base = NO_BASE if on_host else base_layer(glibc, self.sources, self._read_image)
         base = dataclasses.replace(base, remote=bool(glibc.sysroot or glibc.debs or glibc.image))
         return _Parts(base, packages.python, wheels, union)
 
     def _build_all(self, recipe: Recipe, parts: _Parts, missing: list[Layer]) -> None:
         download = sum(layer.download for layer in missing)
-        torch = not recipe.own and recipe.lock.version_of("torch")
+        torch = recipe.environment.installs and recipe.lock.version_of("torch")
         label = f"torch {torch}" if torch else "a cell"
         label += f" with Python {recipe.lock.python} on glibc {recipe.glibc.version}"
         label = f"fetching {label} ({rough_size(download)})" if download else f"linking {label}"

@@ -5,7 +5,6 @@ from collections.abc import Collection
 from packaging.version import Version
 
 from torchmatrix import axes
-from torchmatrix.axes import spelling
 from torchmatrix.axes.versions import nightly_date
 from torchmatrix.environments.resolve import versions
 from torchmatrix.environments.sources import Sources
@@ -15,7 +14,6 @@ from torchmatrix.util.errors import UsageError
 
 def expand(sources: Sources, axis: str, spelled: str) -> list[str]:
     """Return the values that one spelled value stands for. One that does not exist is refused."""
-    spelling.normal_value(axis, spelled)
     return axes.of(axis).expand(spelled, SourcesCatalog(sources))
 
 

@@ -50,8 +50,7 @@ def spelled_out(cell: Cell) -> dict[str, str]:
 
 def is_as_it_is(cell: Cell) -> bool:
     """Return whether the cell is an existing environment, into which nothing is installed."""
-    named = spelled_out(cell)
-    return axes.has_existing_python(named) or named["torch"] == axes.OWN
+    return axes.is_existing(spelled_out(cell))
 
 
 def to_expand(cell: Cell) -> dict[str, str]:
@@ -62,7 +61,11 @@ def to_expand(cell: Cell) -> dict[str, str]:
     named = spelled_out(cell)
     if not is_as_it_is(cell):
         return named
-    return {a: v for a, v in named.items() if a == "glibc" or v == OWN_OR_LATEST}
+    return {
+        a: v
+        for a, v in named.items()
+        if v == OWN_OR_LATEST or (axes.of(a).is_system and axes.is_version_axis(a))
+    }
 
 
 def drafts_of(matrix: Matrix, cells: Iterable[Cell], expanded: Expansions) -> Iterator[Draft]:

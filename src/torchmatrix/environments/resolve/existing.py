@@ -61,13 +61,13 @@ class ExistingSystem:
 Surveyor = Callable[[str | None, str | None], ExistingSystem]
 
 
-def own_lock(ground: ExistingSystem, python: ExistingPython) -> Lock:
+def own_lock(system: ExistingSystem, python: ExistingPython) -> Lock:
     """Return a lock that records what an existing environment has. Nothing is installed from it."""
     packages = tuple(
         Locked(name, version, f"{name}=={version}", "", kind="installed")
         for name, version in sorted(python.packages.items())
     )
-    level = uv.platform_level(Version(ground.glibc))
+    level = uv.platform_level(Version(system.glibc))
     policy = "the day the environment was made"
     return Lock(python.version, level, packages, None, policy, cuda=python.cuda)
 

@@ -70,7 +70,7 @@ class Planner:
         return kept, coverage
 
     def _group(self, draft: Draft) -> _Group:
-        software = [(a, v) for a, v in draft.values.items() if axes.is_software(a) and a != "glibc"]
+        software = [(a, v) for a, v in draft.values.items() if axes.of(a).decides_lock]
         fetched = any(v != axes.NONE and not axes.is_version_axis(a) for a, v in software)
         skipped = fetched and self.hardware.shortage(draft.workload, draft.values)
         return tuple(sorted(software)), draft.workload.requires, not skipped
@@ -102,12 +102,12 @@ class Planner:
         return drafts
 
     def _expand(self, axis: str, spelled: str) -> list[str]:
-        if spelled == OWN_OR_LATEST and axis == "torch":
+        if spelled == OWN_OR_LATEST and axes.is_release_axis(axis):
             return [spelled]
         value, lock = spelling.normal_value(axis, spelled), self.stacks.replay
         if axes.is_git_axis(axis) and value != axes.NONE:
             self.stacks.checkouts.repository(axis)
-        if not lock or axis == "glibc" or not axes.is_version_axis(axis):
+        if not lock or not axes.of(axis).decides_lock or not axes.is_version_axis(axis):
             return catalog.expand(self._sources, axis, spelled)
         locked = lock.values([axis]).get(axis, axes.NONE)
         if value in (axes.BUNDLED, axes.DEFAULT):

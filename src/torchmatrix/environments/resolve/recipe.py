@@ -8,7 +8,7 @@ from typing import Any
 from torchmatrix import axes
 from torchmatrix.definition.workload import Workload
 from torchmatrix.environments.resolve.checkouts import Checkout
-from torchmatrix.environments.resolve.existing import ExistingPython, ExistingSystem
+from torchmatrix.environments.resolve.environment import Built, Environment
 from torchmatrix.environments.resolve.locker import Wanted
 from torchmatrix.environments.resolve.projects import Project
 from torchmatrix.environments.sources.conda import CondaFile
@@ -22,8 +22,7 @@ from torchmatrix.util.errors import BuildFailed, Incompatible
 class Recipe:
     """A recipe holds everything that the three layers of a cell are made from.
 
-    If `ground` is set, that existing system (an image or the host) replaces the base layer. If it
-    has a Python to test, it replaces the other two layers as well.
+    `environment` says which of those layers an image or an existing environment replaces.
     """
 
     glibc: Glibc
@@ -31,23 +30,13 @@ class Recipe:
     lock: Lock
     projects: tuple[Project, ...] = ()
     checkouts: tuple[Checkout, ...] = ()
-    ground: ExistingSystem | None = None
-
-    @property
-    def own(self) -> ExistingPython | None:
-        """Return the existing Python environment that the cell tests, or None if it tests none."""
-        return self.ground.python if self.ground else None
-
-    @property
-    def is_live(self) -> bool:
-        """Return whether the cell is an environment on this host, whose files can change unseen."""
-        return self.ground is not None and self.ground.image is None
+    environment: Environment = field(default_factory=Built)
 
     def values(self) -> dict[str, str]:
         """Return the resolved value of each of the recipe's axes."""
         named = ["torch", "python", "cuda", *axes.LIBRARIES, "pkg.numpy"]
         values = {"torch": axes.NONE, **self.lock.values(named), "glibc": str(self.glibc.version)}
-        if self.own and "apex" in self.own.packages:
+        if (existing := self.environment.python) and "apex" in existing.packages:
             values["apex"] = axes.OWN
         return values | {checkout.repository.axis: checkout.short for checkout in self.checkouts}
 
@@ -56,8 +45,9 @@ class Recipe:
         """Return a key that is equal for recipes that give the same cell."""
         files = [file["sha256"] for file in self.interpreter]
         checkouts = [checkout.key for checkout in self.checkouts]
+        existing = self.environment.python
         return digest(
-            self.glibc.key, files, self.lock.id, checkouts, self.own and self.own.executable
+            self.glibc.key, files, self.lock.id, checkouts, existing and existing.executable
         )
 
 

@@ -9,6 +9,7 @@ from torchmatrix import axes
 from torchmatrix.definition.requires import Requires
 from torchmatrix.environments.resolve import catalog, wheels
 from torchmatrix.environments.resolve.checkouts import Checkouts
+from torchmatrix.environments.resolve.environment import Existing, OnImage
 from torchmatrix.environments.resolve.existing import (
     OWN_OR_LATEST,
     ExistingSystem,
@@ -63,9 +64,8 @@ class Stacks:
 
     def resolve(self, wanted: Wanted, glibcs: set[str | None]) -> dict[str | None, Outcome]:
         """Return an outcome for each value of the glibc axis, where None stands for the default."""
-        image, python = wanted.values.get("image", axes.NONE), wanted.values.get("python")
-        if image != axes.NONE or axes.is_path(python):
-            return {value: self._on_ground(wanted, value) for value in glibcs}
+        if axes.has_own_glibc(wanted.values):
+            return {value: self._on_system(wanted, value) for value in glibcs}
         if wanted.values["torch"] == axes.OWN:
             raise UsageError("torch=own needs an image, or the path of a Python")
         outcomes: dict[str | None, Outcome] = {}
@@ -113,7 +113,7 @@ class Stacks:
                 return self._sources.glibcs.find(version)
         return None
 
-    def _on_ground(self, wanted: Wanted, asked_glibc: str | None) -> Outcome:
+    def _on_system(self, wanted: Wanted, asked_glibc: str | None) -> Outcome:
         """Resolve a stack on an existing system, which is an image or this host.
 
         An image's own Python is used if it has torch and no other torch was asked for.
@@ -124,36 +124,36 @@ class Stacks:
         try:
             if not wanted.fetch:
                 raise Untestable("not-fetched", "its image is not fetched for it")
-            ground = self._survey(image, path)
-            if self.glibc_version(asked_glibc or ground.glibc) != ground.glibc:
-                reason = f"{image or path} has glibc {ground.glibc}, not {asked_glibc}"
+            system = self._survey(image, path)
+            if self.glibc_version(asked_glibc or system.glibc) != system.glibc:
+                reason = f"{image or path} has glibc {system.glibc}, not {asked_glibc}"
                 raise Incompatible("conflict", reason)
-            found_torch = values["torch"] == OWN_OR_LATEST and ground.python and ground.python.torch
+            found_torch = values["torch"] == OWN_OR_LATEST and system.python and system.python.torch
             if path or found_torch or values["torch"] == axes.OWN:
-                return self._as_it_is(wanted, ground, path)
+                return self._as_it_is(wanted, system, path)
         except Incompatible as refusal:
             return refusal
         if values["torch"] == OWN_OR_LATEST:
             (latest,) = catalog.expand(self._sources, "torch", axes.LATEST)
             wanted = dataclasses.replace(wanted, values={**values, "torch": latest})
-        outcome = self._on(wanted, _glibc_of(ground), self.replay)
+        outcome = self._on(wanted, _glibc_of(system), self.replay)
         return (
-            dataclasses.replace(outcome, ground=ground.as_base())
+            dataclasses.replace(outcome, environment=OnImage(system.as_base()))
             if isinstance(outcome, Recipe)
             else outcome
         )
 
-    def _as_it_is(self, wanted: Wanted, ground: ExistingSystem, path: str | None) -> Recipe:
-        if not ground.python:
+    def _as_it_is(self, wanted: Wanted, system: ExistingSystem, path: str | None) -> Recipe:
+        if not system.python:
             lacking = f"{wanted.values.get('image')} has no {path or 'Python'} of 3.6 or later"
             raise Incompatible("no-python", lacking)
-        lock = own_lock(ground, ground.python)
+        lock = own_lock(system, system.python)
         check_own(lock, wanted.values, wanted.requires)
         # On this host our own Python runs the supervisor, so nothing has to be fetched.
         helper = (
-            interpreter_files(self._sources, usual_python(self._sources)) if ground.image else []
+            interpreter_files(self._sources, usual_python(self._sources)) if system.image else []
         )
-        return Recipe(_glibc_of(ground), helper, lock, ground=ground)
+        return Recipe(_glibc_of(system), helper, lock, environment=Existing(system))
 
     def _on(self, wanted: Wanted, glibc: Glibc, lock: Lock | None) -> Outcome:
         checkouts = self.checkouts.of(wanted.values) if wanted.fetch else ()
@@ -175,9 +175,9 @@ class Stacks:
             return refusal
 
 
-def _glibc_of(ground: ExistingSystem) -> Glibc:
-    if ground.image:
-        return Glibc(Version(ground.glibc), ground.image, whole_image=ground.image)
+def _glibc_of(system: ExistingSystem) -> Glibc:
+    if system.image:
+        return Glibc(Version(system.glibc), system.image, whole_image=system.image)
     return host_glibc()
 
 

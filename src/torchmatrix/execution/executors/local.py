@@ -50,7 +50,7 @@ class LocalRunner(Runner[ReadyCell]):
         """Return one job's cell, ready until `lease` closes, or a trial that says why not."""
         if not isinstance(job.outcome, Recipe):
             return self._unbuilt(job.outcome)
-        if refusal := self._runtime.refusal(Conditions(), job.outcome.ground):
+        if refusal := self._runtime.refusal(Conditions(), job.outcome.environment.system):
             return Trial(Status.SKIPPED, "cannot-enforce", reason=refusal)
         return self.prepare(job.outcome, self._host, lease, lambda: False)
 
@@ -58,7 +58,7 @@ class LocalRunner(Runner[ReadyCell]):
         return self._tester.trial(task, cell, alone=alone)
 
     def _task(self, job: Job, recipe: Recipe) -> Task | Trial:
-        if refusal := self._runtime.refusal(conditions_of(job), recipe.ground):
+        if refusal := self._runtime.refusal(conditions_of(job), recipe.environment.system):
             return Trial(Status.SKIPPED, "cannot-enforce", reason=refusal)
         return self._tasks.make(job, recipe, self._hardware, self._host, self._runtime.name)
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from torchmatrix.environments.layers.builder import Builder
+from torchmatrix.environments.resolve.environment import Root
 from torchmatrix.environments.resolve.recipe import Recipe
 from torchmatrix.execution.runtimes.apptainer import ApptainerRuntime
 from torchmatrix.execution.runtimes.docker import DockerRuntime
@@ -30,7 +31,7 @@ def suited(name: str, recipes: Iterable[Recipe], progress: Progress) -> str:
 
     Apptainer can run Docker's images too, so it serves all the recipes.
     """
-    if name == AUTO and any(recipe.ground and recipe.ground.path for recipe in recipes):
+    if name == AUTO and any(recipe.environment.root is Root.IMAGE_FILE for recipe in recipes):
         progress.note("runtime: apptainer, since an image is one that Docker cannot run")
         return "apptainer"
     return name

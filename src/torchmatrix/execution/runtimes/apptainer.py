@@ -8,6 +8,7 @@ from pathlib import Path
 
 from torchmatrix.environments.layers import paths
 from torchmatrix.environments.layers.builder import Builder, CellLayers
+from torchmatrix.environments.resolve.environment import environment_on
 from torchmatrix.environments.resolve.existing import ExistingSystem
 from torchmatrix.execution.runtimes import container, infiniband
 from torchmatrix.execution.runtimes.apptainer_cli import Apptainer, failure
@@ -40,8 +41,8 @@ class ApptainerRuntime:
             )
 
     def refusal(self, conditions: Conditions, ground: ExistingSystem | None) -> str | None:
-        if ground and not ground.image:
-            return container.NOT_FOR_HOST
+        if refusal := container.CANNOT_RUN.get(environment_on(ground).root):
+            return refusal
         return "the apptainer runtime cannot size /dev/shm" if conditions.shm else None
 
     def inside(self, host: Path, usual: str) -> str:
@@ -49,8 +50,8 @@ class ApptainerRuntime:
 
     def prepare(self, layers: CellLayers, lease: ExitStack) -> ReadyCell:
         root = layers.base
-        if (ground := layers.ground) and ground.image:
-            root = self._images.root(ground.image, ground.path, layers.python, lease)
+        if (system := layers.environment.system) and system.image:
+            root = self._images.root(system.image, system.path, layers.python, lease)
         return container.ready_cell(layers, {"LD_LIBRARY_PATH": _DRIVER}, root)
 
     def execute(self, launch: Launch) -> Ended:

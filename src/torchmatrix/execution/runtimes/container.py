@@ -6,23 +6,26 @@ from pathlib import Path
 from torchmatrix.environments.layers import paths
 from torchmatrix.environments.layers.base import LIBRARIES
 from torchmatrix.environments.layers.builder import CellLayers
+from torchmatrix.environments.resolve.environment import Root
 from torchmatrix.execution.runtimes.interface import ReadyCell
 
 USER = "cell"
 SUPERVISOR = ("-I", "-S", "-B", f"{paths.HARNESS}/supervise.py", paths.TRIAL)
-NOT_FOR_HOST = "an environment of this host cannot run in a container; use --runtime process"
+CANNOT_RUN = {
+    Root.HOST: "an environment of this host cannot run in a container; use --runtime process"
+}
 
 
 def ready_cell(
     layers: CellLayers, gpu_env: Mapping[str, str], root: Path | None = None
 ) -> ReadyCell:
     """Return a ready cell that has every layer at its usual path in a container."""
-    ground = layers.ground
-    tools = f"{paths.HELPER if ground and ground.python else paths.PYTHON}/bin"
+    environment = layers.environment
+    tools = f"{paths.PYTHON if environment.installs else paths.HELPER}/bin"
     glibc_folder, path = f"/{LIBRARIES}", [tools, "/usr/bin"]
-    if ground:
-        glibc_folder = ground.glibc_folder
-        path = [*ground.env["PATH"].split(":"), *(() if ground.python else [tools])]
+    if system := environment.system:
+        glibc_folder = system.glibc_folder
+        path = [*system.env["PATH"].split(":"), *([tools] if environment.installs else ())]
     interpreter = f"{tools}/python"
     return ReadyCell(layers, interpreter, glibc_folder, tuple(path), gpu_env=gpu_env, root=root)
 

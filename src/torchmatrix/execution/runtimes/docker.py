@@ -12,6 +12,7 @@ from typing import Any
 
 from torchmatrix.environments.layers import paths
 from torchmatrix.environments.layers.builder import Builder, CellLayers
+from torchmatrix.environments.resolve.environment import Root, environment_on
 from torchmatrix.environments.resolve.existing import ExistingSystem
 from torchmatrix.execution.runtimes import container, engine, host_network, infiniband
 from torchmatrix.execution.runtimes.docker_gpus import run_with_gpus
@@ -24,6 +25,10 @@ from torchmatrix.util.workspace import abandoned, locked
 logger = logging.getLogger(__name__)
 
 _FOLDER_LABEL = "torchmatrix.trial"
+_CANNOT_RUN = {
+    **container.CANNOT_RUN,
+    Root.IMAGE_FILE: "Docker cannot run this image; use --runtime apptainer",
+}
 _DEFAULT_SHM = GIB
 # NCCL 2.24 to 2.26 fail on the NUMA calls that Docker blocks.
 _FOR_GPUS = {"NCCL_CUMEM_HOST_ENABLE": "0"}
@@ -50,10 +55,8 @@ class DockerRuntime:
         self._sweep()
 
     def refusal(self, conditions: Conditions, ground: ExistingSystem | None) -> str | None:
-        if ground and not ground.image:
-            return container.NOT_FOR_HOST
-        if ground and ground.path:
-            return "Docker cannot run this image; use --runtime apptainer"
+        if refusal := _CANNOT_RUN.get(environment_on(ground).root):
+            return refusal
         if conditions.memory and not engine.limits_memory(self._info):
             return "this Docker engine cannot limit memory"
         if conditions.memory and not self._info.get("SwapLimit") and _host_has_swap():
@@ -64,7 +67,7 @@ class DockerRuntime:
         return usual
 
     def prepare(self, layers: CellLayers, lease: ExitStack) -> ReadyCell:
-        if not layers.ground:
+        if layers.environment.root is Root.BASE_LAYER:
             with locked(self._cache / "locks" / f"{layers.base.parent.name}.image"):
                 engine.ensure_image(self._client, layers.base, self._cache)
         return container.ready_cell(layers, _FOR_GPUS)
@@ -97,7 +100,7 @@ class DockerRuntime:
             try:
                 return self._run(launch, options | {"ulimits": [unlimited]})
             except EngineError as error:
-                if "rlimit" not in error.message.lower():
+                if not engine.refused_limit(error):
                     raise
             if adapters and self._may_lock_memory:
                 self._progress.note(
@@ -189,7 +192,8 @@ class DockerRuntime:
 
 def image_of(layers: CellLayers) -> str:
     """Return the image that a cell's containers start from."""
-    return (layers.ground and layers.ground.image) or engine.image_tag(layers.base.parent.name)
+    system = layers.environment.system
+    return (system and system.image) or engine.image_tag(layers.base.parent.name)
 
 
 def _attach(name: str) -> None:

@@ -186,3 +186,11 @@ def read_image_glibc(image: str, folder: Path) -> None:
         ) from None
     with tarfile.open(fileobj=files) as archive:
         extract_inside(archive, folder)
+
+
+def refused_limit(error: EngineError) -> bool:
+    """Return whether the engine refused a container's resource limit.
+
+    The engine gives this no code of its own, and only names the system call that failed.
+    """
+    return "rlimit" in error.message.lower()

@@ -7,6 +7,7 @@ from pathlib import Path
 from torchmatrix.environments.layers.base import LIBRARIES, LOCALES
 from torchmatrix.environments.layers.builder import Builder, CellLayers
 from torchmatrix.environments.layers.launcher import launcher_layer
+from torchmatrix.environments.resolve.environment import Root, environment_on
 from torchmatrix.environments.resolve.existing import ExistingSystem
 from torchmatrix.execution.gpus import link_driver
 from torchmatrix.execution.runtimes.child import run_supervisor
@@ -14,6 +15,10 @@ from torchmatrix.execution.runtimes.interface import Conditions, Ended, Launch, 
 from torchmatrix.util import resources
 from torchmatrix.util.errors import LayerDamaged
 from torchmatrix.util.workspace import workspace
+
+_CANNOT_RUN = dict.fromkeys(
+    (Root.ENGINE_IMAGE, Root.IMAGE_FILE), "the process runtime cannot run an image"
+)
 
 
 class ProcessRuntime:
@@ -31,8 +36,8 @@ class ProcessRuntime:
         self._warned = False
 
     def refusal(self, conditions: Conditions, ground: ExistingSystem | None) -> str | None:
-        if ground and ground.image:
-            return "the process runtime cannot run an image"
+        if refusal := _CANNOT_RUN.get(environment_on(ground).root):
+            return refusal
         return "the process runtime cannot size /dev/shm" if conditions.shm else None
 
     def inside(self, host: Path, usual: str) -> str:
@@ -41,9 +46,9 @@ class ProcessRuntime:
     def prepare(self, layers: CellLayers, lease: ExitStack) -> ReadyCell:
         driver = lease.enter_context(workspace(self._builder.cache.folder))
         env = {"LD_LIBRARY_PATH": str(driver)} if link_driver(driver) else {}
-        if (ground := layers.ground) and ground.python:
-            path = (*ground.env["PATH"].split(":"), *env.values())
-            return ReadyCell(layers, ground.python.real, ground.glibc_folder, path, env)
+        if (system := layers.environment.system) and system.python:
+            path = (*system.env["PATH"].split(":"), *env.values())
+            return ReadyCell(layers, system.python.real, system.glibc_folder, path, env)
         launcher = lease.enter_context(self._builder.borrow(launcher_layer(layers)))
         return ReadyCell(
             layers,

@@ -64,13 +64,13 @@ class Surveys:
         )
 
     def _image(self, name: str, python: str | None) -> ExistingSystem:
-        ground = (self._in_apptainer if is_apptainers(name) else self._in_docker)(name, python)
-        if not python and not (ground.python and ground.python.torch):
+        system = (self._in_apptainer if is_apptainers(name) else self._in_docker)(name, python)
+        if not python and not (system.python and system.python.torch):
             self._builder.progress.note(
                 f"no Python on the PATH of {name} has torch, so it can serve only as a base; "
                 "python=/path names one elsewhere in it"
             )
-        return ground
+        return system
 
     def _kept(self, image: str, python: str | None, look: Callable[[], Any]) -> dict[str, Any]:
         key = ("survey", image, python, os.getuid(), file_digest(_SCRIPT))

@@ -96,7 +96,8 @@ class CellCommands:
             trial_folder = TrialFolder(self.runtime, cell, folder, None)
             trial_folder.binds.update({str(mount): mount for mount in task.job.workload.mounts})
             script = self.runtime.inside(resources.INCELL, paths.HARNESS) + "/probe.py"
-            names = [] if task.recipe.own else ["torch", *axes.members(task.job.asked, "pkg")]
+            pinned = ["torch", *axes.members(task.job.asked, "pkg")]
+            names = pinned if task.recipe.environment.installs else []
             report = f"{trial_folder.root}/out/probe.json"
             argv = [f"{trial_folder.bin}/python", script, report, task.job.stack["torch"], *names]
             order = {"argv": argv, "cwd": f"{trial_folder.root}/work", "timeout": _PROBE_SECONDS}
@@ -228,8 +229,8 @@ class CellCommands:
             glibc_folder=launch.cell.glibc_folder,
             own=(
                 trial_folder.root,
-                trial_folder.own.real
-                if trial_folder.own
+                trial_folder.existing.real
+                if trial_folder.existing
                 else str(Path(launch.cell.interpreter).parent),
             ),
         )

@@ -26,7 +26,7 @@ def loaded_versions(probe: Report, witnesses: list[Report]) -> dict[str, str | N
 def probe_contradictions(task: Task, probe: Report, outcome: Outcome) -> Iterator[str]:
     """Yield a sentence for each way in which the probed cell differs from what was asked for."""
     yield from _process_contradictions(task, probe, probe, outcome)
-    for name, wanted in ({} if task.recipe.own else _pins(task)).items():
+    for name, wanted in (_pins(task) if task.recipe.environment.installs else {}).items():
         found = probe["packages"].get(name, {}).get("version", axes.NONE)
         if not _same(found, wanted):
             yield f"asked for {name} {wanted}, but the cell has {found}"
@@ -65,8 +65,8 @@ def _process_contradictions(
     for axis in ("python", "glibc", "torch"):
         if report[axis] and not _same(report[axis], stack[axis]):
             yield f"asked for {axis} {stack[axis]}, but {report[axis]} was loaded"
-    own = task.recipe.own
-    for module in ["torch"] if own else _pinned_modules(task, probe):
+    installs = task.recipe.environment.installs
+    for module in _pinned_modules(task, probe) if installs else ["torch"]:
         path = report["modules"].get(module)
         if path and not _within(path, outcome.packages):
             shown = "/".join(PurePosixPath(path).parts[-3:])
@@ -81,7 +81,7 @@ def _process_contradictions(
             and not _within(path, outcome.glibc_folder)
         ):
             yield f"{path} was loaded, which is not from the cell's glibc"
-        if axis in task.job.asked and not own and not _within(path, outcome.packages):
+        if axis in task.job.asked and installs and not _within(path, outcome.packages):
             yield f"{path} was loaded, which is not the {axis} that was asked for"
 
 

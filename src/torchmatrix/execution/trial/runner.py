@@ -226,8 +226,10 @@ class Runner(abc.ABC, Generic[Cell]):
             if complete:
                 key = entry.task.key
                 history = self._store.trials(key) if self._fresh else []
-                finding = JobTrials(entry.trials, key=key, history=history, recalled=entry.recalled)
-                deliver(dict.fromkeys(entry.positions, finding))
+                job_trials = JobTrials(
+                    entry.trials, key=key, history=history, recalled=entry.recalled
+                )
+                deliver(dict.fromkeys(entry.positions, job_trials))
 
         with lease:
             missing = [entry for entry in entries for _ in range(entry.wanted - len(entry.trials))]

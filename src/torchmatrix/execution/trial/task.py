@@ -132,7 +132,7 @@ class Tasks:
         )
         declared = all(any(m.is_relative_to(i) for i in workload.inputs) for m in workload.mounts)
         whole = files is not None or any(workload.folder.is_relative_to(i) for i in workload.inputs)
-        reusable = declared and whole and not workload.network and not recipe.is_live
+        reusable = declared and whole and not workload.network and not recipe.environment.can_change
         return Task(
             job,
             recipe,

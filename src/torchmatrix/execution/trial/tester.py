@@ -159,7 +159,9 @@ class Tester:
     def _probe(self, task: Task, cell: ReadyCell, before: list[int]) -> Probe:
         """Find out what a cell contains. A probe that ends badly is tried once more, alone."""
         # Variables can point into mounts, whose content the key does not cover.
-        keep = not (task.env and task.job.workload.mounts) and not task.recipe.is_live
+        keep = (
+            not (task.env and task.job.workload.mounts) and not task.recipe.environment.can_change
+        )
         if keep and not self._fresh and (report := self._store.probe(task.cell_key)):
             return Probe(report)
         for is_last in (False, True):

@@ -23,7 +23,7 @@ _TORCHES_WITHOUT_UUIDS = ("1.13.", "1.14.")
 class TrialFolder:
     """A trial's folder holds a virtual environment of links, a home, a work folder and `out`.
 
-    `own` is the Python of an existing environment, if the cell tests one as it is.
+    `existing` is the Python of an existing environment, if the cell tests one as it is.
     """
 
     def __init__(
@@ -36,23 +36,23 @@ class TrialFolder:
         self.root = runtime.inside(folder, paths.TRIAL)
         for name in ("out", "home", "work"):
             (folder / name).mkdir()
-        self._ground = cell.layers.ground
-        self.own = self._ground.python if self._ground else None
+        self._system = cell.layers.environment.system
+        self.existing = cell.layers.environment.python
         self.bin = f"{self.root}/venv/bin"
         self.first_on_path = [self.bin]
         self._compilers: list[str] = []
         self._has_toolchain = toolchain is not None
-        if self.own:
+        if self.existing:
             self.python = self.bind(cell.layers.python, paths.HELPER)
-            self.packages = self.own.torch or "/"
-            self._wrap(self.own.executable)
+            self.packages = self.existing.torch or "/"
+            self._wrap(self.existing.executable)
         else:
             self.python = self.bind(cell.layers.python, paths.PYTHON)
             self.packages = self.bind(cell.layers.packages, paths.PACKAGES)
             make_venv(folder / "venv", cell.layers, cell.interpreter, self.packages)
         if toolchain:
             self._compilers.append(self.bind(toolchain, paths.TOOLCHAIN) + "/bin")
-        elif not self.own:
+        elif not self.existing:
             compilers.write_stubs(folder / "stubs", f"{self.root}/out/{compilers.ASKED}")
             self._compilers.append(f"{self.root}/stubs")
 
@@ -107,8 +107,8 @@ class TrialFolder:
 
     def _torch_version(self) -> str:
         """Return the version of the cell's torch, which is empty if it has none."""
-        if self.own:
-            return self.own.packages.get("torch", "")
+        if self.existing:
+            return self.existing.packages.get("torch", "")
         records = (self._cell.layers.packages / SITE).glob("torch-*.dist-info")
         return next((record.stem.removeprefix("torch-") for record in records), "")
 
@@ -119,16 +119,16 @@ class TrialFolder:
 
         Of the host's variables, it includes only those that a cell with network access needs.
         """
-        env = dict(self._ground.env) if self._ground else {}
-        if not self.own:
+        env = dict(self._system.env) if self._system else {}
+        if not self.existing:
             env |= python_variables(self.python, f"{self.root}/venv")
-        if self._has_toolchain and not self.own:
+        if self._has_toolchain and not self.existing:
             env |= resources.data("builds")["variables"]
         if network:
             write_bundle(self._folder / "cacert.pem", self._cell.layers.python / "ssl/cacert.pem")
             added = {**added, **network_variables(f"{self.root}/cacert.pem", env, added)}
         path = [*self.first_on_path, *self._cell.path, *self._compilers]
-        if gpus and not self.own:
+        if gpus and not self.existing:
             write_driver_folder(self._folder / "driver", f"{self.root}/driver")
             path.insert(len(self.first_on_path), f"{self.root}/driver/bin")
             env["TRITON_LIBCUDA_PATH"] = f"{self.root}/driver"
@@ -155,7 +155,7 @@ class TrialFolder:
         of_runtime = {**self._cell.env, **(self._cell.gpu_env if gpus else {})}
         driver = of_runtime.pop("LD_LIBRARY_PATH", None)
         env |= {**of_runtime, **added}
-        if self.own:
+        if self.existing:
             env["PYTHONPATH"] = ":".join(filter(None, [f"{self.root}/hook", env.get("PYTHONPATH")]))
         if driver:
             env["LD_LIBRARY_PATH"] = ":".join(filter(None, [env.get("LD_LIBRARY_PATH"), driver]))

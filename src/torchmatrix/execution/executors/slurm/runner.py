@@ -183,7 +183,9 @@ class SlurmRunner(Runner[CellLayers]):
         with ExitStack() as making:
             layers = self._builder.lease(recipe, making, wait_for_room, self.scheduler.background)
             # Apptainer may have to take an image out of the engine, which only this host has.
-            if recipe.checkouts or (recipe.ground and self.sites.runtime == "apptainer"):
+            if recipe.checkouts or (
+                recipe.environment.system and self.sites.runtime == "apptainer"
+            ):
                 cell_commands, extensions = self._here(recipe, host)
                 cell = cell_commands.runtime.prepare(layers, lease)
                 layers = extensions.added(recipe, cell, making).layers
@@ -196,7 +198,7 @@ class SlurmRunner(Runner[CellLayers]):
 
         The extensions are compiled for the GPU of `host`.
         """
-        name = self.sites.runtime if recipe.ground else "process"
+        name = self.sites.runtime if recipe.environment.system else "process"
 
         def make() -> tuple[CellCommands, Extensions]:
             here = dataclasses.replace(self._host, gpus=host.gpus)

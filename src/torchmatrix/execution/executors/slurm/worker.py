@@ -193,7 +193,7 @@ def _trial(
     first_node: str,
 ) -> Trial:
     task, cache = work.task, builder.cache
-    if refusal := runtime.refusal(task.conditions, task.recipe.ground):
+    if refusal := runtime.refusal(task.conditions, task.recipe.environment.system):
         return Trial(Status.SKIPPED, "cannot-enforce", reason=refusal)
     if work.toolchain:
         workload = dataclasses.replace(task.job.workload, compiler=True)
