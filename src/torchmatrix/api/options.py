@@ -37,6 +37,8 @@ class MatrixOptions(TypedDict, total=False):
     as_of: str
     lock: PathLike
     requires: Sequence[PathLike]
+    conda: Sequence[str]
+    model_caches: bool
     mounts: Sequence[PathLike]
     inputs: Sequence[PathLike]
     env: Mapping[str, str | None]
@@ -51,7 +53,7 @@ class MatrixOptions(TypedDict, total=False):
 
 
 _LEAST = {"repeat": 1, "ranks": 1, "nodes": 1, "gpus": 0, "jobs": 1, "max_runs": 1}
-_SWITCHES = ("only", "network", "compiler", "fresh", "offline", "refresh")
+_SWITCHES = ("only", "network", "compiler", "fresh", "offline", "refresh", "model_caches")
 _CHOICES = {"cover": ("all", "pairwise"), "device": ("auto", "gpu", "cpu")}
 
 
@@ -101,7 +103,7 @@ def _as_flag(name: str, value: Any) -> Any:
             return user_path(os.fspath(value))
         case "rules":
             return list(map(user_path, _texts(name, value)))
-        case "workloads" | "targets" | "requires" | "mounts" | "inputs":
+        case "workloads" | "targets" | "requires" | "conda" | "mounts" | "inputs":
             return _texts(name, value)
         case "env" | "git":
             return settings(name, value)

@@ -4,6 +4,10 @@ A noxfile lists cells before anything is installed, so this package imports only
 library and `packaging`, which nox brings.
 """
 
+from torchmatrix.axes.cells import date, is_whole_environment, package_list
+from torchmatrix.axes.kinds import is_conda_axis
+from torchmatrix.axes.words import AUTO
+from torchmatrix.axes.environments import DATE, PACKAGES
 from torchmatrix.axes.base import Axis
 from torchmatrix.axes.cells import (
     commits,
@@ -39,8 +43,10 @@ from torchmatrix.axes.versions import is_specifier
 from torchmatrix.axes.words import BUNDLED, CPU, DEFAULT, HOST, LATEST, NIGHTLY, NONE, OWN, UNSET
 
 __all__ = [
+    "AUTO",
     "BUNDLED",
     "CPU",
+    "DATE",
     "DEFAULT",
     "HOST",
     "LATEST",
@@ -48,6 +54,7 @@ __all__ = [
     "NIGHTLY",
     "NONE",
     "OWN",
+    "PACKAGES",
     "UNSET",
     "VARIABLE",
     "Axis",
@@ -55,10 +62,12 @@ __all__ = [
     "comes_with_torch",
     "commits",
     "cuda_of_variant",
+    "date",
     "distribution",
     "has_existing_python",
     "has_image",
     "has_own_glibc",
+    "is_conda_axis",
     "is_decided_by_environment",
     "is_existing",
     "is_git_axis",
@@ -74,10 +83,12 @@ __all__ = [
     "is_specifier",
     "is_variable",
     "is_version_axis",
+    "is_whole_environment",
     "label",
     "members",
     "of",
     "ordered",
+    "package_list",
     "package_name",
     "variables",
     "variant_of_cuda",

@@ -40,6 +40,8 @@ class Axis:
     decides_lock: ClassVar[bool] = False
     # Whether it is the operating system under the packages, which an upgrade can change alone.
     is_system: ClassVar[bool] = False
+    # Whether one value decides the versions of all packages. A bisect then blames one of those.
+    brings_packages: ClassVar[bool] = False
 
     @property
     def member(self) -> str:

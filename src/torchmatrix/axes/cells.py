@@ -1,5 +1,6 @@
 """Questions about a cell or a stack, which has one value for each of its axes."""
 
+from torchmatrix.axes.environments import DATE, PACKAGES
 from collections.abc import Mapping
 
 from torchmatrix.axes.git import Git
@@ -59,3 +60,18 @@ def label(cell: Mapping[str, str]) -> str:
         for axis, value in cell.items()
     )
     return ", ".join(shown) or "default"
+
+
+def package_list(cell: Mapping[str, str]) -> str | None:
+    """Return the package list that the cell is installed from, as it was spelled, if any."""
+    return None if cell.get(PACKAGES, NONE) == NONE else cell[PACKAGES]
+
+
+def date(cell: Mapping[str, str]) -> str | None:
+    """Return the day as of which the cell is resolved, if it names one."""
+    return None if cell.get(DATE, NONE) == NONE else cell[DATE]
+
+
+def is_whole_environment(cell: Mapping[str, str]) -> bool:
+    """Return whether a package list or a date gives the cell its packages."""
+    return bool(package_list(cell) or date(cell))

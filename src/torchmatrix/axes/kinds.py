@@ -1,5 +1,6 @@
 """Asking for the kind of an axis by its name."""
 
+from torchmatrix.axes.conda import CondaPackage
 from torchmatrix.axes.conditions import Param, SlurmPlace, Variable
 from torchmatrix.axes.git import Git
 from torchmatrix.axes.image import Image
@@ -63,3 +64,8 @@ def is_variable(name: str) -> bool:
 def is_param(name: str) -> bool:
     """Return whether it is a `param.NAME`."""
     return isinstance(of(name), Param)
+
+
+def is_conda_axis(name: str) -> bool:
+    """Return whether it is a `conda.NAME`."""
+    return isinstance(of(name), CondaPackage)

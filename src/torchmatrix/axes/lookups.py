@@ -41,6 +41,9 @@ class Catalog(Protocol):
     def glibcs(self, pattern: str, spelled: str) -> list[str]:
         """Return the matching glibcs that a cell can have."""
 
+    def conda_versions(self, package: str, pattern: str) -> list[str]:
+        """Return the matching versions of a conda package."""
+
 
 class SearchSpace(Protocol):
     """Lists the values that one bisect could try on one of its axes."""
@@ -53,6 +56,9 @@ class SearchSpace(Protocol):
 
     def releases(self, package: str) -> list[str]:
         """Return the usable releases of a package."""
+
+    def conda_versions(self, package: str) -> list[str]:
+        """Return the versions of a conda package, oldest first."""
 
     def nightlies(self) -> list[str]:
         """Return the nightlies of torch."""

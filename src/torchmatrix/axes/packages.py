@@ -6,7 +6,7 @@ from packaging.utils import InvalidName, canonicalize_name
 
 from torchmatrix.axes.lookups import Catalog, ResolvedEnd, SearchSpace
 from torchmatrix.axes.versions import VersionAxis, nightly_date
-from torchmatrix.axes.words import LATEST, NIGHTLY, NONE, OWN
+from torchmatrix.axes.words import AUTO, LATEST, NIGHTLY, NONE, OWN
 from torchmatrix.util.errors import UsageError
 
 _NIGHTLY_OF = re.compile(r"nightly[-.:@ ]?(20\d\d)-?(\d\d)-?(\d\d)")
@@ -35,7 +35,7 @@ class Package(ReleaseAxis):
 class Torch(ReleaseAxis):
     """`torch` also has nightlies, and the torch that an image or an environment already has."""
 
-    words = (LATEST, NIGHTLY, OWN, NONE)
+    words = (LATEST, NIGHTLY, OWN, NONE, AUTO)
     default = LATEST
     dots_of_a_release = 2
 

@@ -6,12 +6,14 @@ from collections.abc import Iterable
 
 from packaging.utils import canonicalize_name
 
-from torchmatrix.axes import conditions, git, glibc, image, nvidia, packages, python, sizes
+from torchmatrix.axes import conda, conditions, environments, git, glibc, image, nvidia, packages, python, sizes
 from torchmatrix.axes.base import Axis
 from torchmatrix.util.errors import UsageError, suggest
 
 # In the order of a report's columns. A name that ends in a dot is a family, such as pkg.numpy.
 AXES: dict[str, type[Axis]] = {
+    environments.PACKAGES: environments.Packages,
+    environments.DATE: environments.Date,
     "torch": packages.Torch,
     "cuda": nvidia.Cuda,
     "cudnn": nvidia.Library,
@@ -20,6 +22,7 @@ AXES: dict[str, type[Axis]] = {
     "git.": git.Git,
     "python": python.Python,
     "pkg.": packages.Package,
+    "conda.": conda.CondaPackage,
     "glibc": glibc.Glibc,
     "image": image.Image,
     "partition": conditions.SlurmPlace,
@@ -62,6 +65,10 @@ def _member(family: str, member: str, spelled: str) -> str:
         return member
     if family == "pkg":
         return packages.package_name(member)
+    if family == "conda" and member.lower() == "python":
+        raise UsageError(f"{spelled!r} is not an axis", "use the python axis")
+    if family == "conda" and conda.CONDA_NAME.fullmatch(member):
+        return member.lower()
     if family == "git" and re.fullmatch(r"[A-Za-z][\w-]*", member, re.ASCII):
         return canonicalize_name(member)
     if family == "git" or not VARIABLE.fullmatch(member):

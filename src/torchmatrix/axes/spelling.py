@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from torchmatrix.axes.kinds import is_version_axis
+from torchmatrix.axes.kinds import is_conda_axis, is_version_axis
 from torchmatrix.axes.registry import axis_name, of
 from torchmatrix.axes.versions import is_specifier
 from torchmatrix.util.errors import UsageError
@@ -41,7 +41,7 @@ def parse_assignment(text: str | Assignment) -> Assignment:
     if not found or not found[2].startswith(("=", "<", ">", "!=", "~=")):
         raise UsageError(f"{text!r} is not AXIS=VALUE", "for example: -a torch=2.5.1,2.6.0")
     axis, rest = axis_name(found[1]), found[2]
-    if not (is_version_axis(axis) and is_specifier(rest) and not rest.startswith("===")):
+    if not (_takes_ranges(axis) and is_specifier(rest) and not rest.startswith("===")):
         rest = rest.removeprefix("=")
     whole = of(axis).takes_one_value or is_specifier(rest)
     values = [rest] if whole else [v.strip().replace("\\,", ",") for v in _COMMA.split(rest)]
@@ -50,7 +50,11 @@ def parse_assignment(text: str | Assignment) -> Assignment:
 
 def assignment(axis: str, value: str) -> str:
     """Return the text that `parse_assignment` reads as this one value."""
-    if is_version_axis(axis) and value.startswith("=="):
+    if _takes_ranges(axis) and value.startswith("=="):
         return axis + value
     whole = of(axis).takes_one_value or is_specifier(value)
     return f"{axis}=" + (value if whole else value.replace(",", "\\,"))
+
+
+def _takes_ranges(axis: str) -> bool:
+    return is_version_axis(axis) or is_conda_axis(axis)

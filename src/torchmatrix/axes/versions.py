@@ -12,7 +12,7 @@ from packaging.version import InvalidVersion, Version
 
 from torchmatrix.axes.base import Axis, in_between
 from torchmatrix.axes.lookups import Catalog, SearchSpace
-from torchmatrix.axes.words import BUNDLED, HOST, LATEST, NONE, OWN
+from torchmatrix.axes.words import AUTO, BUNDLED, HOST, LATEST, NONE, OWN
 from torchmatrix.util.errors import UsageError, suggest
 
 _MOST_DIGITS = 100
@@ -62,7 +62,7 @@ class VersionAxis(Axis, abc.ABC):
 
     def expand(self, spelled: str, catalog: Catalog) -> list[str]:
         value = self.parse(spelled)
-        if value in (NONE, BUNDLED, HOST, OWN) or self.names_path(value):
+        if value in (NONE, BUNDLED, HOST, OWN, AUTO) or self.names_path(value):
             return [value]
         return self._look_up(value, spelled, catalog)
 

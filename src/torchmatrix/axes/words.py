@@ -12,5 +12,8 @@ DEFAULT = "default"
 NIGHTLY = "nightly"
 # The torch that an image or an existing environment already has.
 OWN = "own"
+# The torch that a package list, a date or a conda environment gives.
+AUTO = "auto"
+TODAY = "today"
 # The value of a variable that only the other end of a bisect sets.
 UNSET = "(unset)"

@@ -14,7 +14,7 @@ from torchmatrix.axes import spelling
 from torchmatrix.definition.matrix import Cell, Matrix, check_cells, parse_as_of
 from torchmatrix.definition.operators import refuse_operators
 from torchmatrix.definition.repository import parse_repository
-from torchmatrix.definition.requires import parse_requires
+from torchmatrix.definition.requires import parse_conda, parse_requires
 from torchmatrix.definition.rules import Rule
 from torchmatrix.definition.slurm import parse_options
 from torchmatrix.definition.target import parse_target
@@ -49,7 +49,7 @@ _TOP_KEYS = (
 _COUNTS = {"gpus": 0, "gpus_wanted": 0, "repeat": 1, "ranks": 1, "nodes": 1}
 _SWITCHES = ("network", "compiler")
 _WORKLOAD_KEYS = (
-    *("run", "requires", "params", "timeout", "mounts", "inputs", "env", "needs"),
+    *("run", "requires", "conda", "params", "timeout", "mounts", "inputs", "env", "needs"),
     *_COUNTS,
     *_SWITCHES,
 )
@@ -221,7 +221,7 @@ def _workload(name: str, entry: object, folder: Path) -> Workload:
         name=name,
         command=command,
         folder=folder,
-        requires=parse_requires(texts("requires"), folder),
+        requires=parse_requires(texts("requires"), folder) + parse_conda(texts("conda")),
         params={axes.of(axis).member: values for axis, values in params.items()},
         mounts=tuple(mount_path(path, folder) for path in texts("mounts")),
         inputs=tuple(existing_path(path, folder, "inputs") for path in texts("inputs")),

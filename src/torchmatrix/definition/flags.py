@@ -1,5 +1,6 @@
 """Turn the flags that say what to test into a Matrix."""
 
+from torchmatrix.definition.model_caches import with_model_caches
 import dataclasses
 import itertools
 import os
@@ -20,7 +21,7 @@ from torchmatrix.definition.file import find_definition, load_definition
 from torchmatrix.definition.matrix import Matrix, parse_as_of
 from torchmatrix.definition.operators import refuse_operators
 from torchmatrix.definition.repository import with_flags
-from torchmatrix.definition.requires import parse_requires
+from torchmatrix.definition.requires import parse_conda, parse_requires
 from torchmatrix.definition.runnable import check_runnable
 from torchmatrix.definition.slurm import with_options
 from torchmatrix.definition.target import chosen_targets
@@ -69,6 +70,8 @@ class Flags:
     ranks: int | None = None
     nodes: int | None = None
     slurm: Sequence[str] = ()
+    conda: Sequence[str] = ()
+    model_caches: bool = False
 
     def for_workload(self, name: str, definition: Path | None) -> tuple[list[str], list[str]]:
         """Return the command-line words that select this one workload with no axes.
@@ -82,6 +85,7 @@ class Flags:
             words += ["-w", name]
         lists = {
             "--requires": self.requires,
+            "--conda": self.conda,
             "--mount": self.mounts,
             "--input": self.inputs,
             "--env": self.env,
@@ -100,6 +104,7 @@ class Flags:
         }
         words += [w for flag, v in single.items() if v is not None for w in (flag, str(v))]
         words += ["--network"] * self.network + ["--compiler"] * self.compiler
+        words += ["--model-caches"] * self.model_caches
         last = ["--", *self.script[1:]] if self.script[1:] else []
         return [*self.script[:1], *words], last
 
@@ -248,13 +253,14 @@ def _chosen(matrix: Matrix, flags: Flags) -> list[Workload]:
 
 def _with_flags(workload: Workload, flags: Flags) -> Workload:
     here = Path.cwd()
+    workload = with_model_caches(workload) if flags.model_caches else workload
     ranks, nodes = flags.ranks or workload.ranks, flags.nodes or workload.nodes
     wanted = workload.gpus_wanted
     if wanted and (flags.ranks or flags.nodes):
         wanted = max(workload.gpus, ranks_per_node(ranks, nodes))
     return dataclasses.replace(
         workload,
-        requires=workload.requires + parse_requires(flags.requires, here),
+        requires=workload.requires + parse_requires(flags.requires, here) + parse_conda(flags.conda),
         mounts=workload.mounts + tuple(mount_path(path, here) for path in flags.mounts),
         inputs=workload.inputs + tuple(existing_path(p, here, "--input") for p in flags.inputs),
         env={**workload.env, **variables(list(flags.env))},

@@ -1,5 +1,6 @@
 """Describe the cells and workloads of one run, with their values as the user spelled them."""
 
+from torchmatrix.axes import words
 import datetime
 import itertools
 import math
@@ -16,7 +17,7 @@ from torchmatrix.definition.workload import Workload
 from torchmatrix.util.errors import UsageError
 
 MAX_CELLS = 100_000
-TODAY = "today"
+TODAY = words.TODAY
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Parse what a workload needs installed: requirements, requirements files and local projects."""
 
+from torchmatrix.axes.conda import CONDA_NAME
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -25,18 +26,20 @@ class LocalProject:
 
 @dataclass(frozen=True)
 class Requires:
-    """The packages and local projects that a workload needs installed.
+    """The packages, local projects and conda packages that a workload needs installed.
 
     Only the spelling of the packages has been checked. The index says later whether they exist.
     """
 
     packages: tuple[str, ...] = ()
     projects: tuple[LocalProject, ...] = ()
+    conda: tuple[str, ...] = ()
 
     def __add__(self, other: "Requires") -> "Requires":
         return Requires(
             tuple(dict.fromkeys(self.packages + other.packages)),
             tuple(dict.fromkeys(self.projects + other.projects)),
+            tuple(dict.fromkeys(self.conda + other.conda)),
         )
 
 
@@ -79,3 +82,15 @@ def _parse(entry: str, base: Path, inside: tuple[Path, ...]) -> Requires:
         ) from None
     axes.package_name(requirement.name)
     return Requires(packages=(str(requirement),))
+
+
+def parse_conda(entries: Iterable[str]) -> Requires:
+    """Parse conda match specs, such as ffmpeg, ffmpeg=6 or 'mkl<2024.1'."""
+    specs = tuple(entry.strip().lower() for entry in entries)
+    for spec in specs:
+        if not re.fullmatch(rf"([\w.-]+::)?{CONDA_NAME.pattern}( ?[=<>!~ ][\w.*,|=<>!~+ ]+)?", spec):
+            raise UsageError(
+                f"conda: {spec!r} is not a conda package",
+                "write it like ffmpeg or 'mkl<2024.1', one for each --conda",
+            )
+    return Requires(conda=specs)

@@ -46,6 +46,8 @@ class Settings:
     proxy: str | None = field(default=None, repr=False)
     timeout: float = 60.0
     ubuntu_mirror: str = field(default="https://archive.ubuntu.com/ubuntu", repr=False)
+    # The server that has every conda channel but conda-forge, each in a folder of its name.
+    other_conda_channels: str | None = field(default=None, repr=False)
 
     @classmethod
     def load(
@@ -85,6 +87,7 @@ class Settings:
             conda_channel=os.environ.get("TORCHMATRIX_CONDA_CHANNEL") or None,
             debian_mirror=os.environ.get("TORCHMATRIX_DEBIAN_MIRROR") or None,
             ubuntu_mirror=os.environ.get("TORCHMATRIX_UBUNTU_MIRROR") or cls.ubuntu_mirror,
+            other_conda_channels=os.environ.get("TORCHMATRIX_OTHER_CONDA_CHANNELS") or None,
             budget=budget,
             refresh=refresh,
             offline=offline,

@@ -40,13 +40,31 @@ class Locked:
 
 
 @dataclass(frozen=True)
+class CondaLocked:
+    """One conda package of a lock. `provides` is the Python package that it installs, if any."""
+
+    name: str
+    version: str
+    build: str
+    sha256: str
+    channel: str
+    provides: str | None = None
+
+    @property
+    def spec(self) -> str:
+        """Return the match spec of exactly this build."""
+        return f"{self.name} =={self.version} {self.build}"
+
+
+@dataclass(frozen=True)
 class Lock:
     """The Python version and the exact package files that a cell is installed from.
 
     `platform` is the N of manylinux_2_N. `late` names the packages that are newer than `as_of`.
     `cuda` is set only if a CUDA version was asked for. `grafts` are the libraries whose files
     replace those in torch's own wheel. For a nightly, `nightly_commit` is the commit that it was
-    built at, and `cut_from` is the commit of main that it was cut from.
+    built at, and `cut_from` is the commit of main that it was cut from. `conda` has the
+    whole conda environment of a cell that asks for conda packages.
     """
 
     python: str
@@ -59,6 +77,7 @@ class Lock:
     grafts: tuple[str, ...] = ()
     nightly_commit: str | None = None
     cut_from: str | None = None
+    conda: tuple[CondaLocked, ...] = ()
 
     def __hash__(self) -> int:
         return hash(self.id)
@@ -66,7 +85,8 @@ class Lock:
     @functools.cached_property
     def id(self) -> str:
         """Return an id that is equal for locks that install the same files on the same Python."""
-        return digest(self.python, [(p.file, p.sha256) for p in self.packages])[:12]
+        files = [(p.file, p.sha256) for p in self.packages]
+        return digest(self.python, files + [(p.spec, p.sha256) for p in self.conda])[:12]
 
     @property
     def python_minor(self) -> str:
@@ -75,7 +95,8 @@ class Lock:
 
     def version_of(self, name: str) -> str | None:
         """Return the locked version of a package, or None if the lock does not have it."""
-        return next((p.version for p in self.packages if p.name == name), None)
+        from_conda = (p.version for p in self.conda if p.provides == name)
+        return next((p.version for p in self.packages if p.name == name), next(from_conda, None))
 
     def package(self, name: str) -> Locked | None:
         """Return the package with this name, or None if the lock does not have it."""
@@ -90,6 +111,7 @@ class Lock:
         known = {
             "python": self.python,
             "cuda": self.cuda or (runtime and ".".join(runtime.version.split(".")[:2])),
+            **{f"conda.{package.name}": package.version for package in self.conda},
             **{axis: w.version if (w := self.nvidia(axis)) else None for axis in axes.LIBRARIES},
         }
         found = {
@@ -136,9 +158,11 @@ class Lock:
         """Return the lock in the form in which it is stored and printed."""
         packages = [dict(vars(package)) for package in self.packages]
         fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        conda = [dict(vars(package)) for package in fields.pop("conda")]
         return {
             "id": self.id,
             **fields,
+            **({"conda": conda} if conda else {}),
             "packages": packages,
             "late": list(self.late),
             "grafts": list(self.grafts),
@@ -150,4 +174,5 @@ class Lock:
         packages = tuple(Locked(**package) for package in data["packages"])
         lists = {key: tuple(data.get(key, ())) for key in ("late", "grafts")}
         fields: dict[str, Any] = {**data, **lists, "packages": packages}
+        fields["conda"] = tuple(CondaLocked(**package) for package in data.get("conda", ()))
         return cls(**{f.name: fields[f.name] for f in dataclasses.fields(cls) if f.name in fields})

@@ -18,7 +18,7 @@ from torchmatrix.axes.versions import nightly_date
 from torchmatrix.definition.matrix import TODAY, Cell, Matrix
 from torchmatrix.environments.resolve.planner import Planner
 from torchmatrix.environments.resolve.recipe import Job, Recipe
-from torchmatrix.environments.resolve.solver import today
+from torchmatrix.axes.environments import today
 from torchmatrix.environments.sources import Sources
 from torchmatrix.environments.sources.glibc import host_glibc
 from torchmatrix.model.lock import Lock

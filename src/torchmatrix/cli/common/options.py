@@ -106,3 +106,10 @@ Index = Annotated[str | None, Option(metavar="URL", help="The package index; pip
 Refresh = Annotated[bool, Option("--refresh", help="Ask the indexes again, whatever is cached.")]
 Offline = Annotated[bool, Option("--offline", help="Touch no network; `fetch` prepares for it.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
+Conda = Annotated[
+    list[str] | None,
+    Option("--conda", metavar="NAME", help="A conda package, such as a program or a library."),
+]
+ModelCaches = Annotated[
+    bool, Option("--model-caches", help="Share your Hugging Face and torch caches, read-only.")
+]

@@ -29,6 +29,8 @@ def _request(
     as_of: o.AsOf = None,
     lock: o.LockName = None,
     requires: o.Requires = None,
+    conda: o.Conda = None,
+    model_caches: o.ModelCaches = False,
     mounts: o.Mounts = None,
     inputs: o.Inputs = None,
     env: o.Env = None,
@@ -79,6 +81,8 @@ def _request(
         ranks=ranks,
         nodes=nodes,
         slurm=slurm or (),
+        conda=conda or (),
+        model_caches=model_caches,
     )
     options = Options(device.value if device else "", jobs, fresh)
     return Request(

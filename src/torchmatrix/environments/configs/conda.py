@@ -9,6 +9,7 @@ from typing import Any
 from torchmatrix.util.errors import UsageError
 
 CHANNEL = "conda-forge"
+_ANACONDA = "https://repo.anaconda.com"
 # Each overrides those before it. A place with a variable that is not set is left out.
 _PLACES = (
     "/etc/conda",
@@ -29,6 +30,7 @@ _KINDS = {
     "channels": list,
     "custom_channels": dict,
     "custom_multichannels": dict,
+    "default_channels": list,
     "mirrored_channels": dict,
     "proxy_servers": dict,
 }
@@ -36,10 +38,26 @@ _KINDS = {
 
 @dataclass(frozen=True)
 class CondaSettings:
-    """The mirrors of conda-forge in the order to try them, and the proxies by URL scheme."""
+    """The mirrors of conda-forge in the order to try them, and the proxies by URL scheme.
+
+    `others` has the addresses of other channels by name, and `alias` is where the rest are.
+    """
 
     mirrors: tuple[str, ...] = field(repr=False)
     proxies: dict[str, str] = field(repr=False)
+    others: dict[str, list[str]] = field(default_factory=dict, repr=False)
+    alias: str = field(default="", repr=False)
+
+    def addresses(self, channel: str) -> list[str]:
+        """Return the addresses of a channel other than conda-forge. `defaults` has several."""
+        if "://" in channel:
+            return [channel.rstrip("/")]
+        if channel in self.others:
+            return self.others[channel]
+        if channel == "defaults" or channel.startswith("pkgs/"):
+            names = ["pkgs/main", "pkgs/r"] if channel == "defaults" else [channel]
+            return [f"{_ANACONDA}/{name}" for name in names]
+        return [f"{self.alias}/{channel}" if self.alias else channel]
 
 
 def conda_settings() -> CondaSettings:
@@ -52,7 +70,15 @@ def conda_settings() -> CondaSettings:
             else:
                 merged[key] = value + merged[key] if isinstance(value, list) else value
     proxies = {s: _text(u) for s, u in merged["proxy_servers"].items() if s in ("http", "https")}
-    return CondaSettings(tuple(_mirrors(merged)), {s: url for s, url in proxies.items() if url})
+    others = {name: [f"{_text(base)}/{name}"] for name, base in merged["custom_channels"].items()}
+    several = {**merged["custom_multichannels"], "defaults": merged["default_channels"]}
+    others |= {name: list(map(_text, v)) for name, v in several.items() if v and isinstance(v, list)}
+    return CondaSettings(
+        tuple(_mirrors(merged)),
+        {scheme: url for scheme, url in proxies.items() if url},
+        others,
+        _text(merged["channel_alias"]),
+    )
 
 
 def _mirrors(merged: dict[str, Any]) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from packaging.version import Version
 
-from torchmatrix.environments.resolve.solver import today
+from torchmatrix.axes.environments import today
 from torchmatrix.environments.sources import uv
 from torchmatrix.environments.sources.index import Index
 from torchmatrix.model.lock import Lock, Locked

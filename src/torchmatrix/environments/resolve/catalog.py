@@ -1,27 +1,31 @@
 """Look up on the indexes which versions a value of an axis stands for."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from packaging.version import Version
 
 from torchmatrix import axes
-from torchmatrix.axes.versions import nightly_date
+from torchmatrix.axes.versions import nightly_date, shortened
 from torchmatrix.environments.resolve import versions
 from torchmatrix.environments.sources import Sources
 from torchmatrix.environments.sources.offline import need_network
 from torchmatrix.util.errors import UsageError
 
 
-def expand(sources: Sources, axis: str, spelled: str) -> list[str]:
-    """Return the values that one spelled value stands for. One that does not exist is refused."""
-    return axes.of(axis).expand(spelled, SourcesCatalog(sources))
+def expand(sources: Sources, axis: str, spelled: str, channels: Sequence[str] = ()) -> list[str]:
+    """Return the values that one spelled value stands for. One that does not exist is refused.
+
+    Conda packages are looked for in `channels`, by default conda-forge.
+    """
+    return axes.of(axis).expand(spelled, SourcesCatalog(sources, channels))
 
 
 class SourcesCatalog:
     """This is the `Catalog` that the axes query, answered from the real sources."""
 
-    def __init__(self, sources: Sources) -> None:
+    def __init__(self, sources: Sources, channels: Sequence[str] = ()) -> None:
         self._sources = sources
+        self._channels = channels
 
     def releases(self, package: str, pattern: str, spelled: str) -> list[str]:
         """Return the releases that match. Ask the index again before saying that none exists."""
@@ -85,6 +89,24 @@ class SourcesCatalog:
             versions.nearest(pattern, self._sources.glibcs.versions())
             + "; any other needs image=NAME, or glibc=host on a machine that has it",
         )
+
+    def conda_versions(self, package: str, pattern: str) -> list[str]:
+        """Return the newest version that matches, or for a range the newest of each minor."""
+        known = self._sources.conda.versions(package, "", self._channels)
+        if not known:
+            raise UsageError(f"no conda channel has a package {package!r}", "check its spelling")
+        if axes.is_specifier(pattern):
+            found = self._sources.conda.versions(package, pattern, self._channels)
+            found = list({shortened(version, 2): version for version in found}.values())
+        elif pattern in known and pattern.count(".") > 1:
+            found = [pattern]
+        else:
+            found = [v for v in known if pattern == axes.LATEST or f"{v}.".startswith(f"{pattern}.")]
+            found = found[-1:]
+        if not found:
+            tip = f"it has {known[0]} to {known[-1]}"
+            raise UsageError(f"no conda channel has {package} {pattern}", tip)
+        return found
 
     def _existing(
         self, what: str, pattern: str, known: Collection[Version], where: str

@@ -1,5 +1,6 @@
 """Lock the packages of one stack: choose its Python and its date, and swap in its libraries."""
 
+from torchmatrix.axes.environments import today
 import dataclasses
 import datetime
 import functools
@@ -21,7 +22,6 @@ from torchmatrix.environments.resolve.solver import (
     NEEDS_SOURCE,
     Problem,
     Solver,
-    today,
 )
 from torchmatrix.environments.resolve.swaps import NOT_SWAPPABLE, swaps
 from torchmatrix.environments.sources import Sources

@@ -1,5 +1,6 @@
 """Resolve requirements, as of a date, into exact files with uv."""
 
+from torchmatrix.axes.environments import today
 import contextlib
 import dataclasses
 import datetime
@@ -56,6 +57,7 @@ class Problem:
     preferences: tuple[str, ...] = ()
     foreign: tuple[tuple[str, str, str], ...] = ()
     unfit_wheels: Literal["avoid", "older", "build"] = "avoid"
+    constraints: tuple[str, ...] = ()
 
 
 class Solver:
@@ -93,6 +95,17 @@ class Solver:
             raise Incompatible(NEEDS_SOURCE, self._explain(answer[NEEDS_SOURCE], problem).reason)
         return [Locked(**package) for package in answer]
 
+    def needed_by_others(self, problem: Problem) -> set[str]:
+        """Return the packages of a solution that another package of it depends on."""
+
+        def names() -> list[str]:
+            lines = self._compile(problem, set(), None, annotated=True).out.splitlines()
+            found = (re.match(r"([\w.-]+).*# via (.*)", line) for line in lines)
+            return [each[1] for each in found if each and re.search(r"(^|, )\w", each[2])]
+
+        key = ("needed", *self._key(problem))
+        return set(self._sources.metadata.get(key, FOREVER, names)) if problem.requirements else set()
+
     def known_until(self, problem: Problem) -> datetime.date:
         """Return the last day whose uploads a solution can know of, which offline may be past."""
         if not self._sources.settings.offline:
@@ -102,7 +115,9 @@ class Solver:
         return solved or min(self._sources.index.read_on(names), default=today())
 
     def _key(self, problem: Problem) -> tuple[object, ...]:
-        return "solution", self._sources.index.key, dataclasses.astuple(problem)
+        # A solution that `fetch` of an earlier release cached has a key without constraints.
+        fields = dataclasses.astuple(problem)
+        return "solution", self._sources.index.key, fields if problem.constraints else fields[:-1]
 
     def _solve(self, problem: Problem) -> list[dict[str, Any]] | dict[str, str] | str:
         """Return the packages, or the text of the conflict.
@@ -180,10 +195,11 @@ class Solver:
         python: Path | None,
         metadata: Collection[str] = (),
         flags: Sequence[str] = (),
+        annotated: bool = False,
     ) -> Any:
         settings = self._sources.settings
         with workspace(settings.cache) as work:
-            arguments = ["pip", "compile", "requirements.in", "--no-header", "--no-annotate"]
+            arguments = ["pip", "compile", "requirements.in", "--no-header"]
             arguments += [f"--python={python or sys.executable}", *flags]
             arguments += uv.target_flags(problem.python, problem.level)
             arguments += [f"--only-binary={name}" for name in sorted(only_binary)]
@@ -195,7 +211,7 @@ class Solver:
             if metadata:
                 (work / "uv.toml").write_text(uv.metadata_settings(metadata))
                 arguments.append("--config-file=uv.toml")
-            for option in ("overrides", "excludes"):
+            for option in ("overrides", "excludes", "constraints"):
                 if lines := getattr(problem, option):
                     (work / f"{option}.in").write_text("\n".join(lines))
                     arguments.append(f"--{option}={option}.in")
@@ -213,6 +229,9 @@ class Solver:
                     self._check_pages(finished.err, problem)
                 return dataclasses.replace(finished, err=uv.without_debugging(finished.err))
 
+            if annotated:
+                return run("--annotation-style=line")
+            arguments.append("--no-annotate")
             if problem.preferences:
                 # uv keeps the versions of an existing output file wherever it can.
                 (work / "out.txt").write_text("\n".join(problem.preferences))
@@ -261,11 +280,6 @@ class Solver:
         )
         conflict = re.sub(r"\{[^}]*\}", "", conflict.replace("you require", "the cell asks for"))
         return Incompatible("conflict", one_line(conflict.removeprefix("Because ")))
-
-
-def today() -> datetime.date:
-    """Return today's date in UTC, the time zone of the index's dates."""
-    return datetime.datetime.now(datetime.UTC).date()
 
 
 def _write_shell(folder: Path, name: str, version: str, metadata: str) -> str:

@@ -1,5 +1,7 @@
-"""Fetch interpreters, shell tools, compilers and sysroots from conda-forge."""
+"""Query conda channels, and fetch interpreters, tools and users' environments from them."""
 
+from dataclasses import dataclass
+from urllib.parse import urlsplit
 import functools
 import json
 import os
@@ -11,7 +13,7 @@ from typing import Any, TypedDict
 
 from packaging.version import InvalidVersion, Version
 
-from torchmatrix.environments.configs.conda import CondaSettings, conda_settings
+from torchmatrix.environments.configs.conda import CHANNEL, CondaSettings, conda_settings
 from torchmatrix.environments.settings import Settings, certificates
 from torchmatrix.environments.sources.metadata import WEEK, Metadata
 from torchmatrix.environments.sources.offline import need_network
@@ -41,6 +43,25 @@ class CondaFile(TypedDict):
     size: int
 
 
+@dataclass(frozen=True)
+class CondaProblem:
+    """The input of one solve of a user's conda environment. All the lists hold match specs.
+
+    The builds in `preferred` are kept wherever the specs allow. With `as_is` they are all installed
+    whatever their metadata says. `cuda` is the newest CUDA that the host's driver runs, and `until`
+    is the last day whose uploads count.
+    """
+
+    specs: tuple[str, ...]
+    channels: tuple[str, ...]
+    glibc: str
+    cuda: str | None = None
+    until: str | None = None
+    constraints: tuple[str, ...] = ()
+    preferred: tuple[str, ...] = ()
+    as_is: bool = False
+
+
 class Conda:
     """This class queries conda-forge and installs from it.
 
@@ -51,6 +72,8 @@ class Conda:
         self._settings = settings
         self._metadata = metadata
         self._builds: Memo[dict[Version, CondaFile]] = Memo()
+        self._reached: Memo[None] = Memo()
+        self._logins: set[str] = set()
 
     @functools.cached_property
     def _access(self) -> CondaSettings:
@@ -96,6 +119,63 @@ class Conda:
             raise Incompatible("no-python", f"conda-forge cannot install {specs[0]}: {answer}")
         return list(answer)
 
+    def versions(self, name: str, spec: str = "", channels: Sequence[str] = ()) -> list[str]:
+        """Return the versions of a package that match a version spec, oldest first."""
+        spec = f"{name} {spec}".strip()
+        return list(self._query("versions", channels, WEEK, f"the conda package {name}", spec=spec))
+
+    def environment(self, problem: CondaProblem) -> list[CondaFile]:
+        """Return the files of a user's environment. Raise Incompatible if there is none."""
+        request = dict(vars(problem))
+        what = f"the conda packages for {problem.specs[0]}"
+        del request["channels"]
+        answer = self._query("environment", problem.channels, WEEK, what, **request)
+        if isinstance(answer, str):
+            raise Incompatible("conflict", f"conda cannot install it: {_without_secrets(answer)}")
+        return list(answer)
+
+    def channel_name(self, file: CondaFile) -> str:
+        """Return the name of a file's channel, which is the same on every mirror."""
+        address = file["url"].rsplit("/", 2)[0]
+        if address.endswith(self._channel):
+            return CHANNEL
+        path = urlsplit(address).path.strip("/")
+        return path[path.find("pkgs/") :] if "pkgs/" in path else path.rpartition("/")[2]
+
+    def _query(
+        self, action: str, channels: Sequence[str], max_age: float, what: str, **arguments: object
+    ) -> Any:
+        """Ask the worker about these channels, or conda-forge, and cache its answer."""
+        named = {channel: self._addresses(channel) for channel in channels or [CHANNEL]}
+        addresses = [address for each in named.values() for address in each]
+        shown = list(dict.fromkeys(map(_without_secrets, addresses)))
+        self._logins.update(address for address in addresses if address not in shown)
+
+        def ask() -> Any:
+            for name, each in named.items():
+                for address in set(map(_without_secrets, each)) - {self._channel}:
+                    self._reached.get(address, functools.partial(self._reach, name, address))
+            return self._ask(action, channels=shown, **arguments)
+
+        return self._metadata.get((f"conda-{action}", shown, arguments), max_age, ask, what)
+
+    def _reach(self, name: str, address: str) -> None:
+        try:
+            self._ask("versions", channels=[address], spec="python")
+        except NetworkError as error:
+            raise NetworkError(
+                f"cannot reach the conda channel {_without_secrets(name)}: "
+                + error.message.partition(f"{self._channel}: ")[2],
+                "check the network, or take that channel out of the file",
+            ) from None
+
+    def _addresses(self, channel: str) -> list[str]:
+        if channel.rstrip("/").rpartition("/")[2] == CHANNEL:
+            return [self._channel]
+        if server := self._settings.other_conda_channels:
+            return [f"{server.rstrip('/')}/{urlsplit(channel).path.strip('/')}"]
+        return conda_settings().addresses(channel)
+
     def install(self, files: list[CondaFile], prefix: Path, final_prefix: str, work: Path) -> None:
         """Install into `prefix` what will be run from `final_prefix`."""
         self._ask("install", files=files, prefix=prefix, final_prefix=final_prefix, work=work)
@@ -111,6 +191,7 @@ class Conda:
             "channel": self._channel,
             "subdirs": [PLATFORM.conda_subdir, "noarch"],
             "mirrors": self._access.mirrors,
+            "logins": sorted(self._logins),
             "cache": self._settings.cache / "metadata" / "conda" / digest(self._channel)[:8],
             **arguments,
         }

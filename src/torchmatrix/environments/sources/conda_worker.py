@@ -3,6 +3,8 @@
 The process reads one JSON request from standard input, and prints the answer as JSON.
 """
 
+import datetime
+import re
 import asyncio
 import base64
 import json
@@ -26,12 +28,12 @@ def _client(request: dict[str, Any]) -> rattler.Client:
     Secrets are added as each request is sent, so that none gets into rattler's records or its
     cache.
     """
-    if request["mirrors"] == [request["channel"]]:
+    if request["mirrors"] == [request["channel"]] and not request["logins"]:
         return rattler.Client.default_client(timeout=600)
     mirrors = [urlsplit(f"{url}/") for url in request["mirrors"]]
 
     def log_in(host: str, _path: str) -> dict[str, str] | None:
-        for mirror in mirrors:
+        for mirror in (*mirrors, *map(urlsplit, request["logins"])):
             if mirror.username and mirror.hostname == host:
                 login = f"{unquote(mirror.username)}:{unquote(mirror.password or '')}"
                 return {"Authorization": f"Basic {base64.b64encode(login.encode()).decode()}"}
@@ -77,12 +79,25 @@ async def _list(request: dict[str, Any]) -> object:
     return {name: list(files.values()) for name, files in newest.items()}
 
 
-async def _solve(request: dict[str, Any]) -> object:
+async def _matching(request: dict[str, Any], specs: list[str]) -> list[rattler.RepoDataRecord]:
+    gateway, subdirs = _gateway(request), _subdirs(request)
+    found = await gateway.query(request["channels"], subdirs, specs, recursive=False)
+    return [record for subdir in found for record in subdir]
+
+
+async def _versions(request: dict[str, Any]) -> object:
+    records = sorted(await _matching(request, [request["spec"]]), key=lambda r: r.version)
+    return list(dict.fromkeys(str(record.version) for record in records))
+
+
+async def _solved(request: dict[str, Any], specs: list[str], **options: Any) -> Any:
+    """Return the records of a solution, or the solver's reason why there is none."""
     system = {"__glibc": request["glibc"], "__linux": "3.10", "__unix": "0"}
+    system |= {"__cuda": request["cuda"]} if request.get("cuda") else {}
     try:
-        records = await rattler.solve(
-            [request["channel"]],
-            request["specs"],
+        return await rattler.solve(
+            request.get("channels") or [request["channel"]],
+            specs,
             gateway=_gateway(request),
             platforms=_subdirs(request),
             virtual_packages=[
@@ -91,10 +106,40 @@ async def _solve(request: dict[str, Any]) -> object:
                 )
                 for name, version in system.items()
             ],
+            **options,
         )
     except SolverError as error:
-        return " ".join(str(error).split())[:300]
-    return sorted(map(_plain, records), key=lambda file: str(file["name"]))
+        return " ".join(re.sub(r"[│├└─]", " ", str(error)).split())[:300]
+
+
+def _answer(solved: Any) -> object:
+    if isinstance(solved, str):
+        return solved
+    return sorted(map(_plain, solved), key=lambda file: str(file["name"]))
+
+
+async def _solve(request: dict[str, Any]) -> object:
+    return _answer(await _solved(request, request["specs"]))
+
+
+async def _environment(request: dict[str, Any]) -> object:
+    found = await _matching(request, request["preferred"]) if request["preferred"] else []
+    # The first channel wins, and then the newest build.
+    order = [rattler.Channel(channel).base_url for channel in request["channels"]]
+    found.sort(key=lambda r: ([r.url.startswith(base) for base in order], r.build_number))
+    preferred = {record.name.normalized: record for record in found}
+    options: dict[str, Any] = {"constraints": request["constraints"]}
+    options["locked_packages"] = list(preferred.values())
+    if request["until"]:
+        options["exclude_newer"] = datetime.datetime.fromisoformat(f"{request['until']}T23:59:59Z")
+    # conda itself takes a package from a later channel if the first has no build that fits.
+    for priority in (rattler.ChannelPriority.Strict, rattler.ChannelPriority.Disabled):
+        solved = await _solved(request, request["specs"], channel_priority=priority, **options)
+        if not isinstance(solved, str) or len(request["channels"]) == 1:
+            break
+    if request["as_is"] and not isinstance(solved, str):
+        solved = list(({r.name.normalized: r for r in solved} | preferred).values())
+    return _answer(solved)
 
 
 async def _install(request: dict[str, Any]) -> None:
@@ -119,6 +164,7 @@ def main() -> None:
     """Answer one request."""
     request = json.load(sys.stdin)
     actions = {"list": _list, "solve": _solve, "install": _install, "extract": _extract}
+    actions |= {"versions": _versions, "environment": _environment}
     try:
         print(json.dumps(asyncio.run(actions[request["action"]](request))), flush=True)
     except Exception as error:
