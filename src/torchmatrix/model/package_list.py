@@ -39,7 +39,8 @@ class Listed:
 
     `version` is set if the list names one release, and otherwise `specifier` has its range, if any.
     `hashes` are the SHA-256s of the files that it accepts, and are empty if it accepts any. The
-    name is canonical, and is empty only for a path whose project does not state its name.
+    name is canonical, and is empty only for a path whose project does not state its name. `index`
+    is set if the list ties this package to an index other than the default one.
     """
 
     name: str
@@ -49,6 +50,7 @@ class Listed:
     marker: str | None = None
     hashes: frozenset[str] = frozenset()
     source: FromGit | FromUrl | FromPath | None = None
+    index: str | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
