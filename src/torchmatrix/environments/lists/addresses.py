@@ -10,10 +10,12 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
 
-from torchmatrix.environments.lists.problems import Unreadable
+from torchmatrix.environments.lists.problems import Unreadable, left_out, other_platform
 from torchmatrix.model.package_list import FromGit, FromPath, FromUrl, Listed
+from torchmatrix.model.results import NotHonoured
 from torchmatrix.util.errors import UsageError
 from torchmatrix.util.files import read_text
+from torchmatrix.util.platforms import PLATFORM
 
 
 def sha256s(hashes: Iterable[str]) -> frozenset[str]:
@@ -31,6 +33,19 @@ def is_default_index(url: str) -> bool:
 def other_indexes(packages: Iterable[Listed]) -> tuple[str, ...]:
     """Return each index that one of the packages is tied to."""
     return tuple(dict.fromkeys(package.index for package in packages if package.index))
+
+
+def runs_here(file: str) -> bool:
+    """Return whether a file is anything but a wheel for another platform."""
+    platform = file.removesuffix(".whl").rpartition("-")[2]
+    ours = rf"any|(many)?linux[\d_]*_{PLATFORM.machine}"
+    return not file.endswith(".whl") or any(re.fullmatch(ours, tag) for tag in platform.split("."))
+
+
+def check_wheels(files: list[str], list_name: str) -> None:
+    """Raise UsageError if a package has files, and all of them are for other platforms."""
+    if files and not any(map(runs_here, files)):
+        raise other_platform(list_name, f"it needs {files[0]}")
 
 
 def at_address(package: Listed, address: str, base: Path) -> Listed:
@@ -78,13 +93,25 @@ def at_path(package: Listed, path: Path) -> Listed:
 
 
 class MissingPath(Unreadable):
-    """A package comes from a path that is not here. `package` has what is known without it."""
+    """A package comes from a path that is not here."""
 
     def __init__(self, package: Listed, path: Path) -> None:
         by_conda = re.search(r"/(croot|conda-bld|feedstock_root|ci(_\w+)?|build/\w{8})/", str(path))
         hint = "; conda installed it, so `conda env export` would name it" if by_conda else ""
         super().__init__(f"its path does not exist on this machine{hint}")
-        self.package = package
+        self._package = package
+        self._path = path
+
+    def from_index(self, what: str, unread: list[NotHonoured]) -> Listed:
+        """Return the release that the missing file was named after, and note the replacement.
+
+        A missing folder raises this error, because an index's package of its name may be any other.
+        """
+        if not named_by_file(Listed(self._package.name), self._path.name).version:
+            raise self
+        instead = f"{self._package.name} {self._package.version} is taken from the index instead"
+        unread.append(left_out(what, f"{self}; {instead}"))
+        return dataclasses.replace(self._package, hashes=frozenset())
 
 
 def named_by_file(package: Listed, file: str) -> Listed:

@@ -35,7 +35,7 @@ def read_environment_file(file: ListFile, text: str) -> PackageList:
         raise ValueError(str(error)) from None
     dependencies, channels = (_items(document, key) for key in ("dependencies", "channels"))
     specs = [entry.strip() for entry in dependencies if isinstance(entry, str)]
-    _check_platform(file, document, specs)
+    _check_platform(file, _items(document, "platforms"))
     is_export = _is_export(specs)
     unread: list[NotHonoured] = [
         left_out(f"{key}:", "this section is not applied") for key in document if key not in _KEYS
@@ -45,6 +45,7 @@ def read_environment_file(file: ListFile, text: str) -> PackageList:
     for spec in specs:
         with noting(unread, spec):
             conda.append(conda_specs.read_spec(spec, file.name, is_export))
+    conda_specs.check_builds([p.name for p in conda if p.version], file.name)
     pip: list[str] = []
     for entry in dependencies:
         if isinstance(entry, dict) and entry.keys() == {"pip"}:
@@ -69,12 +70,6 @@ def _is_export(specs: list[str]) -> bool:
     return has_base and all("=" in spec for spec in specs)
 
 
-def _check_platform(file: ListFile, document: dict[str, Any], specs: list[str]) -> None:
-    platforms = _items(document, "platforms")
+def _check_platform(file: ListFile, platforms: list[str]) -> None:
     if platforms and PLATFORM.conda_subdir not in platforms:
         raise other_platform(file.name, ", ".join(platforms))
-    built = {spec.partition("=")[0] for spec in specs if re.fullmatch(r"[^=]+=[^=]+=[^=*]+", spec)}
-    if "libcxx" in built and not any(name.startswith(("libgcc", "_libgcc")) for name in built):
-        raise other_platform(file.name, "it has builds for macOS")
-    if foreign := next((n for n in built if re.fullmatch(r"ld_impl_(?!linux-64).*", n)), None):
-        raise other_platform(file.name, foreign.removeprefix("ld_impl_"))

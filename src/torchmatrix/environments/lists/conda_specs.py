@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
@@ -20,11 +20,14 @@ _SUBDIR = re.compile(r"/(noarch|(linux|osx|win)-\w+)$")
 
 
 def exact(name: str, version: str, build: str, channel: str | None = None) -> CondaListed:
-    """Return one build of a conda package. A channel's address loses its platform's folder."""
-    channel = _SUBDIR.sub("", channel.rstrip("/")) if channel else None
-    return CondaListed(
-        name.lower(), f"{name.lower()} =={version} {build}".strip(), version, channel
-    )
+    """Return one build of a conda package."""
+    spec = f"{name.lower()} =={version} {build}".strip()
+    return CondaListed(name.lower(), spec, version, channel_of(channel))
+
+
+def channel_of(spelled: str | None) -> str | None:
+    """Return a channel's name or address without the folder of a platform."""
+    return _SUBDIR.sub("", spelled.rstrip("/")) if spelled else None
 
 
 def read_spec(text: str, list_name: str, is_export: bool = False) -> CondaListed:
@@ -54,6 +57,17 @@ def check_subdir(subdir: str, list_name: str) -> None:
         raise other_platform(list_name, subdir)
 
 
+def check_builds(names: Collection[str], list_name: str) -> None:
+    """Raise UsageError if the packages whose builds a list pins are those of another platform."""
+    if any(name in names for name in ("vs2015_runtime", "vc14_runtime")):
+        raise other_platform(list_name, "it has builds for Windows")
+    if "libcxx" in names and not any("libgcc" in name for name in names):
+        raise other_platform(list_name, "it has builds for macOS")
+    for name in names:
+        if name.startswith("ld_impl_"):
+            check_subdir(name.removeprefix("ld_impl_"), list_name)
+
+
 def with_conda(
     listed: PackageList, conda: Sequence[CondaListed], channels: Sequence[str] = ()
 ) -> PackageList:
@@ -61,8 +75,6 @@ def with_conda(
 
     Without `channels`, those of the packages are taken.
     """
-    if any(p.name in ("vs2015_runtime", "vc14_runtime") and p.version for p in conda):
-        raise other_platform(listed.name, "it has Windows' C runtime")
     python, requires_python = _python(conda)
     return dataclasses.replace(
         listed,

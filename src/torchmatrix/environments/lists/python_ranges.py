@@ -4,12 +4,45 @@ The platform is fixed, so a marker changes its value only at a version that it n
 to evaluate a lock at each such version.
 """
 
+import functools
 import itertools
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
+from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
+
+
+def environment(python: str) -> dict[str, str]:
+    """Return the variables of markers that a version of Python sets."""
+    minor = python.rpartition(".")[0]
+    return {
+        "python_version": minor,
+        "python_full_version": python,
+        "implementation_version": python,
+    }
+
+
+@functools.lru_cache(maxsize=4096)
+def holds(marker: str | None, python: str, extra: str = "") -> bool:
+    """Return whether a marker, if there is one, holds here on one Python."""
+    return not marker or _parsed(marker).evaluate({**environment(python), "extra": extra})
+
+
+@functools.lru_cache(maxsize=1024)
+def _parsed(marker: str) -> Marker:
+    return Marker(marker)
+
+
+def markers_in(value: Any) -> Iterator[str]:
+    """Yield every marker that names a version of Python, at any depth of a lock's tables."""
+    if isinstance(value, str) and re.search(r"(python|implementation)(_full)?_version", value):
+        yield value
+    elif isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from markers_in(inner)
 
 
 def turning_points(markers: str, requires_python: str | None) -> list[str]:

@@ -12,7 +12,9 @@ from torchmatrix.model.package_list import Listed, PackageList
 from torchmatrix.model.results import NotHonoured
 
 # What pip and uv print beside a listing, which `2>&1` puts into the file.
-CHATTER = re.compile(r"Using Python \S+ environment at|(WARNING|DEPRECATION|warning): |\[notice\] ")
+_CHATTER = re.compile(
+    r"(?m)^(Using Python \S+ environment at|(WARNING|DEPRECATION|warning): |\[notice\] ).*"
+)
 _OPTION = re.compile(r"(--[a-z][a-z-]+)(?:[\s=]+(.*))?|(-[a-zA-Z])\s*(.*)")
 _SHORT = {
     "-r": "--requirement",
@@ -27,17 +29,21 @@ _MISSPELLED = re.compile(r"[\w.-]+(\[.*\])?\s*[=<>!~@;]")
 _FILE_NAME = re.compile(r"(.*(requirements|constraints|freeze).*|.*\.in)", re.IGNORECASE)
 
 
+def without_chatter(text: str) -> str:
+    """Return a text without the warnings and notices of the program that printed it."""
+    return _CHATTER.sub("", text)
+
+
 def logical_lines(text: str) -> Iterator[str]:
     """Yield the lines that say something, with continuations joined and comments taken out."""
     text = re.sub(r"(?m)^[ \t]*#.*$", "", text)
     for line in re.sub(r"\\[ \t]*(\n|\Z)", "", text).split("\n"):
-        if (line := re.sub(r"(^|\s)#.*", "", line).strip()) and not CHATTER.match(line):
+        if line := re.sub(r"(^|\s)#.*", "", line).strip():
             yield line
 
 
-def is_requirements(file: ListFile, text: str) -> bool:
-    """Return whether a text is a requirements file, as opposed to prose with pins in it."""
-    lines = list(logical_lines(text))
+def is_requirements(file: ListFile, lines: list[str]) -> bool:
+    """Return whether lines are a requirements file, as opposed to prose with pins in it."""
     wrong = [line for line in lines if not _is_well_formed(line)]
     if _FILE_NAME.fullmatch(file.path.name) and len(wrong) * 2 <= len(lines):
         return True
@@ -134,10 +140,7 @@ class _Reader:
         try:
             package = entries.read_entry(text, file.path.parent, editable)
         except addresses.MissingPath as error:
-            if not (package := error.package).version:
-                raise
-            instead = f"{package.name} {package.version} is taken from the index instead"
-            self.unread.append(left_out(line, f"{error}; {instead}"))
+            package = error.from_index(line, self.unread)
         accepted = package.hashes | addresses.sha256s(hashes)
         self.packages.append(dataclasses.replace(package, hashes=accepted))
         if hashes and not accepted:

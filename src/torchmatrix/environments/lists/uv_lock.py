@@ -1,15 +1,12 @@
 """Read from a uv.lock what a plain `uv sync` installs."""
 
 import dataclasses
-import functools
 import re
 import tomllib
 from collections import defaultdict
-from collections.abc import Iterator
 from typing import Any
 from urllib.parse import parse_qsl
 
-from packaging.markers import Marker
 from packaging.utils import canonicalize_name
 
 from torchmatrix.environments.lists import addresses, python_ranges
@@ -20,7 +17,6 @@ from torchmatrix.model.results import NotHonoured
 
 Table = dict[str, Any]
 _CONFLICT = re.compile(r"extra (==|!=) '([^']*)'")
-_marker = functools.lru_cache(maxsize=1024)(Marker)
 
 
 def read_uv_lock(file: ListFile, lock: Table) -> PackageList:
@@ -28,7 +24,9 @@ def read_uv_lock(file: ListFile, lock: Table) -> PackageList:
     if lock["version"] != 1:
         raise ValueError(f"it has version {lock['version']}, and only version 1 is known")
     graph = _Graph(lock, _default_groups(file))
-    points = python_ranges.turning_points(" ".join(_markers(lock)), lock.get("requires-python"))
+    points = python_ranges.turning_points(
+        " ".join(python_ranges.markers_in(lock)), lock.get("requires-python")
+    )
     supported = lock.get("supported-markers")
     if supported and not any(graph.holds(m, python) for m in supported for python in points):
         raise other_platform(file.name, " or ".join(supported))
@@ -89,7 +87,7 @@ class _Graph:
                 continue
             number = self._target(edge, python)
             entry = self.entries[number]
-            for extra in ("", *edge.get("extra", edge.get("extras", ()))):
+            for extra in ("", *(edge.get("extra") or edge.get("extras") or ())):
                 if (number, extra) not in seen:
                     seen.add((number, extra))
                     optional = entry.get("optional-dependencies", {})
@@ -98,11 +96,7 @@ class _Graph:
 
     def holds(self, marker: str | None, python: str) -> bool:
         """Return whether a marker, if there is one, holds on one Python."""
-        if not marker:
-            return True
-        settled = _CONFLICT.sub(self._settle, marker)
-        minor = python.rpartition(".")[0]
-        return _marker(settled).evaluate({"python_version": minor, "python_full_version": python})
+        return python_ranges.holds(marker and _CONFLICT.sub(self._settle, marker), python)
 
     def _settle(self, clause: re.Match[str]) -> str:
         is_true = (clause[2] in self._active) == (clause[1] == "==")
@@ -122,14 +116,6 @@ class _Graph:
             if any(self.holds(fork, python) for fork in forks):
                 return number
         return matching[0]
-
-
-def _markers(value: Any) -> Iterator[str]:
-    if isinstance(value, str) and "python_" in value and "'" in value:
-        yield value
-    elif isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
-            yield from _markers(inner)
 
 
 def _default_groups(file: ListFile) -> list[str] | None:
