@@ -67,7 +67,9 @@ def _read(file: ListFile, lines: Iterable[str]) -> PackageList:
             elif row[3] == "dev_0":
                 raise Unreadable("it was installed from a source folder that is not named")
             else:
-                conda.append(conda_specs.exact(*row.groups()))
+                # The table leaves the default channel blank, and an export names no channel.
+                channel = row[4] or "defaults" if row.re is _ROW else None
+                conda.append(conda_specs.exact(row[1], row[2], row[3], channel))
     conda_specs.check_builds([p.name for p in conda if p.version], file.name)
     listed = PackageList(file.name, tuple(packages), unread=tuple(unread))
     return conda_specs.with_conda(listed, conda)

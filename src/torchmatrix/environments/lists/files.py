@@ -4,15 +4,21 @@ import os
 import re
 import shutil
 import tempfile
+import tomllib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from torchmatrix.environments.lists.problems import reading
 from torchmatrix.util import commands
 from torchmatrix.util.errors import UsageError
 from torchmatrix.util.files import read_text, user_path
 from torchmatrix.util.text import one_line
 
-_AT_REVISION = re.compile(r"(?P<revision>[^\s:=-][^\s:=]*):(?!//)(?P<path>[^:]+)")
+# Neither AXIS=VALUE, an address nor a time of day matches.
+_AT_REVISION = re.compile(
+    r"(?!\d{4}-\d\d-\d\dT\d\d:\d)(?P<revision>[^\s:=-][^\s:=]*):(?!//)(?P<path>[^:]+)"
+)
 
 
 @dataclass(frozen=True)
@@ -62,6 +68,12 @@ class ListFile:
                 return read_text(Path(copy.name))
             except UsageError as error:
                 raise UsageError(error.message.replace(copy.name, self.name), error.tip) from None
+
+    def project(self) -> dict[str, Any]:
+        """Return the tables of the pyproject.toml beside this file, or none if it is absent."""
+        file = self.beside("pyproject.toml")
+        with reading(file.name, "TOML file"):
+            return tomllib.loads(file.text()) if file.exists() else {}
 
     @property
     def _object(self) -> str:

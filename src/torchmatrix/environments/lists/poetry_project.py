@@ -1,6 +1,5 @@
 """Read what a Poetry project asks for itself, which its lock does not record."""
 
-import tomllib
 from collections.abc import Iterator
 from typing import Any
 
@@ -25,11 +24,10 @@ class PoetryProject:
     """The pyproject.toml beside a lock. All its tables are empty if there is no such file."""
 
     def __init__(self, lock: ListFile) -> None:
-        file = lock.beside("pyproject.toml")
-        self._folder = file.path.parent
-        self._document = tomllib.loads(file.text()) if file.exists() else {}
-        self._project = self._document.get("project", {})
-        self._poetry = self._document.get("tool", {}).get("poetry", {})
+        self._folder = lock.path.parent
+        document = lock.project()
+        self._project = document.get("project", {})
+        self._poetry = document.get("tool", {}).get("poetry", {})
         groups = self._poetry.get("group", {})
         self.optional_groups = {name for name, group in groups.items() if group.get("optional")}
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import re
-import tomllib
 from collections import defaultdict
 from typing import Any
 from urllib.parse import parse_qsl
@@ -120,9 +119,7 @@ class _Graph:
 
 def _default_groups(file: ListFile) -> list[str] | None:
     """Return the groups that the project beside the lock installs by default, or None for all."""
-    project = file.beside("pyproject.toml")
-    tools = tomllib.loads(project.text()).get("tool", {}) if project.exists() else {}
-    groups = tools.get("uv", {}).get("default-groups", ["dev"])
+    groups = file.project().get("tool", {}).get("uv", {}).get("default-groups", ["dev"])
     return None if groups == "all" else [canonicalize_name(group) for group in groups]
 
 
