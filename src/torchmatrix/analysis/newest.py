@@ -12,6 +12,7 @@ from torchmatrix.analysis import verdict_checks
 from torchmatrix.definition.rules import Rule
 from torchmatrix.model import standing
 from torchmatrix.model.lock import Locked
+from torchmatrix.model.reports.parsing import changes_of
 from torchmatrix.model.results import Result, Run, Status
 
 _DECIDING = ("torch", "cuda", "cudnn", "nccl", "pkg", "python", "glibc")
@@ -79,8 +80,7 @@ def candidates(runs: Iterable[Run], constraints: Rule) -> tuple[list[Candidate],
     wanted: dict[str, None] = {}
     with_git = any(map(axes.is_git_axis, constraints.values))
     for run in runs:
-        changes = run.upgrade["changes"] if run.upgrade else ()
-        verdicts = {change["to_result"]: change["change"] for change in changes}
+        verdicts = {change.to_result: change.change for change in changes_of(run)}
         for result in run.results:
             chosen = not constraints.workloads or result.workload in constraints.workloads
             existing = result.lock and result.lock.as_of is None

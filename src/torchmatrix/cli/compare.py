@@ -27,6 +27,8 @@ def compare(
     from torchmatrix.analysis.upgrade import compare as comparison
     from torchmatrix.analysis.upgrade import document
     from torchmatrix.analysis.upgrade.limits import parse_limits
+    from torchmatrix.model.reports.parsing import from_json
+    from torchmatrix.model.reports.upgrade import UpgradeReport
     from torchmatrix.report import document as as_text
     from torchmatrix.report import upgrade as report
     from torchmatrix.store import Store
@@ -42,5 +44,5 @@ def compare(
     if as_json or style is Format.JSON:
         output.write(as_text.dump({"format": FORMAT, **found}))
     else:
-        output.write(output.render_blocks(report.blocks(found), style))
+        output.write(output.render_blocks(report.blocks(from_json(UpgradeReport, found)), style))
     raise typer.Exit(document.exit_code(found))

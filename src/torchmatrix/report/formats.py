@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from torchmatrix.model.reports.bisect import BisectReport
+from torchmatrix.model.reports.parsing import report_of
 from torchmatrix.model.results import Run
 from torchmatrix.report import bisect, document, markdown, summary, terminal, upgrade
 from torchmatrix.report.blocks import Block
@@ -76,12 +78,15 @@ def _whole(run: Run, style: Format, log_path: LogPath, width: int, colour: bool)
 
 def prose(run: Run) -> Iterator[Block]:
     """Return the blocks of the report of a bisect or an upgrade."""
-    if run.bisect:
-        return bisect.blocks(run)
+    report = report_of(run)
+    if report is None:
+        raise ValueError(f"run {run.id} is neither a bisect nor an upgrade")
+    if isinstance(report, BisectReport):
+        return bisect.blocks(report, run)
     closing = [
         *summary.heading(run),
         *filter(None, [run.coverage]),
         *summary.policy(result.lock for result in run.results),
         *summary.reuse(run),
     ]
-    return upgrade.blocks(run.upgrade or {}, closing)
+    return upgrade.blocks(report, closing)

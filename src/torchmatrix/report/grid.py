@@ -63,12 +63,12 @@ def arrange(results: Sequence[Result]) -> Grid:
         return " ".join([result.workload, *params])
 
     column: Callable[[Result], str] = workload
-    across = [a for a in shown if _varies(results, a) and a not in ("torch", *_LIBRARY_AXES)]
+    across = [
+        a for a in shown if _varies(results, a) and a != "torch" and not axes.comes_with_torch(a)
+    ]
     # An image or an environment brings its own versions, which one row could not hold.
-    wholes = {
-        "image",
-        *(["python"] if any(axes.has_existing_python(r.asked) for r in results) else []),
-    }
+    paths = (a for a in across if any(axes.of(a).names_path(r.asked.get(a, "")) for r in results))
+    wholes = {"image", *paths}
     across = [a for a in across if len(values[a]) <= _MOST_PIVOTED and a not in wholes]
     if len(set(map(workload, results))) == 1 and across:
         pivot = "glibc" if "glibc" in across else across[-1]
@@ -130,7 +130,7 @@ def _identity(result: Result, axis: str) -> str | None:
     A version that was not asked for follows from the rest, and is unknown where nothing was
     installed.
     """
-    if axis in axes.LIBRARIES and result.asked.get(axis, "").strip().lower() == axes.BUNDLED:
+    if axes.of(axis).default == axes.BUNDLED == result.asked.get(axis, "").strip().lower():
         return None
     named = axis in ("torch", "glibc") or axis in result.asked
     return value_of(result, axis) if named or axes.is_named_software(axis) else None

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from xml.etree import ElementTree
 
 from torchmatrix import axes
+from torchmatrix.model.reports.bisect import BisectReport
+from torchmatrix.model.reports.parsing import report_of
+from torchmatrix.model.reports.upgrade import UpgradeReport
 from torchmatrix.model.results import Result, Run, Status
 from torchmatrix.report.document import LogPath
 from torchmatrix.report.excerpt import excerpt
-from torchmatrix.report.verdict import verdict
+from torchmatrix.report.verdict import Verdict, verdict_of
 from torchmatrix.util.text import one_line, printable
 
 _LOG_BYTES = 16_000
@@ -27,10 +30,12 @@ class _Case:
 
 def render(run: Run, log_path: LogPath) -> str:
     """Return JUnit XML with a suite for each workload. A case's name says where it ran."""
-    cases = list(_cases(run))
-    said = verdict(run)
+    report = report_of(run)
+    said = verdict_of(report, run)
+    cases = list(_cases(report, run, said))
     if not said.clean and not any(case.outcome in ("failure", "error") for case in cases):
-        words = "; ".join([said.words, *(run.upgrade or {}).get("missing_evidence", ())])
+        missing = report.missing_evidence if isinstance(report, UpgradeReport) else []
+        words = "; ".join([said.words, *missing])
         cases.append(_Case("torchmatrix", "complete", "error", words))
     suites: dict[str, list[_Case]] = {}
     for case in cases:
@@ -45,19 +50,18 @@ def render(run: Run, log_path: LogPath) -> str:
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
 
 
-def _cases(run: Run) -> Iterator[_Case]:
-    if run.bisect:
-        said = verdict(run)
-        outcome = None if said.clean else "error" if run.bisect["incomplete"] else "failure"
-        yield _Case(run.bisect["workload"], f"bisect: {said.words}", outcome, said.words)
-    elif run.upgrade:
+def _cases(report: BisectReport | UpgradeReport | None, run: Run, said: Verdict) -> Iterator[_Case]:
+    if isinstance(report, BisectReport):
+        outcome = None if said.clean else "error" if report.incomplete else "failure"
+        yield _Case(report.workload, f"bisect: {said.words}", outcome, said.words)
+    elif report:
         results = {result.id: result for result in run.results}
-        for change in run.upgrade["changes"]:
-            result = results.get(change["to_result"] or change["from_result"])
-            parts = (change["change"], change["root"], change["reason"])
-            name = _name(result) if result else axes.label(change["cell"])
-            outcome = _OF_CHANGE.get(change["change"])
-            yield _Case(change["workload"], name, outcome, ": ".join(filter(None, parts)), result)
+        for change in report.changes:
+            result = results.get(change.to_result or change.from_result or "")
+            parts = (change.change, change.root, change.reason)
+            name = _name(result) if result else axes.label(change.cell)
+            outcome = _OF_CHANGE.get(change.change)
+            yield _Case(change.workload, name, outcome, ": ".join(filter(None, parts)), result)
     else:
         for result in run.results:
             status = "known failure" if result.expected else result.status

@@ -4,6 +4,8 @@ import csv
 import io
 
 from torchmatrix import axes
+from torchmatrix.model.reports.bisect import BisectReport
+from torchmatrix.model.reports.parsing import report_of
 from torchmatrix.model.results import Result, Run
 from torchmatrix.store.merge import HOST_AXES
 from torchmatrix.util.text import one_line
@@ -23,9 +25,7 @@ def render(run: Run) -> str:
     names = axes.ordered({axis for result in run.results for axis in result.stack})
     names = [name for name in names if name not in HOST_AXES]
     metrics = sorted({name for result in run.results for name in result.metrics})
-    verdicts = {p["result"]: p["state"] for p in (run.bisect or {}).get("probes", ())}
-    for change in (run.upgrade or {}).get("changes", ()):
-        verdicts |= {change["from_result"]: "before", change["to_result"]: change["change"]}
+    verdicts = _verdicts(run)
 
     def row(result: Result) -> list[object]:
         host = run.host_of(result)
@@ -48,6 +48,17 @@ def render(run: Run) -> str:
     # Quoted always: where spreadsheets split at ; an unquoted text could start a new cell.
     csv.writer(out, quoting=csv.QUOTE_ALL).writerows(map(_cell, cells) for cells in rows)
     return out.getvalue()
+
+
+def _verdicts(run: Run) -> dict[str | None, str]:
+    """Return what a bisect or an upgrade made of each result, by the result's id."""
+    report = report_of(run)
+    if isinstance(report, BisectReport):
+        return {probe.result: probe.state for probe in report.probes}
+    verdicts: dict[str | None, str] = {}
+    for change in report.changes if report else ():
+        verdicts |= {change.from_result: "before", change.to_result: change.change}
+    return verdicts
 
 
 def _cell(value: object) -> object:

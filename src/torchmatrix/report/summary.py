@@ -4,7 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from torchmatrix import axes
 from torchmatrix.model.lock import Lock
+from torchmatrix.model.reports.fields import Omission
 from torchmatrix.model.results import Result, Run, Status
 from torchmatrix.util.units import count
 
@@ -65,10 +67,15 @@ def policy(locks: Iterable[Lock | None]) -> list[str]:
 
 
 def not_honoured(entries: Iterable[Mapping[str, Any]]) -> Iterator[str]:
+    """Say what `omissions` says, of entries that are in the form of their JSON."""
+    return omissions(Omission(entry["what"], entry["why"]) for entry in entries)
+
+
+def omissions(entries: Iterable[Omission]) -> Iterator[str]:
     """Say what the user gave that was left out or replaced, with a line for each reason."""
     by_reason: dict[str, list[str]] = {}
     for entry in entries:
-        by_reason.setdefault(entry["why"], []).append(entry["what"])
+        by_reason.setdefault(entry.why, []).append(entry.what)
     for why, things in by_reason.items():
         more = len(things) - _MOST_THINGS
         rest = f" and {more} more, which the JSON lists" if more > 0 else ""
@@ -96,7 +103,7 @@ def reuse(run: Run, marked: bool = False) -> Iterator[str]:
             yield "A change to a file outside the workload's folder counts only with --input."
     if any(r.job and "node" not in r.asked for r in run.results):
         yield "Other nodes of a partition may differ from those named; the node axis tests them."
-    if any(r.lock and r.lock.as_of and r.stack.get("image", "none") != "none" for r in run.results):
+    if any(r.lock and r.lock.as_of and axes.has_image(r.stack) for r in run.results):
         yield "An image served only as the base: its own Python and packages were not tested."
 
 

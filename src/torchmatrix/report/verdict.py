@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from torchmatrix.analysis import verdict_checks
+from torchmatrix.model.reports.bisect import BisectReport
+from torchmatrix.model.reports.parsing import report_of
+from torchmatrix.model.reports.upgrade import UpgradeReport
 from torchmatrix.model.results import Result, Run, Status
 from torchmatrix.report import bisect
 
@@ -33,21 +36,31 @@ def verdict(run: Run) -> Verdict:
     A matrix is good only if it is complete, and every result is a pass on as many GPUs as its
     workload wants.
     """
-    if found := run.bisect:
-        words = "; ".join(map(bisect.finding, found["culprits"])) or found["verdict"]
-        if limit := found.get("install_limit"):
-            words += f"; {bisect.limit_words(limit)}"
-        return Verdict(words, "bad" if found["culprits"] else "open", found["verdict"] == "found")
-    if found := run.upgrade:
-        safe = found["verdict"] == "safe" and not found["incomplete"]
-        if safe and found["cpu_only"]:
-            return Verdict("upgrade safe on the CPU", "partly", clean=True)
-        if found["verdict"] == "regressed":
-            return Verdict("upgrade regressed", "bad", clean=False)
-        return Verdict(
-            f"upgrade {'safe' if safe else 'incomplete'}", "good" if safe else "open", safe
-        )
-    return _of_matrix(run)
+    return verdict_of(report_of(run), run)
+
+
+def verdict_of(report: BisectReport | UpgradeReport | None, run: Run) -> Verdict:
+    """Sum up a run as `verdict` does, where its report has been read already."""
+    if isinstance(report, BisectReport):
+        return _of_bisect(report)
+    return _of_upgrade(report) if report else _of_matrix(run)
+
+
+def _of_bisect(report: BisectReport) -> Verdict:
+    words = "; ".join(map(bisect.finding, report.culprits)) or report.verdict
+    if report.install_limit:
+        words += f"; {bisect.limit_words(report.install_limit)}"
+    return Verdict(words, "bad" if report.culprits else "open", report.verdict == "found")
+
+
+def _of_upgrade(report: UpgradeReport) -> Verdict:
+    if report.verdict == "regressed":
+        return Verdict("upgrade regressed", "bad", clean=False)
+    if report.verdict != "safe" or report.incomplete:
+        return Verdict("upgrade incomplete", "open", clean=False)
+    if report.cpu_only:
+        return Verdict("upgrade safe on the CPU", "partly", clean=True)
+    return Verdict("upgrade safe", "good", clean=True)
 
 
 def _of_matrix(run: Run) -> Verdict:

@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import pydantic
-
 from torchmatrix.model.lock import Lock
+from torchmatrix.model.reports.bisect import BisectReport
 from torchmatrix.model.reports.commands import ImportOutcome
+from torchmatrix.model.reports.parsing import Malformed, changes_of, from_json
+from torchmatrix.model.reports.upgrade import UpgradeReport
 from torchmatrix.model.results import LOADED, TIERS, Run
 from torchmatrix.store import Store, privacy
 from torchmatrix.util.digest import digest
@@ -34,14 +35,30 @@ class Bundle:
     logs: Mapping[str, str]
 
 
+@dataclass(frozen=True)
+class _CheckedRun:
+    """An exported run with its report, which a `Run` holds unchecked."""
+
+    results: list[dict[str, Any]]
+    bisect: BisectReport | None = None
+    upgrade: UpgradeReport | None = None
+
+
+@dataclass(frozen=True)
+class _Checked:
+    """The parts of an exported file that have to be sound before its runs can be built."""
+
+    runs: list[_CheckedRun]
+    locks: dict[str, Lock]
+
+
 def export(store: Store, runs: Iterable[Run]) -> str:
     """Return the runs as the text of one file, with the bisects that any upgrade refers to.
 
     Each lock and each log is written only once.
     """
     chosen = {run.id: run for run in runs}
-    changes = [c for run in chosen.values() for c in (run.upgrade or {}).get("changes", ())]
-    inner = {change["bisect"]["id"] for change in changes if change["bisect"]}
+    inner = {c.bisect.id for run in chosen.values() for c in changes_of(run) if c.bisect}
     chosen = {name: store.run(name) for name in store.run_ids() if name in inner} | chosen
     results = [result for run in chosen.values() for result in run.results]
     keys = {r.lock: digest(r.lock.to_json()) for r in results if r.lock}
@@ -91,9 +108,8 @@ def read(path: Path, check: Callable[[Run], object]) -> Bundle:
         )
     try:
         return _bundle(document, check)
-    except pydantic.ValidationError as error:
-        first = error.errors()[0]
-        problem = f"{'.'.join(map(str, first['loc']))}: {first['msg'].lower()}"
+    except Malformed as error:
+        problem = str(error)
     except KeyError as error:
         problem = f"it lacks {error}"
     except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError) as error:
@@ -106,11 +122,10 @@ def _refuse(constant: str) -> None:
 
 
 def _bundle(document: dict[str, Any], check: Callable[[Run], object]) -> Bundle:
-    as_lock = pydantic.TypeAdapter(Lock).validate_python
-    locks = {key: as_lock(lock) for key, lock in document["locks"].items()}
+    locks = from_json(_Checked, document).locks
     for result in (result for run in document["runs"] for result in run["results"]):
         result["lock"] = result["lock"] and locks[result["lock"]]
-    bundle = pydantic.TypeAdapter(Bundle).validate_python(document)
+    bundle = from_json(Bundle, document)
     for run in bundle.runs:
         if not re.fullmatch(r"[0-9a-f]{8}", run.id) or run.merged:
             raise ValueError(f"bad run {run.id!r}")

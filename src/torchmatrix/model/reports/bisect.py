@@ -1,6 +1,10 @@
-"""The types of a bisect's report."""
+"""The types of a bisect's report.
 
-from dataclasses import dataclass
+A field that was added after the first release has a default, which a report that was stored without
+it gets when it is read.
+"""
+
+from dataclasses import dataclass, field
 from typing import Literal
 
 from torchmatrix.model.reports.fields import Omission
@@ -27,7 +31,7 @@ class Rewording:
     root: str | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Culprit(AxisChange):
     """A change that broke the workload, given as the nearest tested value on each side.
 
@@ -42,13 +46,13 @@ class Culprit(AxisChange):
     good_runs: int
     carrier: str | None
     partners: list[str]
-    moved_with: list[str]
+    moved_with: list[str] = field(default_factory=list)
     kind: str | None
     root: str | None
-    reworded: Rewording | None
-    unseen_after: int
-    sampled: bool
-    earlier_breaks: list[str]
+    reworded: Rewording | None = None
+    unseen_after: int = 0
+    sampled: bool = False
+    earlier_breaks: list[str] = field(default_factory=list)
     changed: list[AxisChange]
     compare: str | None
     good_command: str
@@ -125,7 +129,7 @@ class TriedStack:
     value: float | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class BisectReport:
     """The verdict of a bisect with its evidence. Only the verdict `found` blames a version.
 
@@ -137,7 +141,7 @@ class BisectReport:
     culprits: list[Culprit]
     together: bool
     cleared: list[str]
-    cleared_at: list[ClearedAxis]
+    cleared_at: list[ClearedAxis] = field(default_factory=list)
     not_separated: list[str]
     suspects: list[Suspect]
     untested: list[str]
@@ -152,11 +156,11 @@ class BisectReport:
     kind: str | None
     root: str | None
     rate: FailureRate
-    background: FailureRate | None
-    install_limit: InstallLimit | None
-    not_honoured: list[Omission]
+    background: FailureRate | None = None
+    install_limit: InstallLimit | None = None
+    not_honoured: list[Omission] = field(default_factory=list)
     metric: MetricLimit | None
     pin: Pin | None
     probes: list[TriedStack]
-    lines: dict[str, list[str]]
+    lines: dict[str, list[str]] = field(default_factory=dict)
     incomplete: bool

@@ -1,4 +1,7 @@
-"""The types of the report of an upgrade, or of a comparison of two runs."""
+"""The types of the report of an upgrade, or of a comparison of two runs.
+
+A field that was added after the first release has a default, as in the report of a bisect.
+"""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -53,7 +56,7 @@ class WorkloadChange:
     bisect: BisectSummary | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class UpgradeReport:
     """The verdict of an upgrade with its evidence.
 
@@ -62,8 +65,8 @@ class UpgradeReport:
     """
 
     verdict: UpgradeVerdict
-    missing_evidence: list[str]
-    not_honoured: list[Omission]
+    missing_evidence: list[str] = field(default_factory=list)
+    not_honoured: list[Omission] = field(default_factory=list)
     from_: str
     to: str
     changes: list[WorkloadChange]

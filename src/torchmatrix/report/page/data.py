@@ -1,18 +1,21 @@
 """All that the page shows of a run, as JSON. The scripts lay it out, and judge nothing."""
 
 import dataclasses
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 from torchmatrix import axes
 from torchmatrix.diagnose import stacks
+from torchmatrix.model.reports.bisect import BisectReport
+from torchmatrix.model.reports.parsing import report_of
+from torchmatrix.model.reports.upgrade import UpgradeReport
 from torchmatrix.model.results import Result, Run, Status
 from torchmatrix.report import bisect, diagnosis, grid, summary, upgrade
 from torchmatrix.report.blocks import Block, Link
 from torchmatrix.report.document import LogPath
 from torchmatrix.report.excerpt import excerpt
 from torchmatrix.report.page import tables, tracks
-from torchmatrix.report.verdict import verdict
+from torchmatrix.report.verdict import verdict_of
 from torchmatrix.store.merge import on_host_axes
 from torchmatrix.util.text import printable
 from torchmatrix.util.units import MIB
@@ -46,7 +49,7 @@ def page_document(run: Run, log_path: LogPath | None) -> dict[str, Any]:
 
     With no `log_path`, logs are left out, and the page asks its server for them.
     """
-    shared, said = _Shared(), verdict(run)
+    shared, report = _Shared(), report_of(run)
     locks = {lock: shared.number(lock.to_json(), lock) for lock in _locks(run)}
     logs = {name: shared.number(text) for name, text in _logs(run, log_path).items()}
     results = [
@@ -63,14 +66,14 @@ def page_document(run: Run, log_path: LogPath | None) -> dict[str, Any]:
     document = {
         "id": run.id,
         "title": "Bisect" if run.bisect else "Upgrade" if run.upgrade else "Compatibility matrix",
-        "verdict": vars(said),
+        "verdict": vars(verdict_of(report, run)),
         "heading": summary.heading(run),
         "closing": summary.closing(run, marked=False),
         "results": results,
         "table": tables.tested(placed),
         "predicted": tables.predicted(run.results),
-        "bisect": run.bisect and _bisect(run, run.bisect),
-        "upgrade": run.upgrade and _upgrade(run.upgrade),
+        "bisect": _bisect(report, run) if isinstance(report, BisectReport) else None,
+        "upgrade": _upgrade(report) if isinstance(report, UpgradeReport) else None,
     }
     return dict(_printable(document | {"shared": shared.values}))
 
@@ -115,11 +118,11 @@ def _result(result: Result, run: Run, shared: _Shared) -> dict[str, Any]:
     return {name: value for name, value in facts.items() if value or type(value) is int}
 
 
-def _bisect(run: Run, found: Mapping[str, Any]) -> dict[str, Any]:
+def _bisect(report: BisectReport, run: Run) -> dict[str, Any]:
     return {
-        "blocks": list(map(_block, bisect.blocks(run)))[:-1],
-        "tracks": tracks.tracks(found),
-        "metric": found["metric"],
+        "blocks": list(map(_block, bisect.blocks(report, run)))[:-1],
+        "tracks": tracks.tracks(report),
+        "metric": report.metric and vars(report.metric),
     }
 
 
@@ -129,17 +132,24 @@ def _block(block: Block) -> dict[str, Any]:
     return {"type": type(block).__name__.lower(), **dataclasses.asdict(block)}
 
 
-def _upgrade(found: Mapping[str, Any]) -> dict[str, Any]:
+def _upgrade(report: UpgradeReport) -> dict[str, Any]:
     changes = [
         {
-            **{key: change[key] for key in ("workload", "change", "from_result", "to_result")},
-            "cell": axes.label(change["cell"]) if change["cell"] else "",
+            "workload": change.workload,
+            "change": change.change,
+            "from_result": change.from_result,
+            "to_result": change.to_result,
+            "cell": axes.label(change.cell) if change.cell else "",
             "notes": list(upgrade.notes_of(change)),
         }
-        for change in found["changes"]
+        for change in report.changes
     ]
-    ends = {side: found[side] for side in ("from", "to")}
-    return {**ends, "changes": changes, "limits": [*upgrade.lacking(found), *upgrade.limits(found)]}
+    ends = {"from": report.from_, "to": report.to}
+    return {
+        **ends,
+        "changes": changes,
+        "limits": [*upgrade.lacking(report), *upgrade.limits(report)],
+    }
 
 
 def _printable(value: Any) -> Any:

@@ -25,7 +25,7 @@ def tested(results: Sequence[Result]) -> dict[str, Any]:
     table = _table([*names, _WORKLOAD], points, asked | {_WORKLOAD})
     free = [axis["name"] for axis in table["axes"] if axis["asked"] and len(axis["values"]) > 1]
     across = [axis for axis in free if axis in (*HOST_AXES, _WORKLOAD)]
-    others = [axis for axis in free if axis not in ("torch", "cuda", *axes.LIBRARIES)]
+    others = [axis for axis in free if axis != "torch" and not axes.comes_with_torch(axis)]
     across = across or (["glibc"] if "glibc" in free else others[-1:]) or [_WORKLOAD]
     across.sort(key=[*HOST_AXES, *names, _WORKLOAD].index)
     # A param that only some workloads have tells their columns apart, not rows.

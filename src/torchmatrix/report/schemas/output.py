@@ -1,5 +1,6 @@
 """The schemas of what commands print with --json. All allow further keys, as keys may be added."""
 
+import dataclasses
 import inspect
 from typing import Any
 
@@ -35,13 +36,6 @@ _TYPES: dict[str, tuple[type, ...]] = {
     "doctor": (commands.DoctorDocument,),
 }
 NAMES = tuple(sorted([*_TYPES, "report"]))
-# `report` prints an answer as it was stored, and one in store format 1 lacks these keys.
-_ADDED_LATER = {
-    "bisect": ("cleared_at", "background", "install_limit"),
-    "upgrade": ("missing_evidence",),
-    "Culprit": ("moved_with", "reworded", "unseen_after", "sampled", "earlier_breaks"),
-    "BisectSummary": ("install_limit",),
-}
 
 
 class _Generator(PlainGenerator):
@@ -57,14 +51,26 @@ class _Generator(PlainGenerator):
         return {**described, "description": text, "properties": keys, "required": list(keys)}
 
 
+class _StoredGenerator(_Generator):
+    """A generator for reports as they were stored, which lack the fields that were added later."""
+
+    def dataclass_schema(self, schema: Any) -> Schema:
+        described = super().dataclass_schema(schema)
+        if schema["cls"].__module__ not in (BisectReport.__module__, UpgradeReport.__module__):
+            return described
+        fields = dataclasses.fields(schema["cls"])
+        required = (f for f in fields if f.default is f.default_factory is dataclasses.MISSING)
+        return {**described, "required": [key_of(field.name) for field in required]}
+
+
 def schema(command: str) -> Schema:
     """Return the schema of a command's JSON, without a title."""
     return _of_report() if command == "report" else _joined(_TYPES[command])
 
 
-def _joined(types: tuple[type, ...]) -> Schema:
+def _joined(types: tuple[type, ...], generator: type[_Generator] = _Generator) -> Schema:
     """Return the schema of one object that has the keys of all of these types."""
-    parts = [TypeAdapter(each).json_schema(schema_generator=_Generator) for each in types]
+    parts = [TypeAdapter(each).json_schema(schema_generator=generator) for each in types]
     named = {name: each for part in parts for name, each in part.get("$defs", {}).items()}
     return {
         "description": parts[-1]["description"],
@@ -77,11 +83,9 @@ def _joined(types: tuple[type, ...]) -> Schema:
 
 def _of_report() -> Schema:
     """Return a schema that takes a stored run, bisect or upgrade of any release."""
-    kinds = {name: _joined(_TYPES[name]) for name in ("run", "bisect", "upgrade")}
+    kinds = {name: _joined(_TYPES[name], _StoredGenerator) for name in ("run", "bisect", "upgrade")}
     named = {name: each for kind in kinds.values() for name, each in kind.pop("$defs").items()}
     named |= kinds
-    for name, keys in _ADDED_LATER.items():
-        named[name]["required"] = [key for key in named[name]["required"] if key not in keys]
     # Since further keys are allowed, even a malformed bisect or upgrade would pass for a run.
     named["run"]["not"] = {"required": ["verdict"]}
     return {
