@@ -85,6 +85,8 @@ def test_another_run_of_the_same_id_is_refused_with_all_that_came_with_it(tm):
         ('"status": "fail"', '"status": "fine"', "runs.0.results.0.status"),
         ('"id": "0000000a.1"', '"id": "../x"', "bad result"),
         ('"cores": 2, ', "", "cores"),
+        ('"gpus": []', '"gpus": "A100"', "runs.0.host.gpus"),
+        ('"predictions": []', '"predictions": [{}]', "runs.0.results.0.predictions.0.target"),
         ('"bisect": null', '"bisect": {"verdict": 1}', "damaged"),
         ('"seconds": null', '"seconds": NaN', "not an export"),
     ],

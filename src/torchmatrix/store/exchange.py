@@ -16,6 +16,7 @@ from torchmatrix.model.reports.commands import ImportOutcome
 from torchmatrix.model.reports.parsing import Malformed, changes_of, from_json
 from torchmatrix.model.reports.upgrade import UpgradeReport
 from torchmatrix.model.results import LOADED, TIERS, Run
+from torchmatrix.model.shapes import CallStacks, Host, LoggedError, Prediction
 from torchmatrix.store import Store, privacy
 from torchmatrix.util.digest import digest
 from torchmatrix.util.errors import UsageError
@@ -36,10 +37,21 @@ class Bundle:
 
 
 @dataclass(frozen=True)
-class _CheckedRun:
-    """An exported run with its report, which a `Run` holds unchecked."""
+class _CheckedResult:
+    """The records of an exported result, which a `Result` holds unchecked."""
 
-    results: list[dict[str, Any]]
+    host: Host | None = None
+    predictions: Sequence[Prediction] = ()
+    followed: Sequence[LoggedError] = ()
+    stacks: Sequence[CallStacks] = ()
+
+
+@dataclass(frozen=True)
+class _CheckedRun:
+    """The host and the report of an exported run, which a `Run` holds unchecked."""
+
+    host: Host
+    results: list[_CheckedResult]
     bisect: BisectReport | None = None
     upgrade: UpgradeReport | None = None
 

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from torchmatrix.model.lock import Lock
-from torchmatrix.model.results import Result, Run, Status, Trial
+from torchmatrix.model.reports.parsing import from_json
+from torchmatrix.model.results import Result, Run, Trial
 from torchmatrix.store import privacy
 from torchmatrix.store.database import LOCKING_TIP, Database
 from torchmatrix.util import filesystem
@@ -163,13 +164,13 @@ class Store:
     def values_asked(self, workload: str) -> set[tuple[str, str]]:
         """Return each axis that a stored result of the workload named, with each resolved value."""
         rows = self.db.query("SELECT data FROM results WHERE instr(data, ?)", json.dumps(workload))
-        results = (json.loads(data) for (data,) in rows)
+        results = (read_result(data) for (data,) in rows)
         with self.db.decoding():
             return {
-                (axis, result["stack"][axis])
+                (axis, result.stack[axis])
                 for result in results
-                if result["workload"] == workload and result["runs"]
-                for axis in result["asked"].keys() & result["stack"].keys()
+                if result.workload == workload and result.runs
+                for axis in result.asked.keys() & result.stack.keys()
             }
 
     def lock(self, lock_id: str) -> Lock:
@@ -192,24 +193,27 @@ def as_stored(trial: Trial) -> Trial:
     return read_trial(_scrubbed(vars(trial)))
 
 
+# The records are closed, since a key that damage has misspelt must not pass for one left out.
 def read_trial(data: str) -> Trial:
     """Build a trial from its stored JSON."""
-    return Trial(**_fields(data))
+    return from_json(Trial, json.loads(data), closed=True)
 
 
 def read_result(data: str, lock: Lock | None = None) -> Result:
     """Build a result from its stored JSON and its lock, which is stored separately."""
-    return Result(**_fields(data, lock=lock))
+    return from_json(Result, {**json.loads(data), "lock": lock}, closed=True)
 
 
 def read_run(data: str) -> Run:
     """Build a run from its stored JSON, without its results."""
-    return Run(**json.loads(data))
+    return from_json(Run, json.loads(data), closed=True)
 
 
 def read_lock(data: str) -> Lock:
     """Build a lock from its stored JSON."""
-    return Lock.from_json(json.loads(data))
+    # It is stored with its id, which is no field.
+    stored, names = json.loads(data), [field.name for field in dataclasses.fields(Lock)]
+    return from_json(Lock, {name: stored[name] for name in names if name in stored}, closed=True)
 
 
 def _scrubbed(fields: Mapping[str, Any]) -> str:
@@ -218,9 +222,3 @@ def _scrubbed(fields: Mapping[str, Any]) -> str:
 
 def _escaped_home() -> str:
     return json.dumps(str(Path.home().resolve()).rstrip("/") or "\0")[1:-1]
-
-
-def _fields(data: str, **more: object) -> dict[str, Any]:
-    fields: dict[str, Any] = json.loads(data)
-    fields.update(more, status=Status(fields["status"]))
-    return fields

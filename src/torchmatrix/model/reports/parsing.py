@@ -1,7 +1,7 @@
 """Reading stored data back into its type."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from torchmatrix.model.reports.bisect import BisectReport
@@ -17,12 +17,13 @@ class Malformed(ValueError):
     """Data does not fit its type. The message names the first key that does not, and says why."""
 
 
-def from_json(kind: type[T], document: Mapping[str, Any]) -> T:
+def from_json(kind: type[T], document: object, *, closed: bool = False) -> T:
     """Check plain data against a type, and return it as that type, or raise Malformed.
 
-    A key that the data lacks gets the default of its field, and one that has no field is ignored.
+    A key that the data lacks gets the default of its field. One that has no field is ignored,
+    unless the type is `closed`.
     """
-    parsed: T = _parser(kind)(document)  # type: ignore[arg-type]
+    parsed: T = _parser(kind, closed)(document)  # type: ignore[arg-type]
     return parsed
 
 
@@ -46,12 +47,12 @@ def changes_of(run: Run) -> list[WorkloadChange]:
 
 
 @functools.cache
-def _parser(kind: type) -> Callable[[object], Any]:
-    # pydantic takes a tenth of a second to import, and a plain run never needs it.
+def _parser(kind: type, closed: bool) -> Callable[[object], Any]:
+    # pydantic takes a tenth of a second to import, so it waits until there is data to read.
     import pydantic
 
     # A configuration can be given for a tuple, and then holds for the dataclasses inside it.
-    config = pydantic.ConfigDict(alias_generator=key_of)
+    config = pydantic.ConfigDict(alias_generator=key_of, extra="forbid" if closed else "ignore")
     adapter = pydantic.TypeAdapter(tuple[kind], config=config)  # type: ignore[valid-type]
 
     def parse(document: object) -> Any:
