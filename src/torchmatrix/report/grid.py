@@ -71,7 +71,7 @@ def arrange(results: Sequence[Result]) -> Grid:
     wholes = {"image", *paths}
     across = [a for a in across if len(values[a]) <= _MOST_PIVOTED and a not in wholes]
     if len(set(map(workload, results))) == 1 and across:
-        pivot = "glibc" if "glibc" in across else across[-1]
+        pivot = next((a for a in across if axes.of(a).is_system), across[-1])
         shown.remove(pivot)
         constants = {"workload": workload(results[0]), **constants}
 

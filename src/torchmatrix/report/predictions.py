@@ -1,10 +1,12 @@
 """Predictions, in a table of their own so that they cannot be taken for results."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 from torchmatrix import axes
 from torchmatrix.axes.base import UNKNOWN
+from torchmatrix.model.reports.parsing import from_json
+from torchmatrix.model.shapes import Prediction, PredictionRecord
 from torchmatrix.report.blocks import Block, Headline, Table, Text
 from torchmatrix.report.grid import title
 
@@ -20,7 +22,12 @@ class Predicted(Protocol):
     @property
     def stack(self) -> Mapping[str, str]: ...
     @property
-    def predictions(self) -> Sequence[Mapping[str, Any]]: ...
+    def predictions(self) -> Sequence[PredictionRecord]: ...
+
+
+def of(cell: Predicted) -> list[Prediction]:
+    """Return the predictions of a cell in their type."""
+    return [from_json(Prediction, each) for each in cell.predictions]
 
 
 def blocks(cells: Sequence[Predicted]) -> Iterator[Block]:
@@ -30,30 +37,29 @@ def blocks(cells: Sequence[Predicted]) -> Iterator[Block]:
     """
     if not (cells := [cell for cell in cells if cell.predictions]):
         return
-    named = {axis for cell in cells for axis in cell.asked if axes.is_software(axis)}
-    shown = axes.ordered(named - {"glibc"} | {"torch", "cuda"})
+    named = {axis for cell in cells for axis in cell.asked if axes.of(axis).decides_lock}
+    shown = axes.ordered(named | {"torch", "cuda"})
     notes: dict[str, int] = {}
 
     def label(cell: Predicted, axis: str) -> str:
         if axis == "cuda" and axis not in cell.asked:
-            return next((p["cuda"] for p in cell.predictions if p["cuda"]), UNKNOWN)
+            return next((p["cuda"] for p in of(cell) if p["cuda"]), UNKNOWN)
         return (
             cell.stack.get(axis, UNKNOWN)
             if axis in ("torch", "cuda")
             else cell.asked.get(axis, UNKNOWN)
         )
 
-    def word(prediction: Mapping[str, Any]) -> str:
+    def word(prediction: Prediction) -> str:
         verdict = prediction["prediction"]
         deciding = (r["reason"] for r in prediction["rules"] if r["prediction"] == verdict)
         note = notes.setdefault(f"predicted {verdict}: {'; '.join(deciding)}", len(notes) + 1)
         return f"predicted {_WORDS[verdict]} [p{note}]"
 
     rows = dict.fromkeys(
-        (tuple(label(cell, axis) for axis in shown), tuple(map(word, cell.predictions)))
-        for cell in cells
+        (tuple(label(cell, axis) for axis in shown), tuple(map(word, of(cell)))) for cell in cells
     )
-    targets = [prediction["target"] for prediction in cells[0].predictions]
+    targets = [prediction["target"] for prediction in of(cells[0])]
     yield Headline("Can it work on the target? Predicted from the wheels; nothing here was tested.")
     for first in range(0, len(targets), _TARGETS_ACROSS):
         part = slice(first, first + _TARGETS_ACROSS)

@@ -7,7 +7,9 @@ from typing import Any
 from torchmatrix import axes
 from torchmatrix.model.lock import Lock
 from torchmatrix.model.reports.fields import Omission
+from torchmatrix.model.reports.parsing import from_json
 from torchmatrix.model.results import Result, Run, Status
+from torchmatrix.model.shapes import Host, HostRecord
 from torchmatrix.util.units import count
 
 _WORDS = {Status.INCOMPATIBLE: "n/a", Status.SKIPPED: "skip", Status.ERROR: "ERROR"}
@@ -49,8 +51,9 @@ def heading(run: Run) -> list[str]:
     return lines
 
 
-def hardware(host: Mapping[str, Any]) -> str:
+def hardware(record: HostRecord) -> str:
     """Describe a host's CPU, kernel and GPUs in words, without its name."""
+    host = from_json(Host, record)
     gpus = ", ".join(f"{n} x {name}" for name, n in Counter(host["gpus"]).items())
     device = f"{gpus}, driver {host['driver']}" if gpus else host.get("gpu_problem", "no GPU")
     return f"{host['cpu']}, {count(host['cores'], 'core')}, Linux {host['kernel']}, {device}"

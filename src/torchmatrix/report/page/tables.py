@@ -40,8 +40,8 @@ def predicted(results: Sequence[Result]) -> dict[str, Any] | None:
     It is a table of its own, so that no cell holds both a result and a prediction.
     """
     results = [result for result in results if result.predictions]
-    named = {axis for result in results for axis in result.asked if axes.is_software(axis)}
-    names = axes.ordered(named - {"glibc"} | {"torch"})
+    named = {axis for result in results for axis in result.asked if axes.of(axis).decides_lock}
+    names = axes.ordered(named | {"torch"})
     cells = {
         (*(value_of(result, axis) for axis in names), each["target"], repr(each)): each
         for result in results
