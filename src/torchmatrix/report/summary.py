@@ -4,8 +4,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from torchmatrix import axes
 from torchmatrix.model.lock import Lock
+from torchmatrix.model.reports.fields import Omission
+from torchmatrix.model.reports.parsing import from_json
 from torchmatrix.model.results import Result, Run, Status
+from torchmatrix.model.shapes import Host, HostRecord
 from torchmatrix.util.units import count
 
 _WORDS = {Status.INCOMPATIBLE: "n/a", Status.SKIPPED: "skip", Status.ERROR: "ERROR"}
@@ -47,8 +51,9 @@ def heading(run: Run) -> list[str]:
     return lines
 
 
-def hardware(host: Mapping[str, Any]) -> str:
+def hardware(record: HostRecord) -> str:
     """Describe a host's CPU, kernel and GPUs in words, without its name."""
+    host = from_json(Host, record)
     gpus = ", ".join(f"{n} x {name}" for name, n in Counter(host["gpus"]).items())
     device = f"{gpus}, driver {host['driver']}" if gpus else host.get("gpu_problem", "no GPU")
     return f"{host['cpu']}, {count(host['cores'], 'core')}, Linux {host['kernel']}, {device}"
@@ -65,10 +70,15 @@ def policy(locks: Iterable[Lock | None]) -> list[str]:
 
 
 def not_honoured(entries: Iterable[Mapping[str, Any]]) -> Iterator[str]:
+    """Say what `omissions` says, of entries that are in the form of their JSON."""
+    return omissions(Omission(entry["what"], entry["why"]) for entry in entries)
+
+
+def omissions(entries: Iterable[Omission]) -> Iterator[str]:
     """Say what the user gave that was left out or replaced, with a line for each reason."""
     by_reason: dict[str, list[str]] = {}
     for entry in entries:
-        by_reason.setdefault(entry["why"], []).append(entry["what"])
+        by_reason.setdefault(entry.why, []).append(entry.what)
     for why, things in by_reason.items():
         more = len(things) - _MOST_THINGS
         rest = f" and {more} more, which the JSON lists" if more > 0 else ""
@@ -96,7 +106,7 @@ def reuse(run: Run, marked: bool = False) -> Iterator[str]:
             yield "A change to a file outside the workload's folder counts only with --input."
     if any(r.job and "node" not in r.asked for r in run.results):
         yield "Other nodes of a partition may differ from those named; the node axis tests them."
-    if any(r.lock and r.lock.as_of and r.stack.get("image", "none") != "none" for r in run.results):
+    if any(r.lock and r.lock.as_of and axes.has_image(r.stack) for r in run.results):
         yield "An image served only as the base: its own Python and packages were not tested."
 
 

@@ -25,7 +25,7 @@ def tested(results: Sequence[Result]) -> dict[str, Any]:
     table = _table([*names, _WORKLOAD], points, asked | {_WORKLOAD})
     free = [axis["name"] for axis in table["axes"] if axis["asked"] and len(axis["values"]) > 1]
     across = [axis for axis in free if axis in (*HOST_AXES, _WORKLOAD)]
-    others = [axis for axis in free if axis not in ("torch", "cuda", *axes.LIBRARIES)]
+    others = [axis for axis in free if axis != "torch" and not axes.comes_with_torch(axis)]
     across = across or (["glibc"] if "glibc" in free else others[-1:]) or [_WORKLOAD]
     across.sort(key=[*HOST_AXES, *names, _WORKLOAD].index)
     # A param that only some workloads have tells their columns apart, not rows.
@@ -40,8 +40,8 @@ def predicted(results: Sequence[Result]) -> dict[str, Any] | None:
     It is a table of its own, so that no cell holds both a result and a prediction.
     """
     results = [result for result in results if result.predictions]
-    named = {axis for result in results for axis in result.asked if axes.is_software(axis)}
-    names = axes.ordered(named - {"glibc"} | {"torch"})
+    named = {axis for result in results for axis in result.asked if axes.of(axis).decides_lock}
+    names = axes.ordered(named | {"torch"})
     cells = {
         (*(value_of(result, axis) for axis in names), each["target"], repr(each)): each
         for result in results
