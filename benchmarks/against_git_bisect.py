@@ -8,6 +8,7 @@ from measuring import HERE, Figure, Scratch, scratch, until
 from packaging.version import Version
 
 from torchmatrix.environments.resolve.locker import GRACE
+from torchmatrix.environments.resolve.pinned import GRACE
 from torchmatrix.environments.settings import Settings
 from torchmatrix.environments.sources import Sources
 

@@ -99,6 +99,7 @@ def no_ubuntu_archive():
     """An archive that lists nothing, so that no test can reach the real one by accident."""
     with contextlib.closing(LoopbackIndex()) as served, pytest.MonkeyPatch.context() as patch:
         patch.setenv("TORCHMATRIX_UBUNTU_MIRROR", served.url)
+        patch.setenv("TORCHMATRIX_OTHER_CONDA_CHANNELS", served.url)
         yield
 
 

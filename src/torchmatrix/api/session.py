@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import os
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Self, Unpack
 
@@ -24,6 +24,7 @@ from torchmatrix.api.options import (
     settings,
     with_options,
 )
+from torchmatrix.axes.spelling import Assignment
 from torchmatrix.definition.flags import Flags
 from torchmatrix.execution.trial.runner import Options
 from torchmatrix.model.reports.bisect import BisectReport
@@ -143,8 +144,8 @@ class Session:
         self,
         script: PathLike | None = None,
         *,
-        good: Stack,
-        bad: Stack,
+        good: Stack = (),
+        bad: Stack = (),
         every_transition: bool = False,
         match: str | None = None,
         metric: str | None = None,
@@ -166,7 +167,7 @@ class Session:
             min_rate=min_rate,
             max_runs=checked("max_runs", max_runs),
         )
-        with self._opened(script, options) as plan:
+        with self._opened(script, options, ends=[*flags.good, *flags.bad]) as plan:
             setups = bisect.prepare(plan, flags, self._progress)
             with self._opened_store() as store:
                 run = bisect.run_bisect(plan, setups, store, self._progress)
@@ -187,7 +188,7 @@ class Session:
         """Run the workloads before and after an upgrade, and say whether it is safe."""
         limits = parse_limits(*(None if v is None else str(v) for v in (tolerance, max_slowdown)))
         sides = assignments("before", before), assignments("after", after)
-        with self._opened(script, options) as plan:
+        with self._opened(script, options, ends=[*sides[0], *sides[1]]) as plan:
             with self._progress.working("resolving"):
                 ends = pairs.ends_of(plan, *sides)
                 for end in reversed(ends):
@@ -206,8 +207,9 @@ class Session:
         script: PathLike | None,
         options: MatrixOptions,
         purpose: pipeline.Purpose = pipeline.Purpose.RUN,
+        ends: Sequence[str | Assignment] = (),
     ) -> Iterator[pipeline.Plan]:
-        request = with_options(self._request, script, options)
+        request = dataclasses.replace(with_options(self._request, script, options), ends=ends)
         with self._call(), pipeline.opened(request, self._progress, purpose) as plan:
             yield plan
 

@@ -4,26 +4,27 @@ A noxfile lists cells before anything is installed, so this package imports only
 library and `packaging`, which nox brings.
 """
 
-from torchmatrix.axes.cells import date, is_whole_environment, package_list
-from torchmatrix.axes.kinds import is_conda_axis
-from torchmatrix.axes.words import AUTO
-from torchmatrix.axes.environments import DATE, PACKAGES
 from torchmatrix.axes.base import Axis
 from torchmatrix.axes.cells import (
     commits,
+    date,
     has_existing_python,
     has_image,
     has_own_glibc,
     is_decided_by_environment,
     is_existing,
+    is_whole_environment,
     label,
     members,
+    package_list,
     variables,
 )
+from torchmatrix.axes.environments import DATE, PACKAGES
 from torchmatrix.axes.glibc import distribution
 from torchmatrix.axes.image import is_image_path
 from torchmatrix.axes.kinds import (
     comes_with_torch,
+    is_conda_axis,
     is_git_axis,
     is_named_software,
     is_package_axis,
@@ -40,7 +41,18 @@ from torchmatrix.axes.packages import package_name
 from torchmatrix.axes.python import is_path
 from torchmatrix.axes.registry import VARIABLE, axis_name, of, ordered
 from torchmatrix.axes.versions import is_specifier
-from torchmatrix.axes.words import BUNDLED, CPU, DEFAULT, HOST, LATEST, NIGHTLY, NONE, OWN, UNSET
+from torchmatrix.axes.words import (
+    AUTO,
+    BUNDLED,
+    CPU,
+    DEFAULT,
+    HOST,
+    LATEST,
+    NIGHTLY,
+    NONE,
+    OWN,
+    UNSET,
+)
 
 __all__ = [
     "AUTO",

@@ -1,8 +1,8 @@
 """Questions about a cell or a stack, which has one value for each of its axes."""
 
-from torchmatrix.axes.environments import DATE, PACKAGES
 from collections.abc import Mapping
 
+from torchmatrix.axes.environments import DATE, PACKAGES
 from torchmatrix.axes.git import Git
 from torchmatrix.axes.python import is_path
 from torchmatrix.axes.registry import of

@@ -1,6 +1,5 @@
 """The axis whose values are the versions of one conda package."""
 
-from torchmatrix.axes.versions import is_specifier
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -9,6 +8,7 @@ from packaging.version import Version
 
 from torchmatrix.axes.base import Axis
 from torchmatrix.axes.lookups import Catalog, ResolvedEnd, SearchSpace
+from torchmatrix.axes.versions import is_specifier
 from torchmatrix.axes.words import LATEST, NONE
 from torchmatrix.util.errors import UsageError
 

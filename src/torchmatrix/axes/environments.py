@@ -37,7 +37,7 @@ class Packages(WholeEnvironment):
         return value.strip() != NONE
 
     def exact(self, end: ResolvedEnd) -> str | None:
-        return end.value
+        return end.value or end.spelled
 
 
 class Date(WholeEnvironment):

@@ -49,6 +49,8 @@ class Torch(ReleaseAxis):
         return super()._look_up(pattern, spelled, catalog)
 
     def exact(self, end: ResolvedEnd) -> str | None:
+        if end.spelled == AUTO:
+            return AUTO
         return OWN if end.is_existing and end.value != NONE else end.value
 
     def _candidates(self, good: str, bad: str, space: SearchSpace) -> list[str]:

@@ -6,7 +6,18 @@ from collections.abc import Iterable
 
 from packaging.utils import canonicalize_name
 
-from torchmatrix.axes import conda, conditions, environments, git, glibc, image, nvidia, packages, python, sizes
+from torchmatrix.axes import (
+    conda,
+    conditions,
+    environments,
+    git,
+    glibc,
+    image,
+    nvidia,
+    packages,
+    python,
+    sizes,
+)
 from torchmatrix.axes.base import Axis
 from torchmatrix.util.errors import UsageError, suggest
 

@@ -12,15 +12,17 @@ from torchmatrix.report.names import Format
 if TYPE_CHECKING:
     from torchmatrix.analysis.pipeline import Request
 
+_END = "AXIS=V|DATE|FILE"
+
 
 @takes_request
 def bisect(
     request: "Request",
     good: Annotated[
-        list[str] | None, Option(metavar="AXIS=V", help="Where it works; once for each axis.")
+        list[str] | None, Option(metavar=_END, help="Where it works; once for each axis.")
     ] = None,
     bad: Annotated[
-        list[str] | None, Option(metavar="AXIS=V", help="Where it fails; once for each axis.")
+        list[str] | None, Option(metavar=_END, help="Where it fails; once for each axis.")
     ] = None,
     every_transition: Annotated[
         bool, Option("--all", help="Test every value, and find every transition.")

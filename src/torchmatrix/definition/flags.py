@@ -1,6 +1,5 @@
 """Turn the flags that say what to test into a Matrix."""
 
-from torchmatrix.definition.model_caches import with_model_caches
 import dataclasses
 import itertools
 import os
@@ -19,6 +18,7 @@ from torchmatrix.axes.spelling import Assignment
 from torchmatrix.axes.versions import version_matches
 from torchmatrix.definition.file import find_definition, load_definition
 from torchmatrix.definition.matrix import Matrix, parse_as_of
+from torchmatrix.definition.model_caches import with_model_caches
 from torchmatrix.definition.operators import refuse_operators
 from torchmatrix.definition.repository import with_flags
 from torchmatrix.definition.requires import parse_conda, parse_requires
@@ -260,7 +260,9 @@ def _with_flags(workload: Workload, flags: Flags) -> Workload:
         wanted = max(workload.gpus, ranks_per_node(ranks, nodes))
     return dataclasses.replace(
         workload,
-        requires=workload.requires + parse_requires(flags.requires, here) + parse_conda(flags.conda),
+        requires=workload.requires
+        + parse_requires(flags.requires, here)
+        + parse_conda(flags.conda),
         mounts=workload.mounts + tuple(mount_path(path, here) for path in flags.mounts),
         inputs=workload.inputs + tuple(existing_path(p, here, "--input") for p in flags.inputs),
         env={**workload.env, **variables(list(flags.env))},

@@ -1,6 +1,5 @@
 """Describe the cells and workloads of one run, with their values as the user spelled them."""
 
-from torchmatrix.axes import words
 import datetime
 import itertools
 import math
@@ -9,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from torchmatrix import axes
+from torchmatrix.axes import words
 from torchmatrix.definition.repository import Repository
 from torchmatrix.definition.rules import Rule
 from torchmatrix.definition.slurm import SlurmOptions

@@ -1,6 +1,5 @@
 """Parse what a workload needs installed: requirements, requirements files and local projects."""
 
-from torchmatrix.axes.conda import CONDA_NAME
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 
 from torchmatrix import axes
+from torchmatrix.axes.conda import CONDA_NAME
 from torchmatrix.axes.versions import check_numbers
 from torchmatrix.util.errors import UsageError
 from torchmatrix.util.files import read_text, user_path
@@ -88,7 +88,9 @@ def parse_conda(entries: Iterable[str]) -> Requires:
     """Parse conda match specs, such as ffmpeg, ffmpeg=6 or 'mkl<2024.1'."""
     specs = tuple(entry.strip().lower() for entry in entries)
     for spec in specs:
-        if not re.fullmatch(rf"([\w.-]+::)?{CONDA_NAME.pattern}( ?[=<>!~ ][\w.*,|=<>!~+ ]+)?", spec):
+        if not re.fullmatch(
+            rf"([\w.-]+::)?{CONDA_NAME.pattern}( ?[=<>!~ ][\w.*,|=<>!~+ ]+)?", spec
+        ):
             raise UsageError(
                 f"conda: {spec!r} is not a conda package",
                 "write it like ffmpeg or 'mkl<2024.1', one for each --conda",

@@ -39,6 +39,14 @@ def acts(module: ast.Module) -> bool:
     return any(isinstance(node, kinds) for node in ast.walk(module))
 
 
+def needs(node: ast.AST, package: str) -> bool:
+    """Tell whether code imports a package anywhere but in a `try`, where it may do without."""
+    if any(name.partition(".")[0] == package for name in _imported(node)):
+        return not getattr(node, "level", 0)
+    is_optional = isinstance(node, ast.Try) and bool(node.handlers)
+    return not is_optional and any(needs(each, package) for each in ast.iter_child_nodes(node))
+
+
 def has_idle_tests(module: ast.Module, name: str) -> bool:
     """Tell whether a module of that name defines tests and leaves them for a runner to call."""
     tests = {each.name for each in _definitions(module) if _is_test(each)}

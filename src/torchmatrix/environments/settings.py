@@ -3,9 +3,11 @@
 Flags come first, then environment variables, then the settings of pip, uv and apt.
 """
 
+import dataclasses
 import os
 import re
 import ssl
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -95,6 +97,19 @@ class Settings:
             links=links,
             proxy=proxy and (proxy if "://" in proxy else f"http://{proxy}"),
             timeout=parse_duration(timeout, "pip's timeout") if timeout else cls.timeout,
+        )
+
+    def with_sources(
+        self, index: str | None, extra: Sequence[str], links: Sequence[str]
+    ) -> "Settings":
+        """Return the settings with another index, if one is given, and with more places to look."""
+        first = _index(index) if index else self.index
+        others = dict.fromkeys([*self.extra_indexes, *map(_index, extra)])
+        return dataclasses.replace(
+            self,
+            index=first,
+            extra_indexes=tuple(url for url in others if url != first),
+            links=tuple(dict.fromkeys([*self.links, *filter(None, map(_link, links))])),
         )
 
 

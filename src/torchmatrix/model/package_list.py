@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
 
 from torchmatrix.model.lock import Lock, applies
 from torchmatrix.model.results import NotHonoured
@@ -50,6 +52,24 @@ class Listed:
     marker: str | None = None
     hashes: frozenset[str] = frozenset()
     source: FromGit | FromUrl | FromPath | None = None
+
+    @classmethod
+    def required(cls, text: str) -> "Listed":
+        """Return the package that a requirement asks for."""
+        requirement = Requirement(text)
+        return cls(canonicalize_name(requirement.name), specifier=str(requirement.specifier))
+
+    @property
+    def requirement(self) -> str:
+        """Return it as a requirement on the index."""
+        extras = f"[{','.join(self.extras)}]" if self.extras else ""
+        versions = f"=={self.version}" if self.version else self.specifier
+        return f"{self.name}{extras}{versions}" + (f"; {self.marker}" if self.marker else "")
+
+    def allows(self, version: str) -> bool:
+        """Return whether a version is within its range."""
+        return not version or SpecifierSet(self.specifier).contains(version, prereleases=True)
+
     index: str | None = field(default=None, repr=False)
 
 

@@ -9,6 +9,7 @@ from torchmatrix.model.reports.bisect import (
     BisectReport,
     Culprit,
     InstallLimit,
+    LaterRelease,
     MetricLimit,
     TriedStack,
 )
@@ -39,10 +40,16 @@ def blocks(report: BisectReport, run: Run) -> Iterator[Block]:
         yield Code(f"The failure ({report.kind}):", [report.root])
     for culprit in culprits:
         yield from _culprit(culprit, several=len(culprits) > 1)
-    if pin := report.pin:
+    if way_out := report.way_out:
+        saved = f", saved as {way_out.file}" if way_out.file else ""
+        title = f"The bad environment passes with these constraints ({way_out.result}){saved}:"
+        yield Code(title, way_out.constraints)
+    elif pin := report.pin:
         where = axes.label({a: v for a, v in pin.stack.items() if a not in pin.values})
         beside = f" with {where}" if len(pin.stack) > len(pin.values) else ""
         yield Code(f"Tested pin, good in {count(pin.runs, 'run')}{beside}:", pin.lines)
+    if report.later_releases:
+        yield Text(list(map(_later, report.later_releases)))
     yield from _probes(report)
     ran = [result for result in run.results if result.status.ran]
     on_gpu = sum(result.device == "gpu" for result in ran)
@@ -72,6 +79,9 @@ def finding(culprit: Culprit) -> str:
     if culprit.untested:
         between = count(len(culprit.untested), "value")
         return f"{name} between {good} (good) and {bad} (bad), with {between} not judged"
+    if axes.NONE in (good, bad) and culprit.carrier:
+        verb = "adding" if good == axes.NONE else "removing"
+        return f"{verb} {name} {bad if good == axes.NONE else good} breaks it"
     if culprit.direction == "fixed":
         return f"{name} {good} has the fix (the last bad is {bad})"
     if culprit.direction == "broken":
@@ -82,6 +92,18 @@ def finding(culprit: Culprit) -> str:
 def limit_words(limit: InstallLimit) -> str:
     """Say in a phrase which value of an axis is the last that installs."""
     return f"{_name(limit.axis)} installs as far as {limit.good}, and not at {limit.bad}"
+
+
+def _later(later: LaterRelease) -> str:
+    name = _name(later.axis)
+    if later.version is None:
+        return f"There is no later release of {name} than the bad end's."
+    if later.mends is None:
+        return (
+            f"Whether {name} {later.version}, the newest, mends it is not known ({later.reason})."
+        )
+    verb = "mends it: the bad environment passes with it" if later.mends else "does not mend it"
+    return f"{name} {later.version}, the newest release, {verb}."
 
 
 def _facts(report: BisectReport, run: Run) -> Iterator[str]:
@@ -148,7 +170,7 @@ def _culprit(culprit: Culprit, several: bool) -> Iterator[Block]:
     if culprit.subject:
         later = culprit.good if culprit.direction == "fixed" else culprit.bad
         yield Code(f"Commit {later}:", [culprit.subject])
-    if culprit.carrier:
+    if culprit.carrier and not axes.of(culprit.carrier).brings_packages:
         lines.append(f"{name} came along with {_name(culprit.carrier)}.")
     if culprit.partners:
         lines.append(f"It fails only together with {', '.join(map(_name, culprit.partners))}.")

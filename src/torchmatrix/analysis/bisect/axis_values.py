@@ -44,7 +44,8 @@ class _Space:
         return self._listed
 
     def listed_values(self) -> list[str]:
-        expanded = (catalog.expand(self._sources, self._change.axis, text) for text in self._listed)
+        axis, channels = self._change.axis, self._channels()
+        expanded = (catalog.expand(self._sources, axis, text, channels) for text in self._listed)
         return [value for values in expanded for value in values]
 
     def releases(self, package: str) -> list[str]:
@@ -54,11 +55,18 @@ class _Space:
             if not (release.yanked or release.elsewhere or release.version.is_prerelease)
         ]
 
+    def conda_versions(self, package: str) -> list[str]:
+        return self._sources.conda.versions(package, "", self._channels())
+
+    def _channels(self) -> list[str]:
+        return self._plan.planner.conda_channels(self._plan.matrix, [self._stack])
+
     def nightlies(self) -> list[str]:
         return [version.public for version in self._sources.torch_index.nightlies()]
 
     def cudas(self) -> list[str]:
-        return Builds(self._sources).cudas(Version(self._stack["torch"]))
+        torch = self._stack.get("torch") or self._resolver.job(self._stack).stack["torch"]
+        return Builds(self._sources).cudas(Version(torch))
 
     def library_releases(self) -> list[str]:
         axis, ends = self._change.axis, (self._change.bad, self._change.good)

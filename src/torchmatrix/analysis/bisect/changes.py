@@ -28,12 +28,29 @@ def installed_changes(good: Result, bad: Result) -> Iterator[Change]:
         yield dataclasses.replace(change, swappable=False) if fixed else change
     if existing and good.stack["torch"] != bad.stack["torch"]:
         yield Change("torch", good.stack["torch"], bad.stack["torch"], swappable=False)
+    elif not existing and _torch(good.lock) != _torch(bad.lock):
+        yield Change("torch", _torch(good.lock), _torch(bad.lock))
+    for axis in sorted(filter(axes.is_git_axis, {*good.stack, *bad.stack}) if not existing else ()):
+        before, after = (side.stack.get(axis, axes.NONE) for side in (good, bad))
+        if before != after:
+            yield Change(axis, before, after, swappable=axes.NONE not in (before, after))
+
+
+def _torch(lock: Lock) -> str:
+    """Return the release of the torch that comes from a wheel. Conda's has an axis of its own."""
+    package = lock.package("torch")
+    return package.version.partition("+")[0] if package else axes.NONE
 
 
 def installed_value(result: Result, axis: str) -> str | None:
     """Return what a stack had on an axis, spelled as in `installed_changes`."""
     if axes.is_package_axis(axis) and result.lock:
-        return result.lock.version_of(axes.of(axis).member) or axes.NONE
+        package = result.lock.package(axes.of(axis).member)
+        return package.version if package else axes.NONE
+    if axes.is_conda_axis(axis) and result.lock:
+        return result.lock.values([axis]).get(axis, axes.NONE)
+    if axis == "torch" and result.lock:
+        return _torch(result.lock)
     value = result.stack.get(axis)
     return value and axes.of(axis).shortened(value)
 
@@ -57,6 +74,10 @@ def _changes(good: Result, bad: Result) -> Iterator[Change]:
             yield Change(
                 f"pkg.{name}", old.get(name, axes.NONE), new.get(name, axes.NONE), not fixed
             )
+    old, new = ({p.name: p.version for p in lock.conda} for lock in (good.lock, bad.lock))
+    for name in sorted((old.keys() | new.keys()) - {"python", "python_abi"}):
+        if old.get(name) != new.get(name):
+            yield Change(f"conda.{name}", old.get(name, axes.NONE), new.get(name, axes.NONE))
 
 
 def _packages(lock: Lock) -> Mapping[str, str]:

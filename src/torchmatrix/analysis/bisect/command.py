@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import os
 from collections.abc import Sequence
 
 from torchmatrix.analysis import pipeline, verdict_checks
@@ -10,6 +11,7 @@ from torchmatrix.analysis.bisect.lab import StoreLab
 from torchmatrix.analysis.bisect.progress import BisectProgress
 from torchmatrix.analysis.bisect.setup import Setup
 from torchmatrix.analysis.search import Answer, Verdict, search
+from torchmatrix.analysis.search.earlier import find_good
 from torchmatrix.model.reports.fields import to_json
 from torchmatrix.model.results import Run
 from torchmatrix.store import Store
@@ -39,6 +41,10 @@ def run_bisect(
                 question, max_runs=question.max_runs - bisect_progress.runs
             )
             with contextlib.closing(StoreLab(setup, record, runner, store, bisect_progress)) as lab:
+                if setup.earlier:
+                    good = find_good(lab, question, setup.earlier)
+                    question = dataclasses.replace(question, good=good)
+                    setup = dataclasses.replace(setup, question=question)
                 answer = search(lab, question)
                 ignored = (each for result in lab.results.values() for each in result.left_out)
                 left_out = list(dict.fromkeys([*left_out, *ignored]))
@@ -54,11 +60,14 @@ def run_bisect(
         answer = dataclasses.replace(
             answer, reason=f"{answer.reason} So far: {bisect_progress.range}."
         )
-    store.add_run(
-        dataclasses.replace(
-            record, bisect=to_json(ReportWriter(setup, lab, answer, left_out).report())
-        )
-    )
+    report = ReportWriter(setup, lab, answer, left_out).report()
+    if report.way_out:
+        path = store.folder / "constraints" / f"{record.id}.txt"
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("".join(f"{line}\n" for line in report.way_out.constraints), "utf-8")
+        way_out = dataclasses.replace(report.way_out, file=os.path.relpath(path))
+        report = dataclasses.replace(report, way_out=way_out)
+    store.add_run(dataclasses.replace(record, bisect=to_json(report)))
     return store.run(record.id)
 
 

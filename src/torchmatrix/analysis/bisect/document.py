@@ -9,14 +9,15 @@ from dataclasses import dataclass
 from typing import Any, TypedDict
 
 from torchmatrix import axes
+from torchmatrix.analysis.bisect.constraints import constraint_lines
 from torchmatrix.analysis.bisect.lab import StoreLab
 from torchmatrix.analysis.bisect.setup import Setup
 from torchmatrix.analysis.bisect.upstream import upstream
 from torchmatrix.analysis.pipeline.repeat import repeating
-from torchmatrix.analysis.search import Answer, Culprit, Stack
+from torchmatrix.analysis.search import Answer, Change, Culprit, Stack
 from torchmatrix.analysis.search.lab import named_changes
 from torchmatrix.analysis.search.metric import readings
-from torchmatrix.analysis.search.question import Pin, Rewording
+from torchmatrix.analysis.search.question import LaterRelease, Pin, Rewording
 from torchmatrix.analysis.search.rate import runs_to_rule_out
 from torchmatrix.axes.versions import shortened
 from torchmatrix.model.reports import bisect as reports
@@ -70,6 +71,8 @@ class ReportWriter:
             not_honoured=[Omission(each.what, each.why) for each in self.not_honoured],
             metric=from_json(reports.MetricLimit, answer.measure) if answer.measure else None,
             pin=self._pin(answer.pin) if answer.pin else None,
+            way_out=self._way_out(answer.pin) if answer.pin else None,
+            later_releases=list(map(self._later, answer.later if answer.culprits else ())),
             probes=[self._probe(stack) for stack in self._in_order()],
             lines=self._lines(),
             incomplete=answer.faulted,
@@ -148,6 +151,28 @@ class ReportWriter:
             lines=[line(axis, value) for axis, value in pin.values.items()],
             stack=dict(pin.stack),
             runs=sum(t.status is Status.PASS for t in self.answer.trials[pin.stack]),
+        )
+
+    def _way_out(self, pin: Pin) -> reports.WayOut | None:
+        """Return the pin as a way out, if it was tested on the whole environment of the bad end."""
+        bad = self.answer.bad_end or self.setup.question.bad
+        lock = self.setup.resolver.lock(pin.stack)
+        if not lock or not axes.is_whole_environment(bad) or pin.stack != bad | pin.values:
+            return None
+        pinned = [Change(axis, value, "") for axis, value in pin.values.items()]
+        forced = (
+            change
+            for change in self.lab.changes(pin.stack, bad)
+            if change.axis not in pin.values and change.good != axes.NONE
+        )
+        lines = constraint_lines(pinned, forced, lock)
+        return reports.WayOut(lines, self.lab.results[pin.stack].id)
+
+    def _later(self, later: LaterRelease) -> reports.LaterRelease:
+        state = self.answer.states.get(later.stack) if later.stack else None
+        mends = {"good": True, "bad": False}.get(state or "")
+        return reports.LaterRelease(
+            later.axis, later.version, mends, state if mends is None else None
         )
 
     def _in_order(self) -> list[Stack]:

@@ -12,6 +12,7 @@ from torchmatrix.analysis.search import Question, Stack
 from torchmatrix.analysis.search.question import Tolerance
 from torchmatrix.axes import spelling
 from torchmatrix.axes.spelling import Assignment
+from torchmatrix.axes.words import TODAY
 from torchmatrix.definition.flags import check_not_pinned, check_params
 from torchmatrix.definition.workload import Workload
 from torchmatrix.util.errors import UsageError
@@ -52,10 +53,7 @@ def question_of(plan: Plan, flags: SearchFlags) -> tuple[Question, Mapping[str, 
     if flags.metric is not None and flags.match is not None:
         raise UsageError("give only one of --metric and --match")
     workload = _only_workload(plan)
-    good, bad = (
-        parse_end(flag, plan.files.spelled_out(texts, flag))
-        for flag, texts in (("--good", flags.good), ("--bad", flags.bad))
-    )
+    good, bad = _ends(plan, flags)
     plan.files.supersede([*good, *bad])
     check_params([*good, *bad], workload.placeholders)
     check_not_pinned((good, bad), [workload])
@@ -75,6 +73,30 @@ def question_of(plan: Plan, flags: SearchFlags) -> tuple[Question, Mapping[str, 
     return question, listed
 
 
+def _ends(plan: Plan, flags: SearchFlags) -> tuple[dict[str, str], dict[str, str]]:
+    """Parse --good and --bad, and fill in what a whole environment lets the user leave out.
+
+    A missing --bad is today. A missing --good is the bad end itself, from which the search then
+    goes back in time. An end that names no file of its own has the other end's package list.
+    """
+    good, bad = (
+        parse_end(flag, plan.files.spelled_out(texts, flag)) if texts else {}
+        for flag, texts in (("--good", flags.good), ("--bad", flags.bad))
+    )
+    if not bad and (not good or axes.is_whole_environment(good)):
+        bad = {axes.DATE: TODAY}
+    if not good and axes.is_whole_environment(bad):
+        if flags.metric or flags.every_transition:
+            raise UsageError("--metric and --all need --good", "for example: --good 2025-03-01")
+        good = dict(bad)
+    if not good or not bad:
+        raise UsageError(f"bisect needs {'--bad' if good else '--good'}", _EXAMPLE)
+    for end, other, flag in ((good, bad, "--good"), (bad, good, "--bad")):
+        if listed := axes.package_list(other):
+            end.setdefault(axes.PACKAGES, axes.NONE if plan.files.given.get(flag) else listed)
+    return good, bad
+
+
 def _only_workload(plan: Plan) -> Workload:
     workloads = plan.matrix.workloads
     if len(workloads) > 1:
@@ -84,15 +106,20 @@ def _only_workload(plan: Plan) -> Workload:
 
 
 def parse_end(flag: str, texts: Sequence[str | Assignment]) -> dict[str, str]:
-    """Parse the arguments of a flag into one value for each axis. A bare version is torch's."""
+    """Parse the arguments of a flag into one value for each axis.
+
+    A bare version is torch's, and a bare date is a value of the date axis.
+    """
     if not texts:
         raise UsageError(f"bisect needs {flag}", _EXAMPLE)
     end: dict[str, str] = {}
     for text in texts:
+        if isinstance(text, str) and re.fullmatch(r"\d{4}-\d\d?-\d\d?|today", text):
+            text = f"{axes.DATE}={text}"
         if isinstance(text, str) and re.fullmatch(r"v?\d[\w.+]*|latest|nightly[\d-]*", text):
             text = f"torch={text}"
         if isinstance(text, str) and re.match(
-            r"(?!env\.)[^=]+=[^,<>]*(?<!\\),[\w.]+=|.*,(env|pkg|param)\.\w+=", text
+            r"(?!env\.)[^=]+=[^,<>]*(?<!\\),[\w.]+=|.*,(env|pkg|conda|param)\.\w+=", text
         ):
             raise UsageError(f"{flag} {text}: one axis at a time", f"repeat {flag} for each")
         axis, values = spelling.parse_assignment(text)

@@ -1,14 +1,17 @@
 """The real `Lab`, which resolves, installs and runs each stack and shares the store with `run`."""
 
 import dataclasses
+import datetime
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from torchmatrix import axes
 from torchmatrix.analysis import pipeline
+from torchmatrix.analysis.bisect import leads
 from torchmatrix.analysis.bisect.cells import Cells
 from torchmatrix.analysis.bisect.changes import installed_changes, installed_value
+from torchmatrix.analysis.bisect.history import History
 from torchmatrix.analysis.bisect.prefetch import Prefetcher
 from torchmatrix.analysis.bisect.progress import BisectProgress
 from torchmatrix.analysis.bisect.setup import Setup
@@ -46,6 +49,7 @@ class StoreLab(Lab):
     ) -> None:
         self._setup = setup
         self._plan = setup.resolver.plan
+        self._history = History(setup.resolver)
         self._runner = runner
         self._store = store
         self._bisect_progress = bisect_progress
@@ -105,12 +109,39 @@ class StoreLab(Lab):
             return stack.get(axis)
         return installed_value(self.results[stack], axis)
 
+    def pointed_at(self, stack: Stack, failure: Trial) -> Sequence[str]:
+        recipe = self._setup.resolver.job(stack).outcome
+        if not isinstance(recipe, Recipe):
+            return ()
+        return leads.pointed_at(
+            recipe, self._plan.builder, failure.root or "", self.output(failure)
+        )
+
+    def edited(self, good: Stack, bad: Stack) -> Sequence[str]:
+        lists = self._plan.planner.stacks.lists
+        return leads.edited(*(lists.get(axes.package_list(stack)) for stack in (good, bad)))
+
+    def days_between(self, good: Stack, bad: Stack) -> Mapping[str, Stack]:
+        return self._history.days_between(good, bad, self.changes(good, bad))
+
+    def uploaded(self, axis: str, value: str) -> datetime.date | None:
+        return self._history.uploaded(axis, value)
+
+    def newer_release(self, stack: Stack, axis: str) -> str | None:
+        return self._history.newer_release(stack, axis, self.installed_value(stack, axis) or "")
+
+    def ruled_out(self, words: str) -> None:
+        self._bisect_progress.ruled_out(words)
+
     def is_cheap(self, axis: str, good: Stack, bad: Stack) -> bool:
         old, new = (self._subjects[stack].job.outcome for stack in (good, bad))
         if (
             not (isinstance(old, Recipe) and isinstance(new, Recipe))
             or old.environment != new.environment
         ):
+            return False
+        # Each conda environment is a layer of its own, however little differs.
+        if new.lock.conda and sum(file["size"] for file in new.interpreter) > 2 * _CHEAP_BYTES:
             return False
         if any(each.compiled and each not in old.checkouts for each in new.checkouts):
             return False

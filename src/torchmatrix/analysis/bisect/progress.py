@@ -19,6 +19,7 @@ class BisectProgress:
         self._progress = progress
         self.runs = 0
         self._advised = False
+        self._said: set[str] = set()
         self.range = ""
 
     def ran(self, stack: Stack, trial: Trial) -> None:
@@ -43,3 +44,9 @@ class BisectProgress:
             width = max(1, bad * _BAR // (len(values) - 1) - start)
             bar = ("." * start + "#" * width).ljust(_BAR, ".")
             self._progress.note(f"[{bar}] {words}, {bad - good - 1} between")
+
+    def ruled_out(self, words: str) -> None:
+        """Print what a search among packages has ruled out, unless that was printed before."""
+        if words not in self._said:
+            self._said.add(words)
+            self._progress.note(words)

@@ -9,6 +9,7 @@ from packaging.version import Version
 from torchmatrix import axes
 from torchmatrix.analysis.bisect.axis_values import AxisValues
 from torchmatrix.analysis.bisect.flags import SearchFlags, question_of
+from torchmatrix.analysis.bisect.history import History
 from torchmatrix.analysis.bisect.resolver import Resolver
 from torchmatrix.analysis.pipeline import Plan
 from torchmatrix.analysis.search import Question, Stack
@@ -26,12 +27,14 @@ class Setup:
     """A question whose ends are exact, with the means to resolve the stacks between them.
 
     `displaced` names the ends, "good" or "bad", to which `run` would give another Python.
+    `earlier` are the stacks among which to look for a good end, if the user named none.
     """
 
     question: Question
     resolver: Resolver
     axis_values: AxisValues
     displaced: tuple[str, ...] = ()
+    earlier: Sequence[Stack] = ()
 
 
 def prepare(plan: Plan, flags: SearchFlags, progress: Progress) -> list[Setup]:
@@ -45,12 +48,23 @@ def prepare(plan: Plan, flags: SearchFlags, progress: Progress) -> list[Setup]:
     with progress.working("resolving"):
         jobs = [loose.job(question.good), loose.job(question.bad)]
     good, bad = _exact_ends(question, jobs)
+    if not flags.good:
+        bad = Stack({axes.DATE: axes.NONE, **bad})
+        earlier = History(resolver := Resolver(plan)).earlier(bad)
+        question = dataclasses.replace(question, good=earlier[0], bad=bad)
+        return [Setup(question, resolver, AxisValues(resolver, listed), earlier=earlier)]
     changes = named_changes(good, bad)
     if not changes:
         raise UsageError(f"--good and --bad are the same stack: {axes.label(good)}")
     if question.every_transition and len(changes) > 1:
         differing = ", ".join(change.axis for change in changes)
         raise UsageError(f"--all takes one axis, and the ends differ in {differing}")
+    is_whole = any(axes.of(change.axis).brings_packages for change in changes)
+    if question.every_transition and is_whole:
+        raise UsageError(
+            "--all takes the versions of one package, and not two dates or environments",
+            "`torchmatrix run -a date=...` tests the days that you list",
+        )
     question = dataclasses.replace(question, good=good, bad=bad)
     own_glibc = any(map(_has_own_glibc, jobs))
     ends = [] if own_glibc else zip(jobs, (good, bad), strict=True)
@@ -62,13 +76,20 @@ def prepare(plan: Plan, flags: SearchFlags, progress: Progress) -> list[Setup]:
 
     free = setup(None)
     lines = {change.axis: free.axis_values.values(change, bad) for change in changes}
-    if good["torch"] == axes.OWN or "python" in bad:
+    if good.get("torch") == axes.OWN or "python" in bad:
         return [free]
     own = {
         side: Version(job.stack["python"]).minor
         for side, job in zip(("good", "bad"), jobs, strict=True)
         if "python" in job.stack
     }
+    if is_whole:
+        for minor in dict.fromkeys(own.values()):
+            one = setup(minor, tuple(side for side in own if own[side] != minor))
+            locks = map(one.resolver.lock, (good, bad))
+            if all(lock and Version(lock.python).minor == minor for lock in locks):
+                return [one, free]
+        return [free]
     packages = {axis: lines.get(axis, [bad[axis]]) for axis in bad if axes.is_release_axis(axis)}
     if not own or not packages.keys() & lines.keys():
         return [free]
@@ -83,7 +104,11 @@ def _exact_ends(question: Question, jobs: Sequence[Job]) -> tuple[Stack, Stack]:
     """
     spelled = (question.good, question.bad)
     ends: tuple[dict[str, str], ...] = ({}, {})
-    for axis in axes.ordered({"torch", *question.good, *question.bad, *_implied(jobs)}):
+    named = {*question.good, *question.bad}
+    # The torch of a whole environment is one of its packages, and moves with them.
+    if all(job.wanted.values["torch"] != axes.AUTO for job in jobs):
+        named |= {"torch", *_implied(jobs)}
+    for axis in axes.ordered(named):
         values = [_exact(axis, end.get(axis), job) for end, job in zip(spelled, jobs, strict=True)]
         if axis in axes.LIBRARIES and question.good.get(axis) == question.bad.get(axis):
             values = [spelling.normal_value(axis, question.bad[axis])] * 2

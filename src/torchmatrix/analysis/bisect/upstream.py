@@ -31,7 +31,7 @@ def upstream(resolver: Resolver, culprit: Culprit) -> History:
     """Return the culprit's history, which is empty if its values have no order in time."""
     if axes.is_git_axis(culprit.axis) and axes.NONE not in (culprit.good, culprit.bad):
         return _of_commits(resolver, culprit)
-    if not axes.is_version_axis(culprit.axis):
+    if not (axes.is_version_axis(culprit.axis) or axes.is_conda_axis(culprit.axis)):
         return History()
     try:
         fixed = Version(culprit.good) > Version(culprit.bad)
@@ -48,7 +48,9 @@ def upstream(resolver: Resolver, culprit: Culprit) -> History:
 
 def _torch_ref(resolver: Resolver, stack: Stack) -> str:
     lock = resolver.lock(stack)
-    return (lock and (lock.cut_from or lock.nightly_commit)) or f"v{stack['torch']}"
+    return (
+        lock and (lock.cut_from or lock.nightly_commit)
+    ) or f"v{resolver.job(stack).stack['torch']}"
 
 
 def _of_commits(resolver: Resolver, culprit: Culprit) -> History:

@@ -13,12 +13,13 @@ from torchmatrix.analysis.capture import honoured, stackfile
 from torchmatrix.analysis.capture.facts import Captured
 from torchmatrix.analysis.capture.honoured import Given
 from torchmatrix.axes import spelling
+from torchmatrix.axes.environments import today
 from torchmatrix.axes.spelling import Assignment
 from torchmatrix.axes.versions import nightly_date
 from torchmatrix.definition.matrix import TODAY, Cell, Matrix
+from torchmatrix.environments.lists import is_list_spelling
 from torchmatrix.environments.resolve.planner import Planner
 from torchmatrix.environments.resolve.recipe import Job, Recipe
-from torchmatrix.axes.environments import today
 from torchmatrix.environments.sources import Sources
 from torchmatrix.environments.sources.glibc import host_glibc
 from torchmatrix.model.lock import Lock
@@ -29,15 +30,18 @@ from torchmatrix.util.progress import Progress
 
 _NIGHTLIES_KEPT_DAYS = 60
 _ROUNDS = 3
+_SUFFIXES = (".toml", ".json", ".txt", ".yml", ".yaml", ".lock")
 
 
 def is_file(text: str | Assignment) -> bool:
-    """Return whether a flag's value means a stack file, and not AXIS=VALUE or a version."""
+    """Return whether a flag's value names a file, and is not AXIS=VALUE, a version or a date."""
     if isinstance(text, Assignment):
         return False
     if re.match(r"[\w.-]+ ?(=|[<>!~]=?)", text) and not os.path.isfile(text):  # noqa: PTH113
         return False
-    return os.path.isfile(text) or "/" in text or text.endswith((".toml", ".json", ".txt", ".yml"))  # noqa: PTH113
+    if re.fullmatch(r"v?\d[\w.+-]*|latest|today|nightly[\d-]*", text) and not os.path.isfile(text):  # noqa: PTH113
+        return text.endswith(_SUFFIXES)
+    return is_list_spelling(text) or "/" in text or text.endswith(_SUFFIXES)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,6 +67,9 @@ class StackFiles:
         files, flags = [str(t) for t in texts if is_file(t)], [t for t in texts if not is_file(t)]
         if len(files) > 1:
             raise UsageError(f"{files[0]} and {files[1]} are two stacks", "give one for each side")
+        if files and self.planner.stacks.lists.find(files[0]):
+            self.given[flag] = []
+            return [Assignment(axes.PACKAGES, files), *flags]
         named = dict(
             spelling.parse_assignment(
                 t if not isinstance(t, str) or "=" in t or "<" in t or ">" in t else f"torch={t}"
@@ -100,6 +107,8 @@ class StackFiles:
         """Return what the files of these flags describe, and the jobs of each flag did not have."""
         found: list[NotHonoured] = []
         for flag, its_jobs in jobs.items():
+            recipes = (job.outcome for job in its_jobs if isinstance(job.outcome, Recipe))
+            found += (note for recipe in recipes for note in recipe.notes)
             others = (each for name in jobs.keys() - {flag} for each in self.given.get(name, ()))
             other_side = next(others, None)
             for given in (files := self.given.get(flag, [])):

@@ -4,16 +4,27 @@ import contextlib
 import dataclasses
 import enum
 import json
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.version import Version
+
 from torchmatrix.analysis.capture.use import StackFiles, is_file
+from torchmatrix.analysis.pipeline.lists import (
+    named_lists,
+    with_implied_axes,
+    with_indexes,
+    with_lists_as_axis,
+)
 from torchmatrix.analysis.preflight import Predictor
+from torchmatrix.axes.spelling import Assignment
 from torchmatrix.definition.flags import Flags, build_matrix
 from torchmatrix.definition.matrix import Matrix
 from torchmatrix.environments.layers.builder import Builder
 from torchmatrix.environments.resolve.checkouts import Checkouts
+from torchmatrix.environments.resolve.given_lists import GivenLists
 from torchmatrix.environments.resolve.hardware import Hardware, UnlimitedHardware
 from torchmatrix.environments.resolve.planner import Planner
 from torchmatrix.environments.resolve.projects import Projects
@@ -30,8 +41,9 @@ from torchmatrix.execution.runtimes.engine import read_image_glibc
 from torchmatrix.execution.runtimes.survey import Surveys
 from torchmatrix.execution.trial.runner import Options
 from torchmatrix.model.lock import Lock
+from torchmatrix.model.reports.parsing import from_json
 from torchmatrix.store import DEFAULT_RESULTS, Store
-from torchmatrix.util import cancellation
+from torchmatrix.util import cancellation, resources
 from torchmatrix.util.errors import UsageError
 from torchmatrix.util.files import read_text
 from torchmatrix.util.progress import Progress
@@ -40,7 +52,10 @@ from torchmatrix.util.workspace import sweep, workspace
 
 @dataclass(frozen=True)
 class Request:
-    """The flags and options of one command. `lock` is a stored lock's id, or a lock file."""
+    """The flags and options of one command. `lock` is a stored lock's id, or a lock file.
+
+    `ends` are the stacks that a bisect or an upgrade compares, whose files can name indexes.
+    """
 
     flags: Flags
     options: Options = Options()  # noqa: RUF009
@@ -55,6 +70,7 @@ class Request:
     executor: str = LOCAL
     cache: Path | None = None
     budget: int | None = None
+    ends: Sequence[str | Assignment] = ()
 
 
 class Purpose(enum.Enum):
@@ -122,6 +138,8 @@ def opened(request: Request, progress: Progress, purpose: Purpose = Purpose.RUN)
     check_platform()
     check_runtime_name(request.runtime)
     check_executor(request.executor, request.flags.slurm)
+    lists = GivenLists()
+    request = dataclasses.replace(request, flags=with_lists_as_axis(request.flags, lists))
     named = [str(text) for text in request.flags.axes if is_file(text)]
     flags = dataclasses.replace(
         request.flags,
@@ -129,6 +147,7 @@ def opened(request: Request, progress: Progress, purpose: Purpose = Purpose.RUN)
         only=request.flags.only or bool(named),
     )
     request, matrix = dataclasses.replace(request, flags=flags), build_matrix(flags)
+    matrix = with_implied_axes(matrix, flags, lists, bool(named) or any(map(is_file, request.ends)))
     options = dataclasses.replace(request.options, device=request.options.device or matrix.device)
     request = dataclasses.replace(request, options=options)
     settings = Settings.load(
@@ -139,6 +158,8 @@ def opened(request: Request, progress: Progress, purpose: Purpose = Purpose.RUN)
         request.cache,
         request.budget,
     )
+    spelled = named_lists(matrix, request.ends, lists)
+    settings = with_indexes(settings, spelled, lists, request.index, progress)
     host = detect_host()
     mig = any(gpu.is_mig for gpu in host.gpus)
     hardware, cluster = Hardware(len(host.gpus), options.device, mig), None
@@ -167,6 +188,8 @@ def opened(request: Request, progress: Progress, purpose: Purpose = Purpose.RUN)
             surveys,
             replay,
             builder.source_metadata,
+            lists,
+            None if options.device == "cpu" else _driver_cuda(host),
         )
         planner = Planner(sources, stacks, hardware)
         files = StackFiles(sources, planner, matrix, progress)
@@ -176,11 +199,20 @@ def opened(request: Request, progress: Progress, purpose: Purpose = Purpose.RUN)
         )
 
 
+def _driver_cuda(host: Host) -> str | None:
+    """Return the CUDA that conda is told the host has: its own override, or else the driver's."""
+    if "CONDA_OVERRIDE_CUDA" in os.environ or not (host.gpus and host.driver):
+        return os.environ.get("CONDA_OVERRIDE_CUDA") or None
+    matching = resources.data("cuda")["matching_driver"].items()
+    runs = [cuda for cuda, driver in matching if Version(driver) <= Version(host.driver)]
+    return max(runs, key=Version, default=None)
+
+
 def _read_lock(name: str, results: Path) -> Lock:
     if not Path(name).is_file():
         with contextlib.closing(Store(results, create=False)) as store:
             return store.lock(name)
     try:
-        return Lock.from_json(json.loads(read_text(Path(name)))).checked()
+        return from_json(Lock, json.loads(read_text(Path(name)))).checked()
     except (ValueError, KeyError, TypeError):
         raise UsageError(f"{name} is not a lock", "`torchmatrix show --lock` writes one") from None

@@ -68,7 +68,9 @@ def exact_values(job: Job, recipe: Recipe | None) -> dict[str, str]:
             value in (axes.HOST, axes.BUNDLED, axes.DEFAULT) or axes.is_path(value)
         ):
             values[axis] = value
-    if (recipe and not recipe.environment.installs) or values["torch"] == axes.OWN:
+    if job.wanted.values["torch"] == axes.AUTO:
+        del values["torch"]
+    elif (recipe and not recipe.environment.installs) or values["torch"] == axes.OWN:
         del values["torch"]
         values |= {"torch": axes.OWN} if job.asked.get("torch") == axes.OWN else {}
     return values

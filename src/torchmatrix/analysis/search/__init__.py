@@ -6,7 +6,9 @@ It installs and runs nothing itself. A search goes through these modules:
 - `ends` checks that the bad end shows a failure and that the good end does not.
 - `reduce` finds which of the axes that differ cause the failure.
 - `next_version` bisects one axis: the next version to test is chosen there.
-- `blame` combines the last two, and `inquiry` repeats that until the answer is sure enough.
+- `packages` finds the package to blame between two whole environments.
+- `blame` combines the last three, and `inquiry` repeats that until the answer is sure enough.
+- `way_out` looks for the pins, or the later release, with which a bad environment passes.
 
 The answer is then checked by separate code, in `torchmatrix.analysis.verdict_checks`.
 """

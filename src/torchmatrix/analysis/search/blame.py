@@ -14,11 +14,12 @@ from torchmatrix.analysis.search.confirmation import Confirmation
 from torchmatrix.analysis.search.evidence import Evidence
 from torchmatrix.analysis.search.lab import Change, Stack, named_changes
 from torchmatrix.analysis.search.next_version import Line
+from torchmatrix.analysis.search.packages import PackageSearch
 from torchmatrix.analysis.search.posterior import BEFORE_START
-from torchmatrix.analysis.search.question import Culprit
+from torchmatrix.analysis.search.question import Culprit, good_values, partnered
 from torchmatrix.analysis.search.reduce import Axes, Reduction
 from torchmatrix.analysis.search.stretch import Stretch
-from torchmatrix.axes import is_package_axis
+from torchmatrix.axes import is_package_axis, of
 
 _MOST_VALUES_TRIED = 12
 
@@ -43,6 +44,7 @@ class Blame:
         self._patience = patience
         self._risks: dict[Stack, Callable[[], float]] = {}
         self._good_end = self._bad_end = Stack({})
+        self._searched_within: set[str] = set()
         self.cleared: dict[str, str] = {}
         self.suspects: dict[str, str] = {}
         self.not_separated: list[str] = []
@@ -55,7 +57,9 @@ class Blame:
         """Return the culprits among the axes that the two stacks name and their passengers."""
         self._good_end, self._bad_end = good, bad
         found = self._between(good, bad)
+        # A package list or a date is neither blamed nor cleared: one of its packages is.
         named = [change.axis for change in named_changes(good, bad)]
+        named = [axis for axis in named if axis not in self._searched_within]
         for axis in named:
             if axis not in (*self.not_separated, *(culprit.axis for culprit in found)):
                 found = self._clear_or_blame(axis, found)
@@ -76,7 +80,7 @@ class Blame:
         stacks = (stack for stack in list(evidence.ledger.trials) if stack.get(axis) == bad)
         witness = next((stack for stack in stacks if evidence.state(stack) == "good"), cured)
         if evidence.fails(witness) is False:
-            self._rely_on(witness)
+            self.rely_on(witness)
             return []
         self.suspects[axis] = f"nothing passed with {bad}, so it may be a second cause"
         if not evidence.fails(cured) or evidence.fails(self._good_end | cures) is not False:
@@ -95,12 +99,14 @@ class Blame:
             self.cleared[axis] = good
             return found
         change = Change(axis, good, bad[axis])
+        if of(axis).brings_packages and evidence.state(without) == "good":
+            return [*partnered([found[:1], self._within([axis], without, bad)]), *found[1:]]
         if evidence.state(without) == "good" or not evidence.ledger.installable(without):
             with contextlib.suppress(NothingPasses):
                 self._try_nearest_that_installs(change, bad)
-                culprit = self._bisect([change], without, bad)
+                culprit = self.bisect([change], without, bad)
                 settled = frozenset([axis, *(each.axis for each in found)])
-                return [*_partnered([found[:1], self._passengers(culprit, settled)]), *found[1:]]
+                return [*partnered([found[:1], self._passengers(culprit, settled)]), *found[1:]]
         reason = f"the failure was never seen without {bad[axis]}"
         self.suspects[axis] = f"{reason}; at {good}, {evidence.state(without)}"
         return found
@@ -124,7 +130,7 @@ class Blame:
         carrier: Culprit | None = None,
     ) -> list[Culprit]:
         guesses = functools.partial(self._guesses, list(changes), mix, carrier)
-        reduction = Reduction(self._evidence, list(changes), mix, self._rely_on, guesses)
+        reduction = Reduction(self._evidence, list(changes), mix, self.rely_on, guesses)
         found: list[Culprit] = []
         causes = reduction.causes()
         # A named axis is left for `_clear_or_blame`, which knows its value at the good end.
@@ -134,9 +140,7 @@ class Blame:
             else:
                 self.not_separated.append(axis)
         for cause in causes:
-            self._confirm(
-                mix(cause.axes), f"The stack with {', '.join(sorted(cause.axes))} changed"
-            )
+            self.confirm(mix(cause.axes), f"The stack with {', '.join(sorted(cause.axes))} changed")
             groups = []
             for unit in cause.units:
                 moving = [change for axis, change in changes.items() if axis in unit]
@@ -144,11 +148,19 @@ class Blame:
                     self.not_separated += [change.axis for change in moving]
                     groups.append([carrier])
                     continue
-                culprit = self._bisect(moving, mix(cause.axes - unit), mix(cause.axes))
+                if whole := [change.axis for change in moving if of(change.axis).brings_packages]:
+                    groups.append(self._within(whole, mix(cause.axes - unit), mix(cause.axes)))
+                    continue
+                culprit = self.bisect(moving, mix(cause.axes - unit), mix(cause.axes))
                 culprit = dataclasses.replace(culprit, carrier=carrier.axis if carrier else None)
                 groups.append(self._passengers(culprit, settled | {culprit.axis}))
-            found += _partnered(groups)
+            found += partnered(groups)
         return found
+
+    def _within(self, whole: Sequence[str], good: Stack, bad: Stack) -> list[Culprit]:
+        """Return the packages to blame, between stacks whose package list or date differs."""
+        self._searched_within.update(whole)
+        return PackageSearch(self._evidence, self, whole[0]).culprits(good, bad)
 
     def _guesses(
         self, axes: list[str], mix: Callable[[Axes], Stack], carrier: Culprit | None
@@ -166,7 +178,7 @@ class Blame:
         native = {axis for axis in axes if not is_package_axis(axis)}
         yield from (tied, tied | native, everything - alone - native, everything - alone)
 
-    def _bisect(self, moving: Sequence[Change], good: Stack, bad: Stack) -> Culprit:
+    def bisect(self, moving: Sequence[Change], good: Stack, bad: Stack) -> Culprit:
         """Bisect the first of the changes, giving the others values that install with it."""
         lead, *tied = moving
         ends = {lead.good: good, lead.bad: bad}
@@ -186,7 +198,7 @@ class Blame:
             )
             stretch = Stretch(self._evidence, line, high)
             if low != BEFORE_START:
-                self._confirm(line.stack(high), f"{lead.axis} {values[high]}")
+                self.confirm(line.stack(high), f"{lead.axis} {values[high]}")
             if (fixed := stretch.later_pass(sample=is_cheap)) is not None:
                 line.start = fixed
                 earlier_breaks += [values[high]] if low != BEFORE_START else []
@@ -206,7 +218,8 @@ class Blame:
             earlier_breaks=tuple(v for v in earlier_breaks if values.index(v) < low),
         )
 
-    def _confirm(self, stack: Stack, name: str) -> None:
+    def confirm(self, stack: Stack, name: str) -> None:
+        """Check that a bad stack, which a message calls `name`, has more than a stray failure."""
         ends = self._good_end, self._bad_end
         Confirmation(self._evidence, *ends, self._patience).confirm(stack, name)
 
@@ -236,28 +249,10 @@ class Blame:
         self.not_separated += fixed if blamed else []
         return found
 
-    def _rely_on(self, stack: Stack) -> None:
+    def rely_on(self, stack: Stack) -> None:
+        """Count the chance that a stack is misjudged towards the risk of this attempt."""
         evidence = self._evidence
         state = evidence.state(stack)
         self._risks.setdefault(
             stack, lambda: evidence.risk(stack) if evidence.state(stack) == state else 1.0
         )
-
-
-def good_values(culprits: Sequence[Culprit]) -> dict[str, str]:
-    """Return the axis values that undo the culprits.
-
-    Where several culprits fail only together, undoing one of them is enough.
-    """
-    values: dict[str, str] = {}
-    for culprit in culprits:
-        if not values.keys() & set(culprit.partners):
-            values[culprit.axis] = culprit.good
-    return values
-
-
-def _partnered(groups: list[list[Culprit]]) -> Iterator[Culprit]:
-    for group in groups:
-        others = [culprit.axis for other in groups if other is not group for culprit in other]
-        for culprit in group:
-            yield dataclasses.replace(culprit, partners=(*culprit.partners, *others))

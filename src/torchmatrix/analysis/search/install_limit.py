@@ -7,12 +7,18 @@ import dataclasses
 from collections.abc import Iterator
 
 from torchmatrix.analysis.search import failures
-from torchmatrix.analysis.search.blame import good_values
 from torchmatrix.analysis.search.evidence import Evidence, Refusals
 from torchmatrix.analysis.search.inquiry import inquire, the_ends
 from torchmatrix.analysis.search.lab import Change, Stack
 from torchmatrix.analysis.search.ledger import Ledger, is_outage, is_refusal
-from torchmatrix.analysis.search.question import Answer, Culprit, Question, Stopped, Verdict
+from torchmatrix.analysis.search.question import (
+    Answer,
+    Culprit,
+    Question,
+    Stopped,
+    Verdict,
+    good_values,
+)
 from torchmatrix.analysis.search.rate import runs_to_rule_out
 
 # Each version that is tried on the way back costs an installation.

@@ -1,6 +1,7 @@
 """The `Lab` interface, through which alone the search lists versions and runs stacks."""
 
 import abc
+import datetime
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -79,6 +80,29 @@ class Lab(abc.ABC):
     def installed_value(self, stack: Stack, axis: str) -> str | None:
         """Return a stack's value on an axis, named in it or not, spelled as in `changes`."""
         return stack.get(axis)
+
+    def pointed_at(self, stack: Stack, failure: Trial) -> Sequence[str]:
+        """Return the axes of the packages that a failure points at, the likeliest first."""
+        return ()
+
+    def edited(self, good: Stack, bad: Stack) -> Sequence[str]:
+        """Return the axes of the packages whose requirement somebody changed between two lists."""
+        return ()
+
+    def days_between(self, good: Stack, bad: Stack) -> Mapping[str, Stack]:
+        """Return the stack of each day with an upload between two whole environments, in order."""
+        return {}
+
+    def uploaded(self, axis: str, value: str) -> datetime.date | None:
+        """Return the day on which a release came out, if that is known."""
+        return None
+
+    def newer_release(self, stack: Stack, axis: str) -> str | None:
+        """Return the newest release of a package, if that is newer than the one in the stack."""
+        return None
+
+    def ruled_out(self, words: str) -> None:  # noqa: B027
+        """Take note of what a search among packages has ruled out, and of what is left."""
 
     def is_cheap(self, axis: str, good: Stack, bad: Stack) -> bool:
         """Return whether more values of the axis are cheap to try, judging by two neighbours."""

@@ -1,8 +1,9 @@
 """The input of a search, `Question`, and its output, `Answer`."""
 
+import dataclasses
 import enum
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from torchmatrix.analysis.search.lab import Stack
@@ -97,6 +98,18 @@ class Pin:
 
 
 @dataclass(frozen=True)
+class LaterRelease:
+    """The newest release of a package, and the bad stack with that release in it.
+
+    Both are None if the bad stack has the newest release already.
+    """
+
+    axis: str
+    version: str | None = None
+    stack: Stack | None = None
+
+
+@dataclass(frozen=True)
 class Answer:
     """The verdict of a search, with its culprits and its evidence.
 
@@ -107,6 +120,7 @@ class Answer:
     - `cleared_at` has the good value at which each cleared axis was seen with the failure.
     - `background` is the failures and the runs of the good stacks, if those show the failure too.
     - `install_limit` is set if the bad end does not install. `bad_end` was then used in its place.
+    - `later` has the newer releases that were tried on a bad end that is a whole environment.
     """
 
     verdict: Verdict
@@ -128,6 +142,7 @@ class Answer:
     background: tuple[int, int] | None = None
     install_limit: Culprit | None = None
     bad_end: Stack | None = None
+    later: tuple[LaterRelease, ...] = ()
 
 
 class Stopped(Exception):
@@ -138,3 +153,23 @@ class Stopped(Exception):
     ) -> None:
         super().__init__(reason)
         self.answer = Answer(verdict, reason, confidence)
+
+
+def good_values(culprits: Sequence[Culprit]) -> dict[str, str]:
+    """Return the axis values that undo the culprits.
+
+    Where several culprits fail only together, undoing one of them is enough.
+    """
+    values: dict[str, str] = {}
+    for culprit in culprits:
+        if not values.keys() & set(culprit.partners):
+            values[culprit.axis] = culprit.good
+    return values
+
+
+def partnered(groups: list[list[Culprit]]) -> Iterator[Culprit]:
+    """Yield the culprits of groups that fail only together, each with the others as partners."""
+    for group in groups:
+        others = [culprit.axis for other in groups if other is not group for culprit in other]
+        for culprit in group:
+            yield dataclasses.replace(culprit, partners=(*culprit.partners, *others))

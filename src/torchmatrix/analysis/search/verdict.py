@@ -4,9 +4,9 @@ import contextlib
 import dataclasses
 from collections.abc import Iterator
 
+from torchmatrix import axes
 from torchmatrix.analysis.search import ends, failures
 from torchmatrix.analysis.search.background import RateChange
-from torchmatrix.analysis.search.blame import good_values
 from torchmatrix.analysis.search.evidence import Evidence, Refusals
 from torchmatrix.analysis.search.inquiry import inquire, the_ends
 from torchmatrix.analysis.search.install_limit import (
@@ -19,9 +19,17 @@ from torchmatrix.analysis.search.install_limit import (
 from torchmatrix.analysis.search.lab import Lab, Stack
 from torchmatrix.analysis.search.ledger import Ledger
 from torchmatrix.analysis.search.metric import Measurements
-from torchmatrix.analysis.search.question import Answer, Pin, Question, Stopped, Verdict
+from torchmatrix.analysis.search.question import (
+    Answer,
+    Pin,
+    Question,
+    Stopped,
+    Verdict,
+    good_values,
+)
 from torchmatrix.analysis.search.suspects import suspects
 from torchmatrix.analysis.search.sweep import sweep
+from torchmatrix.analysis.search.way_out import fewest_pins, later_releases
 from torchmatrix.model.results import Status
 
 
@@ -95,11 +103,27 @@ def _with_bad_end_refused(refusals: Refusals, question: Question) -> Answer:
 
 def _concluded(answer: Answer, evidence: Evidence, question: Question) -> Answer:
     if answer.culprits:
-        pin = _pin(evidence, question, answer)
+        pin = None
+        if axes.is_whole_environment(question.bad) and not isinstance(evidence, Refusals):
+            pin = _way_out(evidence, question, answer)
+            later = tuple(later_releases(evidence, question, answer))
+            answer = dataclasses.replace(answer, later=later)
+        pin = pin or _pin(evidence, question, answer)
         doubted = suspects(evidence, question, answer)
         cleared = tuple(axis for axis in answer.cleared if axis not in doubted)
         answer = dataclasses.replace(answer, pin=pin, cleared=cleared, suspects=doubted)
     return _with_evidence(answer, evidence, question)
+
+
+def _way_out(evidence: Evidence, question: Question, answer: Answer) -> Pin | None:
+    def search_between(good: Stack, bad: Stack) -> Answer:
+        other = dataclasses.replace(question, good=good, bad=bad, match=None, metric=None)
+        its_own = ends.check_bad_end(ends.first_look(evidence.ledger, other), other)
+        return inquire(other, lambda _: the_ends(its_own, other))
+
+    with contextlib.suppress(Stopped, ends.RareAtGoodEnd):
+        return fewest_pins(evidence, question, good_values(answer.culprits), search_between)
+    return None
 
 
 def _pin(evidence: Evidence, question: Question, answer: Answer) -> Pin | None:

@@ -64,7 +64,7 @@ def ends_of(
     if "image" in named:
         kept.pop("glibc", None)
     new = {**kept, **named}
-    if not axes.has_existing_python(new):
+    if not axes.has_existing_python(new) and not axes.is_whole_environment(named):
         new |= _pins_after(plan.files, old, new, named)
     check_not_pinned((old, new), plan.matrix.workloads)
     plan.files.supersede([*old, *new])
@@ -214,5 +214,5 @@ def _with_same_lock(before: Job | None, after: Job) -> Job:
         return after
     if old.lock.platform > new.lock.platform:
         return after
-    recipe = dataclasses.replace(new, lock=old.lock, interpreter=old.interpreter)
+    recipe = dataclasses.replace(new, lock=old.lock, interpreter=old.interpreter, notes=old.notes)
     return dataclasses.replace(after, outcome=recipe, stack={**after.stack, **recipe.values()})

@@ -72,7 +72,9 @@ def conda_settings() -> CondaSettings:
     proxies = {s: _text(u) for s, u in merged["proxy_servers"].items() if s in ("http", "https")}
     others = {name: [f"{_text(base)}/{name}"] for name, base in merged["custom_channels"].items()}
     several = {**merged["custom_multichannels"], "defaults": merged["default_channels"]}
-    others |= {name: list(map(_text, v)) for name, v in several.items() if v and isinstance(v, list)}
+    others |= {
+        name: list(map(_text, v)) for name, v in several.items() if v and isinstance(v, list)
+    }
     return CondaSettings(
         tuple(_mirrors(merged)),
         {scheme: url for scheme, url in proxies.items() if url},

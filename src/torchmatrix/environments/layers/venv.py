@@ -18,8 +18,11 @@ def make_venv(venv: Path, layers: CellLayers, interpreter: str, packages: str) -
     (venv / "bin").mkdir()
     for name in ("python", "python3", f"python{layers.python_minor}"):
         (venv / "bin" / name).symlink_to(interpreter)
+    # The packages of a conda environment are in the Python layer.
+    has_own = any(layers.python.glob(f"lib/python{layers.python_minor}/{SITE}/*-info"))
     (venv / "pyvenv.cfg").write_text(
-        f"home = {Path(interpreter).parent}\ninclude-system-site-packages = false\n",
+        f"home = {Path(interpreter).parent}\n"
+        f"include-system-site-packages = {str(has_own).lower()}\n",
         encoding="utf-8",
     )
     for pattern in ("*", "bin/*", "lib/*"):

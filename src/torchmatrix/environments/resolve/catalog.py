@@ -101,7 +101,9 @@ class SourcesCatalog:
         elif pattern in known and pattern.count(".") > 1:
             found = [pattern]
         else:
-            found = [v for v in known if pattern == axes.LATEST or f"{v}.".startswith(f"{pattern}.")]
+            found = [
+                v for v in known if pattern == axes.LATEST or f"{v}.".startswith(f"{pattern}.")
+            ]
             found = found[-1:]
         if not found:
             tip = f"it has {known[0]} to {known[-1]}"

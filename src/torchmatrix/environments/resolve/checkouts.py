@@ -1,6 +1,7 @@
 """Find the commit behind a value of a git axis, and how that commit has to be built."""
 
 import contextlib
+import dataclasses
 import re
 import tomllib
 from collections.abc import Mapping
@@ -62,7 +63,7 @@ class Checkouts:
 
     def __init__(self, sources: Sources, repositories: Mapping[str, Repository]) -> None:
         self._sources = sources
-        self._repositories = repositories
+        self._repositories = dict(repositories)
         self._memo: Memo[Checkout] = Memo()
 
     def repository(self, axis: str) -> Repository:
@@ -82,6 +83,16 @@ class Checkouts:
         """Return a checkout for each git axis that has a value."""
         named = axes.ordered(axes.commits(values))
         return tuple(self._get(axis, values[axis]) for axis in named)
+
+    def listed(self, repository: Repository, ref: str) -> Checkout:
+        """Return a commit that a package list names. Its repository becomes a git axis too.
+
+        If that axis is defined already, its build settings apply to the list's address.
+        """
+        known = self._repositories.setdefault(repository.axis, repository)
+        own = dataclasses.replace(known, url=repository.url, subdirectory=repository.subdirectory)
+        mirror = self._sources.git.mirror(own.url)
+        return self._memo.get((own, ref), lambda: _read(own, mirror, ref))
 
     def _get(self, axis: str, ref: str) -> Checkout:
         return self._memo.get(

@@ -45,6 +45,9 @@ def spelled_out(cell: Cell) -> dict[str, str]:
         if spelling.normal_value("cuda", asked.get("cuda", cuda)) != cuda:
             raise UsageError(f"torch={asked['torch']} contradicts cuda={asked['cuda']}")
         asked |= {"torch": release, "cuda": cuda}
+    by_conda = "pytorch" in axes.members(asked, "conda")
+    if (axes.is_whole_environment(asked) or by_conda) and not axes.has_existing_python(asked):
+        return {"torch": axes.AUTO, **asked}
     return {"torch": OWN_OR_LATEST if existing else axes.LATEST, **asked}
 
 
@@ -92,11 +95,11 @@ def drafts_of(matrix: Matrix, cells: Iterable[Cell], expanded: Expansions) -> It
 def _applies(workload: Workload, cell: Cell, point: Mapping[str, str]) -> bool:
     """Return whether a workload runs in a cell.
 
-    An existing environment may have what the workload needs, so the workload is tried there.
+    An existing environment or a package list may have what the workload needs, so it is tried.
     """
     if cell.workloads and workload.name not in cell.workloads:
         return False
-    existing = point["torch"] in (axes.OWN, OWN_OR_LATEST)
+    existing = point["torch"] in (axes.OWN, OWN_OR_LATEST) or bool(axes.package_list(point))
     return existing or all(point.get(axis, axes.NONE) != axes.NONE for axis in workload.needs)
 
 

@@ -93,7 +93,14 @@ def check_own(lock: Lock, values: Mapping[str, str], requires: Requires) -> None
 
 
 def _satisfied(value: str, found: str) -> bool:
-    if value in (found, axes.OWN, OWN_OR_LATEST, axes.DEFAULT, axes.BUNDLED) or axes.is_path(value):
+    if value in (
+        found,
+        axes.OWN,
+        axes.AUTO,
+        OWN_OR_LATEST,
+        axes.DEFAULT,
+        axes.BUNDLED,
+    ) or axes.is_path(value):
         return True
     try:
         return version_matches(value, Version(found))
@@ -103,5 +110,8 @@ def _satisfied(value: str, found: str) -> bool:
 
 def _lacking(lock: Lock, values: Mapping[str, str], requires: Requires) -> Iterator[str]:
     yield from (f"{a} {v}" for a, v in axes.commits(values).items())
+    yield from (f"{axis} {value}" for axis, value in values.items() if axes.is_conda_axis(axis))
+    yield from (f"conda's {spec}" for spec in requires.conda)
+    yield from [f"the packages of {day}"] if (day := axes.date(values)) else []
     yield from (f"the project {project.path.name}" for project in requires.projects)
     yield from (str(requirement) for requirement, _ in lock.unmet(requires.packages))

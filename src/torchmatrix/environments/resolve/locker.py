@@ -1,21 +1,22 @@
 """Lock the packages of one stack: choose its Python and its date, and swap in its libraries."""
 
-from torchmatrix.axes.environments import today
 import dataclasses
 import datetime
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from torchmatrix import axes
+from torchmatrix.axes.environments import today
 from torchmatrix.definition.matrix import TODAY
 from torchmatrix.definition.requires import Requires
 from torchmatrix.environments.resolve import versions, wheels
 from torchmatrix.environments.resolve.builds import NO_BUILD, NO_NIGHTLY, Build, Builds
+from torchmatrix.environments.resolve.pinned import GRACE, Pinned, PinnedSolver
 from torchmatrix.environments.resolve.projects import Projects
 from torchmatrix.environments.resolve.solver import (
     BAD_METADATA,
@@ -28,10 +29,8 @@ from torchmatrix.environments.sources import Sources
 from torchmatrix.environments.sources.index import Release
 from torchmatrix.model.lock import Lock, Locked
 from torchmatrix.util import resources
-from torchmatrix.util.errors import Incompatible
+from torchmatrix.util.errors import Incompatible, UsageError
 
-# Files arrive late: torch 2.0.0 needs a triton that was uploaded five days after it.
-GRACE = datetime.timedelta(days=7)
 # torch uses these without requiring them.
 COMPANIONS = ("numpy", "setuptools")
 
@@ -41,6 +40,9 @@ class Wanted:
     """The part of a cell that decides its packages. Values are as `catalog.expand` gives them.
 
     Without `fetch` the cell is not going to run, so its repositories and image are not fetched.
+
+    A package list or a conda environment adds the rest: the releases that are `pinned`, the
+    `constraints` and `requires_python` that it sets, and the versions that conda has `provided`.
     """
 
     values: Mapping[str, str]
@@ -48,11 +50,16 @@ class Wanted:
     as_of: str | None
     python_near: int | None = None
     fetch: bool = True
+    pinned: Pinned | None = None
+    constraints: tuple[str, ...] = ()
+    requires_python: str | None = None
+    provided: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def packages(self) -> dict[str, str]:
         """Return the version, or "none", of torch and of each package axis, by package name."""
-        return {"torch": self.values["torch"], **axes.members(self.values, "pkg")}
+        named = {"torch": self.values["torch"], **axes.members(self.values, "pkg")}
+        return {name: version for name, version in named.items() if version != axes.AUTO}
 
 
 class Locker:
@@ -70,9 +77,14 @@ class Locker:
     def lock(self, wanted: Wanted, level: int) -> Lock:
         """Return a lock for manylinux_2_`level`, on the best Python that the packages allow."""
         torch, cuda = wanted.values["torch"], wanted.values.get("cuda", axes.DEFAULT)
+        if torch == axes.AUTO and cuda != axes.DEFAULT:
+            plain = {a: v for a, v in wanted.values.items() if not axes.comes_with_torch(a)}
+            found = self.lock(dataclasses.replace(wanted, values=plain), level).package("torch")
+            torch = Version(found.version).public if found else axes.NONE
+            wanted = dataclasses.replace(wanted, values={**wanted.values, "torch": torch})
         if torch == axes.NONE and cuda != axes.DEFAULT:
             raise Incompatible(NO_BUILD, "without torch there is no CUDA build to choose")
-        build = None if torch == axes.NONE else self._builds.choose(torch, cuda)
+        build = None if torch in (axes.NONE, axes.AUTO) else self._builds.choose(torch, cuda)
         pins = {
             name: build.release
             if build and name == "torch"
@@ -81,7 +93,7 @@ class Locker:
             if version != axes.NONE
         }
         refusals: dict[Version, Incompatible] = {}
-        for python in self._pythons(wanted, pins):
+        for python in self.pythons(wanted, pins):
             try:
                 for name, release in pins.items():
                     wheels.check_glibc(name, release, python, level)
@@ -99,10 +111,14 @@ class Locker:
     def _known_pythons(self) -> list[Version]:
         return versions.select(">=3", versions.python_versions(self._sources))
 
-    def _pythons(self, wanted: Wanted, pins: Mapping[str, Release]) -> list[Version]:
+    def pythons(self, wanted: Wanted, pins: Mapping[str, Release]) -> list[Version]:
+        """Return the Pythons that the pins have wheels for, in the order in which to try them."""
         known = self._known_pythons
         asked = wanted.values.get("python")
         pythons = [Version(asked)] if asked else known
+        if not (pythons := [p for p in pythons if wheels.allows(wanted.requires_python, p)]):
+            reason = f"{axes.package_list(wanted.values)} needs Python {wanted.requires_python}"
+            raise Incompatible("no-wheel", reason)
         for name, release in pins.items():
             fitting = [python for python in pythons if wheels.fits(release, python)]
             if not fitting:
@@ -112,6 +128,8 @@ class Locker:
                     others = "" if asked or pythons == known else ", which the other pins rule out"
                     raise Incompatible(refusal.kind, refusal.reason + others) from None
             pythons = fitting
+        day = axes.date(wanted.values) or (wanted.pinned and wanted.pinned.time)
+        pythons = [p for p in pythons if not day or versions.in_use_from(p) <= str(day)] or pythons
         if near := wanted.python_near:
             return sorted(pythons, key=lambda python: (abs(python.minor - near), python))
         preferred = Version(resources.data("layers")["python"]["preferred"]).minor
@@ -130,6 +148,7 @@ class Locker:
     ) -> Lock:
         projects = [(self._projects.get(p), p.extras) for p in wanted.requires.projects]
         extra = [Requirement(text) for text in wanted.requires.packages]
+        listed = wanted.pinned.releases if wanted.pinned else {}
         for project, extras in projects:
             if not wheels.allows(project.requires_python, python):
                 reason = f"{project.locked.name} needs Python {project.requires_python}"
@@ -137,7 +156,9 @@ class Locker:
             if project.locked.name in pins:
                 reason = f"{project.locked.name} is both an axis and a local project"
                 raise Incompatible("conflict", reason)
-            extra += project.requirements(extras, python)
+            # What a list pins is installed as it is, whatever a project of it asks for.
+            needs = project.requirements(extras, python)
+            extra += [each for each in needs if canonicalize_name(each.name) not in listed]
         absent = [name for name, version in wanted.packages.items() if version == axes.NONE]
         absent += [project.locked.name for project, _ in projects]
         # The index has packages of these names, but they are not the ones that are meant.
@@ -146,9 +167,11 @@ class Locker:
             *(n for n, v in axes.members(wanted.values, "git").items() if v != axes.NONE),
         } - {*absent, *pins}
         core = [self._pin(name, release.version) for name, release in pins.items()]
-        core += [name for name in COMPANIONS if "torch" in pins and name not in wanted.packages]
+        asks_for_torch = wanted.values["torch"] == axes.AUTO and "torch" in map(str, extra)
+        if ("torch" in pins or asks_for_torch) and "torch" not in {*listed, *wanted.provided}:
+            core += [name for name in COMPANIONS if name not in wanted.packages]
         requirements = tuple(sorted({*core, *map(str, extra)}))
-        until, policy = self._policy(wanted.as_of, pins.get("torch"), requirements)
+        until, policy = self._policy(wanted, pins.get("torch"), requirements)
         names = [canonicalize_name(Requirement(text).name) for text in requirements]
         foreign, tied = self._builds.foreign(build, names, python, level) if build else ({}, [])
         problem = Problem(
@@ -158,14 +181,26 @@ class Locker:
             until=until,
             pinned=tuple(sorted({*pins, *tied})),
             excludes=tuple(sorted(absent)),
-            foreign=tuple((p.name, p.version, metadata) for p, metadata in foreign.items()),
+            foreign=tuple((p.name, p.version, metadata) for p, metadata in foreign.items())
+            + tuple(
+                (name, version, f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
+                for name, version in wanted.provided.items()
+                if (requirements or listed) and name not in absent
+            ),
+            constraints=wanted.constraints,
             # A date that was asked for is not given up, nor other packages, for a wheel's sake.
             unfit_wheels="build" if from_source else "older" if wanted.as_of and until else "avoid",
         )
 
         def solved() -> list[Locked]:
             real = {package.name: package for package in foreign}
-            found = [p if p.file else real[p.name] for p in self._solve(problem)]
+            solver = wanted.pinned and PinnedSolver(
+                self._solver, self._sources.index, wanted.pinned
+            )
+            solution = solver.solve(problem) if solver else self._solve(problem)
+            found = [
+                p if p.file else real[p.name] for p in solution if p.name not in wanted.provided
+            ]
             return [self._builds.matched(build, p, python, level) if build else p for p in found]
 
         packages, cuda = solved(), build.cuda if build else None
@@ -181,7 +216,7 @@ class Locker:
                 pinned=problem.pinned + tuple(overrides),
             )
             packages = solved()
-        late = tuple(p.name for p in packages if until and self._is_late(p, problem))
+        late = tuple(p.name for p in packages if until and self._is_late(p, problem, wanted))
         grafts = [swap for swap in changes if swap.grafted]
         packages += [self._builds.locked(s.name, s.release, "", python, level) for s in grafts]
         packages += [project.locked for project, _ in projects]
@@ -240,9 +275,9 @@ class Locker:
         dates = (releases[version].date for version in requirement.specifier.filter(releases))
         return min(filter(None, dates), default=None)
 
-    def _is_late(self, package: Locked, problem: Problem) -> bool:
+    def _is_late(self, package: Locked, problem: Problem, wanted: Wanted) -> bool:
         # The files of a wheelhouse have no dates, so uv takes them whatever the day.
-        dated = not self._sources.settings.links
+        dated = not self._sources.settings.links and not wanted.pinned
         if dated and package.name not in problem.pinned and self._solved_on_time(problem):
             return False
         release = self._sources.index.releases(package.name).get(Version(package.version))
@@ -256,9 +291,20 @@ class Locker:
         return True
 
     def _policy(
-        self, as_of: str | None, torch: Release | None, requirements: tuple[str, ...]
+        self, wanted: Wanted, torch: Release | None, requirements: tuple[str, ...]
     ) -> tuple[datetime.date | None, str]:
         """Return the last day whose uploads count, or None for no limit, and the rule in words."""
+        as_of, time = wanted.as_of, wanted.pinned and wanted.pinned.time
+        if day := axes.date(wanted.values):
+            has_packages = requirements or (wanted.pinned and wanted.pinned.releases)
+            if has_packages and not (time or any(map(self._first_date, requirements))):
+                raise UsageError(
+                    "the index gives no upload times, so nothing can be resolved as of a date",
+                    "name an index that does with --index, or give two freezes in place of dates",
+                )
+            return datetime.date.fromisoformat(day), f"{day}, as asked"
+        if time:
+            return time, f"the newest upload in {axes.package_list(wanted.values)}"
         if as_of == TODAY:
             return None, "today"
         if as_of and (not requirements or any(map(self._first_date, requirements))):

@@ -1,6 +1,7 @@
 """Turn a Matrix into its jobs. Nothing is installed here."""
 
-from collections.abc import Iterable, Mapping
+import os
+from collections.abc import Iterable, Mapping, Sequence
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -9,10 +10,12 @@ from packaging.version import Version
 from torchmatrix import axes
 from torchmatrix.axes import spelling
 from torchmatrix.axes.versions import version_matches
+from torchmatrix.definition import scripts
 from torchmatrix.definition.matrix import Cell, Matrix
 from torchmatrix.definition.requires import Requires
 from torchmatrix.definition.workload import Workload
 from torchmatrix.environments.resolve import catalog, versions
+from torchmatrix.environments.resolve.conda_environment import channels_of
 from torchmatrix.environments.resolve.covering import covering
 from torchmatrix.environments.resolve.drafts import Draft, drafts_of, is_as_it_is, to_expand
 from torchmatrix.environments.resolve.existing import OWN_OR_LATEST
@@ -71,9 +74,14 @@ class Planner:
 
     def _group(self, draft: Draft) -> _Group:
         software = [(a, v) for a, v in draft.values.items() if axes.of(a).decides_lock]
-        fetched = any(v != axes.NONE and not axes.is_version_axis(a) for a, v in software)
+        fetched = any(v != axes.NONE and axes.is_named_software(a) for a, v in software)
         skipped = fetched and self.hardware.shortage(draft.workload, draft.values)
-        return tuple(sorted(software)), draft.workload.requires, not skipped
+        requires = draft.workload.requires
+        if draft.values["torch"] == axes.AUTO and (
+            not axes.package_list(draft.values) or _imports_torch(draft.workload)
+        ):
+            requires += Requires(("torch",))
+        return tuple(sorted(software)), requires, not skipped
 
     def _resolve(
         self, key: _Group, glibcs: set[str | None], matrix: Matrix
@@ -89,9 +97,9 @@ class Planner:
         self, matrix: Matrix, cells: list[Cell], pool: cancellation.ThreadPool
     ) -> list[Draft]:
         spelled = list(dict.fromkeys(item for cell in cells for item in to_expand(cell).items()))
-        expanded = dict(
-            zip(spelled, pool.map(lambda item: self._expand(*item), spelled), strict=True)
-        )
+        channels = self.conda_channels(matrix, (cell.asked for cell in cells))
+        values = pool.map(lambda item: self._expand(item[0], item[1], channels), spelled)
+        expanded = dict(zip(spelled, values, strict=True))
         matrix.check_size(lambda axis, text: len(expanded.get((axis, text), [text])))
         if not cells or not all(map(is_as_it_is, cells)):
             self._check_requirements(matrix.workloads)
@@ -101,14 +109,20 @@ class Planner:
             raise UsageError(f"{name} needs {axis}, and no cell has it", f"give -a {axis}=...")
         return drafts
 
-    def _expand(self, axis: str, spelled: str) -> list[str]:
-        if spelled == OWN_OR_LATEST and axes.is_release_axis(axis):
+    def conda_channels(self, matrix: Matrix, cells: Iterable[Mapping[str, str]]) -> list[str]:
+        """Return the channels in which the conda axes of these cells are looked up."""
+        specs = [spec for workload in matrix.workloads for spec in workload.requires.conda]
+        lists = (self.stacks.lists.get(axes.package_list(cell)) for cell in cells)
+        return list(dict.fromkeys(name for each in lists for name in channels_of(each, specs)))
+
+    def _expand(self, axis: str, spelled: str, channels: Sequence[str]) -> list[str]:
+        if spelled in (OWN_OR_LATEST, axes.AUTO) and axes.is_release_axis(axis):
             return [spelled]
         value, lock = spelling.normal_value(axis, spelled), self.stacks.replay
         if axes.is_git_axis(axis) and value != axes.NONE:
             self.stacks.checkouts.repository(axis)
         if not lock or not axes.of(axis).decides_lock or not axes.is_version_axis(axis):
-            return catalog.expand(self._sources, axis, spelled)
+            return catalog.expand(self._sources, axis, spelled, channels)
         locked = lock.values([axis]).get(axis, axes.NONE)
         if value in (axes.BUNDLED, axes.DEFAULT):
             return [value]
@@ -152,8 +166,15 @@ class Planner:
             stack["glibc"] = self.stacks.glibc_version(stack.get("glibc"))
         stack["torch"] = stack["torch"].partition("+")[0].replace(OWN_OR_LATEST, axes.OWN)
         unnamed = {"cuda": axes.DEFAULT, **dict.fromkeys(axes.LIBRARIES, axes.BUNDLED)}
+        unnamed |= dict.fromkeys((axes.PACKAGES, axes.DATE), axes.NONE)
         return {a: stack[a] for a in axes.ordered(stack) if stack[a] != unnamed.get(a)}
 
 
 def _wanted(key: _Group, matrix: Matrix) -> Wanted:
     return Wanted(dict(key[0]), key[1], matrix.as_of, matrix.python_near, fetch=key[2])
+
+
+def _imports_torch(workload: Workload) -> bool:
+    paths = (workload.folder / word for word in workload.command if word.endswith(".py"))
+    modules = (scripts.parse(path.read_bytes()) for path in filter(os.path.isfile, paths))
+    return any(module and scripts.needs(module, "torch") for module in modules)

@@ -80,7 +80,7 @@ class Projects:
     ) -> None:
         self._progress = progress or Progress()
         self._sources = sources
-        self._folder = folder
+        self.folder = folder
         self._leave_out = leave_out
         self._memo: Memo[Project] = Memo()
 
@@ -94,7 +94,7 @@ class Projects:
         return project
 
     def _read(self, path: Path) -> Project:
-        copy = self._folder / digest(path) / path.name
+        copy = self.folder / digest(path) / path.name
         ignored: tuple[str, ...] = ()
         if path.is_file():
             copy.parent.mkdir(parents=True)

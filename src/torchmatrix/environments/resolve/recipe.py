@@ -14,6 +14,7 @@ from torchmatrix.environments.resolve.projects import Project
 from torchmatrix.environments.sources.conda import CondaFile
 from torchmatrix.environments.sources.glibc import Glibc
 from torchmatrix.model.lock import Lock
+from torchmatrix.model.results import NotHonoured
 from torchmatrix.util.digest import digest
 from torchmatrix.util.errors import BuildFailed, Incompatible
 
@@ -23,6 +24,7 @@ class Recipe:
     """A recipe holds everything that the three layers of a cell are made from.
 
     `environment` says which of those layers an image or an existing environment replaces.
+    `notes` say how the cell differs from the package list that it was made from.
     """
 
     glibc: Glibc
@@ -31,6 +33,7 @@ class Recipe:
     projects: tuple[Project, ...] = ()
     checkouts: tuple[Checkout, ...] = ()
     environment: Environment = field(default_factory=Built)
+    notes: tuple[NotHonoured, ...] = ()
 
     def values(self) -> dict[str, str]:
         """Return the resolved value of each of the recipe's axes."""

@@ -1,6 +1,5 @@
 """Resolve requirements, as of a date, into exact files with uv."""
 
-from torchmatrix.axes.environments import today
 import contextlib
 import dataclasses
 import datetime
@@ -18,6 +17,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from torchmatrix.axes.environments import today
 from torchmatrix.environments.resolve import wheels
 from torchmatrix.environments.sources import Sources, http, uv
 from torchmatrix.environments.sources.index import Index
@@ -104,7 +104,9 @@ class Solver:
             return [each[1] for each in found if each and re.search(r"(^|, )\w", each[2])]
 
         key = ("needed", *self._key(problem))
-        return set(self._sources.metadata.get(key, FOREVER, names)) if problem.requirements else set()
+        return (
+            set(self._sources.metadata.get(key, FOREVER, names)) if problem.requirements else set()
+        )
 
     def known_until(self, problem: Problem) -> datetime.date:
         """Return the last day whose uploads a solution can know of, which offline may be past."""

@@ -9,6 +9,7 @@ from torchmatrix import axes
 from torchmatrix.definition.requires import Requires
 from torchmatrix.environments.resolve import catalog, wheels
 from torchmatrix.environments.resolve.checkouts import Checkouts
+from torchmatrix.environments.resolve.conda_environment import CondaEnvironments
 from torchmatrix.environments.resolve.environment import Existing, OnImage
 from torchmatrix.environments.resolve.existing import (
     OWN_OR_LATEST,
@@ -17,10 +18,12 @@ from torchmatrix.environments.resolve.existing import (
     check_own,
     own_lock,
 )
+from torchmatrix.environments.resolve.given_lists import GivenLists
 from torchmatrix.environments.resolve.locker import Locker, Wanted
 from torchmatrix.environments.resolve.projects import Project, Projects
 from torchmatrix.environments.resolve.recipe import Recipe
 from torchmatrix.environments.resolve.solver import Interpreter, Solver, SourceMetadata
+from torchmatrix.environments.resolve.whole import Whole, WholeLocker
 from torchmatrix.environments.sources import Sources, uv
 from torchmatrix.environments.sources.conda import CondaFile
 from torchmatrix.environments.sources.glibc import Glibc, host_glibc
@@ -54,6 +57,8 @@ class Stacks:
         survey: Surveyor,
         replay: Lock | None = None,
         source_metadata: SourceMetadata | None = None,
+        lists: GivenLists | None = None,
+        driver_cuda: str | None = None,
     ) -> None:
         self._sources = sources
         self._projects = projects
@@ -61,6 +66,11 @@ class Stacks:
         self.checkouts = checkouts
         self.locker = Locker(sources, Solver(sources, interpreter, source_metadata), projects)
         self.replay = replay
+        self.lists = lists or GivenLists()
+        conda = CondaEnvironments(sources, driver_cuda)
+        self._whole = WholeLocker(
+            sources, self.locker, checkouts, self.lists, conda, projects.folder
+        )
 
     def resolve(self, wanted: Wanted, glibcs: set[str | None]) -> dict[str | None, Outcome]:
         """Return an outcome for each value of the glibc axis, where None stands for the default."""
@@ -148,7 +158,9 @@ class Stacks:
             lacking = f"{wanted.values.get('image')} has no {path or 'Python'} of 3.6 or later"
             raise Incompatible("no-python", lacking)
         lock = own_lock(system, system.python)
-        check_own(lock, wanted.values, wanted.requires)
+        listed = self.lists.get(axes.package_list(wanted.values))
+        needs = Requires(tuple(package.requirement for package in listed.packages if package.name))
+        check_own(lock, wanted.values, wanted.requires + needs)
         # On this host our own Python runs the supervisor, so nothing has to be fetched.
         helper = (
             interpreter_files(self._sources, usual_python(self._sources)) if system.image else []
@@ -163,14 +175,19 @@ class Stacks:
             for name in (checkout.repository.name for checkout in checkouts):
                 if f"pkg.{name}" in wanted.values:
                     raise Incompatible("conflict", f"{name} is both a pkg axis and a git axis")
-            lock = lock or self.locker.lock(wanted, uv.platform_level(glibc.version))
-            projects = tuple(self._projects.get(local) for local in wanted.requires.projects)
+            if self._whole.is_needed(wanted):
+                whole = self._whole.lock(wanted, glibc.version, lock)
+            else:
+                lock = lock or self.locker.lock(wanted, uv.platform_level(glibc.version))
+                whole = Whole(lock, [], (), (), ())
+            named = dict.fromkeys((*wanted.requires.projects, *whole.projects))
+            projects, lock = tuple(map(self._projects.get, named)), whole.lock
             if self.replay:
                 _check_replay(lock, glibc, wanted.requires.packages, projects)
                 lock = _with_projects(lock, projects)
-            return Recipe(
-                glibc, interpreter_files(self._sources, lock.python), lock, projects, checkouts
-            )
+            interpreter = whole.conda or interpreter_files(self._sources, lock.python)
+            checkouts = (*checkouts, *whole.checkouts)
+            return Recipe(glibc, interpreter, lock, projects, checkouts, notes=whole.notes)
         except (Incompatible, BuildFailed) as refusal:
             return refusal
 

@@ -73,3 +73,11 @@ def cuda_versions(sources: Sources) -> list[Version]:
 def no_such_package(name: str) -> UsageError:
     """Return the error for a package name that the index does not know."""
     return UsageError(f"the index has no package {name!r}", "check its spelling, and --index")
+
+
+def in_use_from(python: Version) -> str:
+    """Return the day from which most packages had wheels for a minor version of Python.
+
+    That is about four months after its release, which since 3.8 has been each October.
+    """
+    return f"{2012 + python.minor}-02-01" if python.minor >= 8 else f"{2011 + python.minor}-10-01"

@@ -1,15 +1,15 @@
 """Query conda channels, and fetch interpreters, tools and users' environments from them."""
 
-from dataclasses import dataclass
-from urllib.parse import urlsplit
 import functools
 import json
 import os
 import re
 import sys
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypedDict
+from urllib.parse import urlsplit
 
 from packaging.version import InvalidVersion, Version
 

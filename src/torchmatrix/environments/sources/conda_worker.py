@@ -3,12 +3,12 @@
 The process reads one JSON request from standard input, and prints the answer as JSON.
 """
 
-import datetime
-import re
 import asyncio
 import base64
+import datetime
 import json
 import os
+import re
 import sys
 from pathlib import Path
 from typing import Any

@@ -116,6 +116,33 @@ class Pin:
 
 
 @dataclass(frozen=True)
+class WayOut:
+    """The fewest pins with which the bad environment was seen to pass.
+
+    `constraints` are the lines of a constraints file, with what had to move with the pins. `file`
+    is where they were written, and `result` is the id of the result that proves them.
+    """
+
+    constraints: list[str]
+    result: str
+    file: str | None = None
+
+
+@dataclass(frozen=True)
+class LaterRelease:
+    """The newest release of a package, tried in the bad environment.
+
+    `version` is null if the bad environment has the newest already. `mends` is null if it could
+    not be judged, and `reason` then says why.
+    """
+
+    axis: str
+    version: str | None
+    mends: bool | None
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
 class TriedStack:
     """One stack that the search tried. `result` is the id of its result."""
 
@@ -161,6 +188,8 @@ class BisectReport:
     not_honoured: list[Omission] = field(default_factory=list)
     metric: MetricLimit | None
     pin: Pin | None
+    way_out: WayOut | None = None
+    later_releases: list[LaterRelease] = field(default_factory=list)
     probes: list[TriedStack]
     lines: dict[str, list[str]] = field(default_factory=dict)
     incomplete: bool
