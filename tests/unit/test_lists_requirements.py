@@ -187,3 +187,8 @@ tool = { git = "https://example.org/tool", tag = "v1" }
     script.write_text("# /// script\n# dependencies = [\n# ///\n")
     with pytest.raises(UsageError, match="not a valid block"):
         script_list(script)
+
+
+def test_colours_are_ignored_and_a_failed_export_is_no_environment():
+    assert pins(read("\x1b[1msix\x1b[0m==1.16.0\n")) == {"six": "1.16.0"}
+    assert read("", "requirements.txt") is None

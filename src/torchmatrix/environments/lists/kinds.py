@@ -18,6 +18,7 @@ from torchmatrix.environments.lists.uv_lock import read_uv_lock
 from torchmatrix.model.lock import Lock
 from torchmatrix.model.package_list import Listed, PackageList
 from torchmatrix.util.errors import UsageError
+from torchmatrix.util.text import printable
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,8 @@ def read_list(spelled: str) -> PackageList | None:
     file = locate(spelled)
     if not file.commit and file.path.is_dir():
         return read_folder(file)
-    text = file.text()
+    # A redirected listing can keep its colours.
+    text = printable(file.text())
     if command := _UNSUPPORTED.get(file.path.name):
         raise UsageError(
             f"{file.name}: this kind of lock file is not supported",
@@ -113,6 +115,6 @@ def _read_lines(file: ListFile, text: str) -> PackageList | None:
     lines = list(requirements.logical_lines(text))
     if pip_list.is_table(lines):
         return pip_list.read_table(file, lines)
-    if requirements.is_requirements(file, lines):
+    if text.strip() and requirements.is_requirements(file, lines):
         return requirements.read_requirements(file, lines)
     return None
