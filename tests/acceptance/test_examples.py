@@ -4,6 +4,7 @@ torch, Apex and the workloads are stand-ins, so that a release costs no download
 """
 
 import contextlib
+import itertools
 import os
 import re
 import signal
@@ -21,6 +22,8 @@ pytestmark = pytest.mark.acceptance
 # Setting up is what .ci/run does, and Slurm needs another user than root: see tests/cluster.
 # Taplo is another project's program.
 ELSEWHERE = r"pip install|pytest |export |\.ci/|torchmatrix init|taplo |.*--executor slurm"
+# These examples use the real NumPy.
+REAL_PACKAGES = r"^torchmatrix .*(pkg\.numpy|numpy\.toml)"
 DEFINITION = """
     [axes]
     torch = "2.6.0"
@@ -58,11 +61,26 @@ FILES = {
 }
 
 
-def commands_of(page):
+def typed_in(page):
+    """Yields each command of a page, with the output that is shown below it."""
     for language, text in code_blocks(page):
-        lines = text.replace("\\\n", "").splitlines() if language in ("sh", "console") else []
-        typed = (line.removeprefix("$ ") for line in lines if language == "sh" or line[:1] == "$")
-        yield from (re.sub(r" +# .*", "", line) for line in typed if not re.match(ELSEWHERE, line))
+        text = text.replace("\\\n", "")
+        if language == "sh":
+            yield from ((line, "") for line in text.splitlines())
+        elif language == "console":
+            yield from re.findall(r"(?m)^\$ (.*)\n((?:(?!\$ ).*\n)*)", text)
+
+
+def files_of(page):
+    """Returns the files that a page shows with `cat`, by name."""
+    return {line[4:]: shown for line, shown in typed_in(page) if line.startswith("cat ") and shown}
+
+
+def commands_of(page):
+    """Yields each command with its exit code, which is 0 unless an `echo $?` shows another."""
+    for (line, _), (following, shown) in itertools.pairwise([*typed_in(page), ("", "")]):
+        if not re.match(ELSEWHERE, line):
+            yield re.sub(r" +# .*", "", line), int(shown) if following == "echo $?" else 0
 
 
 @pytest.fixture
@@ -127,8 +145,13 @@ def serving(command, options):
 )
 def test_every_command_ends_well(tm, project, tag, page):
     options = {"cwd": tm.folder, "env": tm.environment, "text": True, "stdin": subprocess.DEVNULL}
+    for name, text in files_of(page).items():
+        if not (tm.folder / name).exists():
+            tm.write(name, text)
     with contextlib.ExitStack() as running:
-        for command in commands_of(page):
+        for command, code in commands_of(page):
+            if re.search(REAL_PACKAGES, command):
+                command = f"TORCHMATRIX_INDEX= {command}"
             for name in dict.fromkeys(re.findall(r"lab:([\d.]+)", command)):
                 broken = "-aenv.BROKEN=yes" if name == "24.03" else f"-aenv.NAME={name}"
                 tm("image", "-atorch=2.6.0", broken, "--tag", tag(name))
@@ -139,4 +162,4 @@ def test_every_command_ends_well(tm, project, tag, page):
                 continue
             finished = subprocess.run(["bash", "-ec", command], capture_output=True, **options)
             print(f"$ {command}\n{finished.stdout}")
-            assert finished.returncode == 0, finished.stderr
+            assert finished.returncode == code, finished.stderr
