@@ -126,7 +126,8 @@ def project(tm, index, torch_index, tag):
 @contextlib.contextmanager
 def serving(command, options):
     """Gives its host and port."""
-    command = f"exec {command} {'' if ' -- ' in command else '--'} --port=0"
+    separator = "--" if command.startswith("nox") and " -- " not in command else ""
+    command = f"exec env {command} {separator} --port=0"
     with subprocess.Popen(
         ["bash", "-c", command], stderr=subprocess.PIPE, start_new_session=True, **options
     ) as server:
@@ -157,7 +158,8 @@ def test_every_command_ends_well(tm, project, tag, page):
                 tm("image", "-atorch=2.6.0", broken, "--tag", tag(name))
             for written, actual in project.items():
                 command = command.replace(written, actual)
-            if command.startswith("nox -s serve"):
+            if re.search(r"(nox -s|torchmatrix) serve", command):
+                running.close()  # A store can have only one server.
                 project["localhost:8000"] = running.enter_context(serving(command, options))
                 continue
             finished = subprocess.run(["bash", "-ec", command], capture_output=True, **options)
