@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from measuring import HERE, Figure, Scratch, scratch, until
 from packaging.version import Version
 
-from torchmatrix.environments.resolve.locker import GRACE
 from torchmatrix.environments.resolve.pinned import GRACE
 from torchmatrix.environments.settings import Settings
 from torchmatrix.environments.sources import Sources

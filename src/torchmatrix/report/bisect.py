@@ -97,13 +97,13 @@ def limit_words(limit: InstallLimit) -> str:
 def _later(later: LaterRelease) -> str:
     name = _name(later.axis)
     if later.version is None:
-        return f"There is no later release of {name} than the bad end's."
+        return f"There is no later release of {name} for this Python."
     if later.mends is None:
         return (
             f"Whether {name} {later.version}, the newest, mends it is not known ({later.reason})."
         )
     verb = "mends it: the bad environment passes with it" if later.mends else "does not mend it"
-    return f"{name} {later.version}, the newest release, {verb}."
+    return f"{name} {later.version}, the newest for this Python, {verb}."
 
 
 def _facts(report: BisectReport, run: Run) -> Iterator[str]:
@@ -145,7 +145,8 @@ def _facts(report: BisectReport, run: Run) -> Iterator[str]:
         yield f"Cleared: {_names(list(map(_name, report.cleared)))}."
     if report.not_separated:
         stuck = _names(list(map(_name, report.not_separated)))
-        yield f"Moved with it, could not be put back beside it, and so not cleared: {stuck}."
+        tried = "" if axes.is_whole_environment(report.bad) else " could not be put back beside it,"
+        yield f"Moved with it,{tried} and so not cleared: {stuck}."
     for suspect in report.suspects:
         yield f"Not cleared: {_name(suspect.axis)}, since {suspect.reason.rstrip('.')}."
     reasons = report.untested_because

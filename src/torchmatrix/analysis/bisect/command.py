@@ -2,8 +2,8 @@
 
 import contextlib
 import dataclasses
-import os
 from collections.abc import Sequence
+from pathlib import Path
 
 from torchmatrix.analysis import pipeline, verdict_checks
 from torchmatrix.analysis.bisect.document import ReportWriter
@@ -65,7 +65,8 @@ def run_bisect(
         path = store.folder / "constraints" / f"{record.id}.txt"
         path.parent.mkdir(exist_ok=True)
         path.write_text("".join(f"{line}\n" for line in report.way_out.constraints), "utf-8")
-        way_out = dataclasses.replace(report.way_out, file=os.path.relpath(path))
+        shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+        way_out = dataclasses.replace(report.way_out, file=str(shown))
         report = dataclasses.replace(report, way_out=way_out)
     store.add_run(dataclasses.replace(record, bisect=to_json(report)))
     return store.run(record.id)

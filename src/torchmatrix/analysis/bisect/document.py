@@ -163,7 +163,7 @@ class ReportWriter:
         forced = (
             change
             for change in self.lab.changes(pin.stack, bad)
-            if change.axis not in pin.values and change.good != axes.NONE
+            if change.axis not in pin.values and axes.NONE not in (change.good, change.bad)
         )
         lines = constraint_lines(pinned, forced, lock)
         return reports.WayOut(lines, self.lab.results[pin.stack].id)

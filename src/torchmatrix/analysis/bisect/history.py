@@ -11,7 +11,7 @@ from torchmatrix import axes
 from torchmatrix.analysis.bisect.resolver import Resolver
 from torchmatrix.analysis.search import Change, Stack
 from torchmatrix.axes.environments import today
-from torchmatrix.environments.resolve import versions
+from torchmatrix.environments.resolve import versions, wheels
 from torchmatrix.environments.sources.index import Release
 
 # How far back to look for a stack that works, in days.
@@ -60,13 +60,15 @@ class History:
         return None
 
     def newer_release(self, stack: Stack, axis: str, installed: str) -> str | None:
-        """Return the newest release of a package, if that is newer than the installed one."""
+        """Return a package's newest release for the stack's Python, unless that is installed."""
         plan = self.resolver.plan
         if axes.is_conda_axis(axis):
             channels = plan.planner.conda_channels(plan.matrix, [stack])
             known = plan.sources.conda.versions(axes.of(axis).member, "", channels)
             return known[-1] if installed in known[:-1] else None
-        newest = versions.select_releases(axes.LATEST, self._releases(axis))
+        python = Version(self.resolver.job(stack).stack["python"])
+        fitting = {v: r for v, r in self._releases(axis).items() if wheels.fits(r, python)}
+        newest = versions.select_releases(axes.LATEST, fitting)
         with contextlib.suppress(InvalidVersion):
             return next((str(version) for version in newest if version > Version(installed)), None)
         return None

@@ -145,7 +145,9 @@ class StoreLab(Lab):
             return False
         if any(each.compiled and each not in old.checkouts for each in new.checkouts):
             return False
-        return self._cells.wheel_bytes(old, new) < _CHEAP_BYTES
+        # Between whole environments, many stacks have been spent before a package is bisected.
+        most = _CHEAP_BYTES / (10 if axes.is_whole_environment(bad) else 1)
+        return self._cells.wheel_bytes(old, new) < most
 
     def setup_seconds(self, stack: Stack) -> float:
         outcome = self._subjects[stack].job.outcome if stack in self._subjects else None
