@@ -41,7 +41,11 @@ class Locked:
 
 @dataclass(frozen=True)
 class CondaLocked:
-    """One conda package of a lock. `provides` is the Python package that it installs, if any."""
+    """One conda package of a lock.
+
+    `provides` is the Python package that it installs, if any. `for_tools` says that it is there
+    only for the shell tools that every cell has.
+    """
 
     name: str
     version: str
@@ -49,6 +53,7 @@ class CondaLocked:
     sha256: str
     channel: str
     provides: str | None = None
+    for_tools: bool = False
 
     @property
     def spec(self) -> str:

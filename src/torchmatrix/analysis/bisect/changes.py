@@ -75,7 +75,8 @@ def _changes(good: Result, bad: Result) -> Iterator[Change]:
                 f"pkg.{name}", old.get(name, axes.NONE), new.get(name, axes.NONE), not fixed
             )
     old, new = ({p.name: p.version for p in lock.conda} for lock in (good.lock, bad.lock))
-    for name in sorted((old.keys() | new.keys()) - {"python", "python_abi"}):
+    own = {p.name for lock in (good.lock, bad.lock) for p in lock.conda if not p.for_tools}
+    for name in sorted(own - {"python", "python_abi"}):
         if old.get(name) != new.get(name):
             yield Change(f"conda.{name}", old.get(name, axes.NONE), new.get(name, axes.NONE))
 

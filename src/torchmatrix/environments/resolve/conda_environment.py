@@ -87,12 +87,22 @@ class CondaEnvironments:
             raise Incompatible("conflict", f"its conda channel no longer has {package.spec}")
         return [found[package.sha256] for package in packages]
 
-    def locked(self, files: Iterable[CondaFile]) -> tuple[CondaLocked, ...]:
-        """Return the entries of a lock for these files."""
-        name = self._sources.conda.channel_name
+    def locked(
+        self, files: Sequence[CondaFile], asked: Iterable[str] = ()
+    ) -> tuple[CondaLocked, ...]:
+        """Return the entries of a lock for these files. The user named the packages in `asked`."""
+        tools = [n for n in resources.data("layers")["python"]["tools"] if not n.startswith("lib")]
+        of_tools = _with_dependencies(tools, files)
+        others = {file["name"] for file in files} - of_tools
+        of_tools -= _with_dependencies({*others, *asked}, files)
         return tuple(
-            CondaLocked(f["name"], f["version"], f["build"], f["sha256"], name(f), _provided(f))
-            for f in files
+            CondaLocked(
+                *(file["name"], file["version"], file["build"], file["sha256"]),
+                self._sources.conda.channel_name(file),
+                _provided(file),
+                file["name"] in of_tools,
+            )
+            for file in files
         )
 
     def _on_best_python(
@@ -177,6 +187,16 @@ class CondaEnvironments:
         else:
             core = (*(p.spec for p in own if p.name == "python"), *tools)
             yield dataclasses.replace(problem, specs=core, preferred=exact, as_is=True)
+
+
+def _with_dependencies(names: Iterable[str], files: Sequence[CondaFile]) -> set[str]:
+    depends = {file["name"]: file["depends"] for file in files}
+    found, pending = set[str](), list(names)
+    while pending:
+        if (name := pending.pop()) not in found:
+            found.add(name)
+            pending += map(name_of, depends.get(name, ()))
+    return found
 
 
 def _provided(file: CondaFile) -> str | None:

@@ -18,7 +18,11 @@ from torchmatrix.definition.repository import Repository
 from torchmatrix.definition.requires import LocalProject, Requires
 from torchmatrix.environments.resolve import list_notes, versions, wheels
 from torchmatrix.environments.resolve.checkouts import Checkout, Checkouts
-from torchmatrix.environments.resolve.conda_environment import CondaEnvironments, uses_conda
+from torchmatrix.environments.resolve.conda_environment import (
+    CondaEnvironments,
+    name_of,
+    uses_conda,
+)
 from torchmatrix.environments.resolve.given_lists import GivenLists
 from torchmatrix.environments.resolve.locker import Locker, Wanted
 from torchmatrix.environments.resolve.pinned import Pinned
@@ -81,7 +85,8 @@ class WholeLocker:
         packages = list(listed.on(str(python)) if python else listed.packages)
         packages = [each for each in packages if not self._is_replaced(each, wanted)]
         projects, checkouts = self._projects(packages), self._checkouts(packages, wanted)
-        conda = self.conda.locked(files)
+        named = (*(each.name for each in listed.conda), *axes.members(wanted.values, "conda"))
+        conda = self.conda.locked(files, (*named, *map(name_of, wanted.requires.conda)))
         by_pip = {each.name for each in listed.packages}
         provided = {p.provides: p.version for p in conda if p.provides and p.provides not in by_pip}
         inner = self._for_locker(wanted, listed, python, packages, provided)
