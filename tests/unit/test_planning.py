@@ -11,6 +11,7 @@ from torchmatrix.definition.matrix import Cell, Matrix
 from torchmatrix.definition.requires import Requires
 from torchmatrix.definition.rules import Rule
 from torchmatrix.definition.workload import Workload
+from torchmatrix.environments.resolve.given_lists import GivenLists
 from torchmatrix.environments.resolve.hardware import Hardware
 from torchmatrix.environments.resolve.planner import Planner
 from torchmatrix.environments.resolve.recipe import Recipe
@@ -39,6 +40,7 @@ class Stacks:
         self.replay = replay
         self.refused = refused
         self.asked = []
+        self.lists = GivenLists()
 
     def resolve(self, wanted, glibcs):
         self.asked.append((wanted, glibcs))

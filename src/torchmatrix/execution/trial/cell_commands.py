@@ -44,7 +44,8 @@ class Outcome:
     `packages` is the folder of the cell's packages, and `own` has the paths where the cell's own
     Python may be, both as the cell saw them. `processes` has the stack of each process at a
     timeout. `failed_ranks` has the exit code of each rank that failed by itself, in the order in
-    which they ended; `code` is that of the first.
+    which they ended; `code` is that of the first. `conda` has the paths of the Python layer, which
+    holds the packages of a conda environment.
     """
 
     code: int | None
@@ -58,6 +59,7 @@ class Outcome:
     own: tuple[str, ...]
     processes: list[Mapping[str, Any]]
     failed_ranks: Mapping[int, int] = field(default_factory=dict)
+    conda: tuple[str, ...] = ()
 
     @property
     def log(self) -> Path:
@@ -227,6 +229,7 @@ class CellCommands:
             out=out,
             packages=trial_folder.packages,
             glibc_folder=launch.cell.glibc_folder,
+            conda=(trial_folder.python, str(Path(launch.cell.interpreter).parent.parent)),
             own=(
                 trial_folder.root,
                 trial_folder.existing.real

@@ -68,7 +68,7 @@ def _process_contradictions(
     installs = task.recipe.environment.installs
     for module in _pinned_modules(task, probe) if installs else ["torch"]:
         path = report["modules"].get(module)
-        places = (outcome.packages, *(outcome.own if task.recipe.lock.conda else ()))
+        places = (outcome.packages, *(outcome.conda if task.recipe.lock.conda else ()))
         if path and not _within(path, *places):
             shown = "/".join(PurePosixPath(path).parts[-3:])
             yield f"{module} was loaded from {shown}, not from the cell's packages"
