@@ -14,7 +14,7 @@ _FIXED = {
 class Repository:
     def __init__(self, folder):
         self.folder = folder
-        folder.mkdir()
+        folder.mkdir(exist_ok=True)
         self.git("init", "-q", "-b", "master")
 
     def git(self, *arguments):

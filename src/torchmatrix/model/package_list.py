@@ -100,6 +100,7 @@ class PackageList:
     - `channels` are its conda channels, the most preferred first.
     - `lock` is set for one of our own locks, which names the exact files.
     - `unread` has each line that cannot be honoured.
+    - `is_stack_file` says that the file also names axes, such as glibc.
     """
 
     name: str
@@ -115,6 +116,7 @@ class PackageList:
     channels: tuple[str, ...] = field(default=(), repr=False)
     lock: Lock | None = None
     unread: tuple[NotHonoured, ...] = ()
+    is_stack_file: bool = False
 
     def on(self, python: str) -> Iterator[Listed]:
         """Yield the Python packages whose markers hold in a cell with this Python."""

@@ -50,6 +50,7 @@ class Captured:
     """The description of one environment, which is the content of a stack file.
 
     `bundled` are the components that came with torch's build and cannot be chosen separately.
+    With `whole`, all the `packages` are installed. Otherwise they only pin what a cell needs.
     """
 
     stack: Mapping[str, str]
@@ -58,6 +59,7 @@ class Captured:
     bundled: Sequence[str] = ()
     gpus: Sequence[str] = ()
     notes: Sequence[str] = ()
+    whole: bool = False
 
     def to_json(self) -> dict[str, Any]:
         """Return what `capture --json` prints, which can be used as a stack file too."""

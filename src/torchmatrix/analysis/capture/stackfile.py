@@ -15,13 +15,17 @@ from torchmatrix.util.files import read_text
 from torchmatrix.util.json_format import FORMAT
 from torchmatrix.util.text import one_line
 
-_KEYS = ("format", "stack", "packages", "bundled", "gpus", "sources", "notes")
+_KEYS = ("format", "stack", "packages", "bundled", "gpus", "sources", "notes", "whole")
 
 
 def render(captured: Captured) -> str:
     """Return a stack file as TOML, with each value's source in a comment beside it."""
     lines = [f"# {one_line(note, 600)}" for note in captured.notes]
     lines.append(f"format = {FORMAT}")
+    if captured.packages:
+        lines.append(
+            f"whole = {_toml(captured.whole)}  # true installs every package that is listed"
+        )
     lines += [f"gpus = {_toml(captured.gpus)}"] if captured.gpus else []
     if captured.bundled:
         lines.append(
@@ -84,4 +88,5 @@ def _captured(document: Any) -> Captured:
             axes.package_name(n): tables.text(v, n) for n, v in packages.items() if n != "apex"
         },
         bundled=[name.strip().lower() for name in tables.texts(top.get("bundled", []), "bundled")],
+        whole=tables.choice(top.get("whole", False), "whole", ("true", "false")) == "true",
     )

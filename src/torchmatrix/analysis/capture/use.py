@@ -67,7 +67,7 @@ class StackFiles:
         files, flags = [str(t) for t in texts if is_file(t)], [t for t in texts if not is_file(t)]
         if len(files) > 1:
             raise UsageError(f"{files[0]} and {files[1]} are two stacks", "give one for each side")
-        if files and self.planner.stacks.lists.find(files[0]):
+        if files and self.planner.stacks.lists.is_only_a_list(files[0]):
             self.given[flag] = []
             return [Assignment(axes.PACKAGES, files), *flags]
         named = dict(
@@ -96,6 +96,12 @@ class StackFiles:
         dropped |= {"cuda", *axes.LIBRARIES} if other_torch else set()
         dropped |= {*axes.LIBRARIES} if "cuda" in overridden else set()
         values = dict(self._axes(path, captured, dropped))
+        if captured.whole:
+            # The packages axis installs them all, and says for itself what it could not.
+            values = {a: v for a, v in values.items() if not axes.is_package_axis(a)}
+            values[axes.PACKAGES] = str(path)
+            stack = {name: value for name, value in captured.stack.items() if name != "numpy"}
+            captured = dataclasses.replace(captured, stack=stack, packages={})
         if not other_torch:
             dropped.discard("torch")
             values |= self.pins(captured.packages, {**values, **overridden})

@@ -21,7 +21,7 @@ def with_lists_as_axis(flags: Flags, lists: GivenLists) -> Flags:
 
     Like a stack file, such a list takes the place of a definition's own axes.
     """
-    found = [str(text) for text in flags.axes if is_file(text) and lists.find(str(text))]
+    found = [str(text) for text in flags.axes if is_file(text) and lists.is_only_a_list(str(text))]
     if not found:
         return flags
     others = [text for text in flags.axes if text not in found]

@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from packaging.version import Version
+
 from torchmatrix import axes
 from torchmatrix.analysis.bisect.flags import parse_end
 from torchmatrix.analysis.capture.use import StackFiles, is_file
@@ -135,6 +137,12 @@ def pairs_of(plan: Plan, old: Values, new: Values) -> tuple[list[Pair], str | No
     if _packages(old) != _packages(new):
         # What an install would give today, not what it gave when that torch came out.
         second = dataclasses.replace(second, as_of=second.as_of or TODAY)
+    minors = {
+        Version(job.stack["python"]).minor for job in first if isinstance(job.outcome, Recipe)
+    }
+    if axes.is_whole_environment(new) and len(minors) == 1:
+        # A freeze names no Python, and another one would be a change that nobody asked for.
+        second = dataclasses.replace(second, python_near=minors.pop())
     shared = axes.ordered({a for job in first for a in job.asked} - moved)
     ranged = {a for job in first for a in shared if axes.is_specifier(job.asked.get(a, ""))}
 

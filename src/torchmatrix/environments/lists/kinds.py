@@ -1,5 +1,6 @@
 """Tell the kind of a package list by its content, and hand it to the reader of that kind."""
 
+import dataclasses
 import json
 import re
 import tomllib
@@ -77,10 +78,21 @@ def read_list(spelled: str) -> PackageList | None:
         if kind.is_kind_of(file, text):
             with reading(file.name, kind.title):
                 return kind.read(file, tomllib.loads(text))
+    if re.search(r'(?m)^whole *= *true|"whole": *true', text):
+        with reading(file.name, "stack file"):
+            is_json = text.lstrip().startswith("{")
+            return _of_stack_file(file, json.loads(text) if is_json else tomllib.loads(text))
     text = requirements.without_chatter(text)
     if re.match(r'\s*(\{\s*"|\[\s*\{)', text):
         return _read_json(file, text)
     return _read_lines(file, text)
+
+
+def _of_stack_file(file: ListFile, data: dict[str, Any]) -> PackageList:
+    """Return the packages of a stack file that says it is whole. Its other values become axes."""
+    own = {name: data["stack"][name] for name in ("torch", "numpy") if name in data["stack"]}
+    pins = (f"{name}=={version}" for name, version in {**data.get("packages", {}), **own}.items())
+    return dataclasses.replace(requirements.read_requirements(file, list(pins)), is_stack_file=True)
 
 
 def _read_json(file: ListFile, text: str) -> PackageList | None:

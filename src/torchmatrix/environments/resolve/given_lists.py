@@ -28,6 +28,11 @@ class GivenLists:
             return self._lists.get(spelled, lambda: lists.script_list(user_path(spelled)))
         return self._lists.get(spelled, lambda: lists.read_list(spelled))
 
+    def is_only_a_list(self, spelled: str) -> bool:
+        """Return whether a file is a package list, and says nothing of the rest of a stack."""
+        found = self.find(spelled)
+        return found is not None and not found.is_stack_file
+
     def get(self, spelled: str | None) -> PackageList:
         """Return the list that a value of the packages axis names, which is empty for None."""
         found = self.find(spelled) if spelled else NO_LIST

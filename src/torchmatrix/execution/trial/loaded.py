@@ -20,6 +20,7 @@ def loaded_versions(probe: Report, witnesses: list[Report]) -> dict[str, str | N
     loaded = {name: probe.get(name) for name in LOADED}
     seen = [report["torch"] for report in witnesses if report["torch"]]
     loaded["torch"] = next((torch for torch in seen if torch != loaded["torch"]), loaded["torch"])
+    loaded["torch"] = loaded["torch"] and re.sub(r"\.post\d+", "", loaded["torch"])
     return {name: value and value.partition("+")[0] for name, value in loaded.items()}
 
 
@@ -28,7 +29,7 @@ def probe_contradictions(task: Task, probe: Report, outcome: Outcome) -> Iterato
     yield from _process_contradictions(task, probe, probe, outcome)
     for name, wanted in (_pins(task) if task.recipe.environment.installs else {}).items():
         found = probe["packages"].get(name, {}).get("version", axes.NONE)
-        if not _same(found, wanted):
+        if not _same(found, wanted) and not _is_from_conda(task, name):
             yield f"asked for {name} {wanted}, but the cell has {found}"
     if probe["imported"] and not probe["torch"]:
         yield "the torch that was loaded does not say its version"
@@ -63,7 +64,9 @@ def _process_contradictions(
 ) -> Iterator[str]:
     stack = task.job.stack
     for axis in ("python", "glibc", "torch"):
-        if report[axis] and not _same(report[axis], stack[axis]):
+        # Conda's builds of torch call themselves 2.4.1.post100, or 2.6.0a0.
+        found = _without_suffix(report[axis]) if _is_from_conda(task, axis) else report[axis]
+        if found and not _same(found, stack[axis]):
             yield f"asked for {axis} {stack[axis]}, but {report[axis]} was loaded"
     installs = task.recipe.environment.installs
     for module in _pinned_modules(task, probe) if installs else ["torch"]:
@@ -97,6 +100,15 @@ def _pinned_modules(task: Task, probe: Report) -> Iterator[str]:
         yield from probe["packages"].get(name, {}).get("modules", [name.replace("-", "_")])
     for listed in probe["git"].values():
         yield from listed["modules"]
+
+
+def _is_from_conda(task: Task, name: str) -> bool:
+    lock = task.recipe.lock
+    return not lock.package(name) and any(package.provides == name for package in lock.conda)
+
+
+def _without_suffix(version: str | None) -> str | None:
+    return version and re.sub(r"(?<=\d)\.?[a-z+].*", "", version)
 
 
 def _same(found: str, wanted: str) -> bool:
