@@ -1,4 +1,4 @@
-"""A freeze, a lock file or a script's own block is installed as it is, and differences are named."""
+"""A freeze, a lock file or a script's own block is installed as it is, with differences named."""
 
 import hashlib
 import json

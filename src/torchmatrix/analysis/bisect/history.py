@@ -16,6 +16,7 @@ from torchmatrix.environments.sources.index import Release
 
 # How far back to look for a stack that works, in days.
 _STEPS_BACK = (7, 30, 90, 180, 365, 545, 730, 1095, 1460, 1825)
+_MOST_SOLVED = 5
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,11 @@ class History:
         if axes.is_conda_axis(axis):
             channels = plan.planner.conda_channels(plan.matrix, [stack])
             known = plan.sources.conda.versions(axes.of(axis).member, "", channels)
-            return known[-1] if installed in known[:-1] else None
+            newer = known[known.index(installed) + 1 :] if installed in known else []
+            # Only the solver knows which of them have a build for the stack's Python.
+            tried = newer[::-1][:_MOST_SOLVED]
+            fitting = (version for version in tried if self.resolver.lock(stack | {axis: version}))
+            return next(fitting, tried[0] if tried else None)
         python = Version(self.resolver.job(stack).stack["python"])
         fitting = {v: r for v, r in self._releases(axis).items() if wheels.fits(r, python)}
         newest = versions.select_releases(axes.LATEST, fitting)

@@ -63,7 +63,7 @@ def prepare(plan: Plan, flags: SearchFlags, progress: Progress) -> list[Setup]:
     if question.every_transition and is_whole:
         raise UsageError(
             "--all takes the versions of one package, and not two dates or environments",
-            "`torchmatrix run -a date=...` tests the days that you list",
+            "hold one with -a, as in: -a env.txt --good pkg.x=1.0 --bad pkg.x=2.0",
         )
     question = dataclasses.replace(question, good=good, bad=bad)
     own_glibc = any(map(_has_own_glibc, jobs))
