@@ -69,8 +69,8 @@ class History:
             newer = known[known.index(installed) + 1 :] if installed in known else []
             # Only the solver knows which of them have a build for the stack's Python.
             tried = newer[::-1][:_MOST_SOLVED]
-            fitting = (version for version in tried if self.resolver.lock(stack | {axis: version}))
-            return next(fitting, tried[0] if tried else None)
+            solved = (version for version in tried if self.resolver.lock(stack | {axis: version}))
+            return next(solved, tried[0] if tried else None)
         python = Version(self.resolver.job(stack).stack["python"])
         fitting = {v: r for v, r in self._releases(axis).items() if wheels.fits(r, python)}
         newest = versions.select_releases(axes.LATEST, fitting)
