@@ -19,6 +19,7 @@ PARTS = {
     "images": "against_images",
     "venvs": "against_venvs",
     "bisect": "against_git_bisect",
+    "environments": "environments",
     "flaky": "against_bayesect",
 }
 WORDS = {True: "met", False: "**missed**", None: ""}

@@ -23,7 +23,7 @@ pytestmark = pytest.mark.acceptance
 # Taplo is another project's program.
 ELSEWHERE = r"pip install|pytest |export |\.ci/|torchmatrix init|taplo |.*--executor slurm"
 # These examples use the real NumPy.
-REAL_PACKAGES = r"^torchmatrix .*(pkg\.numpy|numpy\.toml)"
+REAL_PACKAGES = r"^torchmatrix .*(pkg\.numpy|numpy\.toml|env\.txt)"
 DEFINITION = """
     [axes]
     torch = "2.6.0"
