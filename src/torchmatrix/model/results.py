@@ -17,6 +17,7 @@ from torchmatrix.model.shapes import (
     OtherFailureRecord,
     PredictionRecord,
 )
+from torchmatrix.model.suites import SuiteRecord
 
 LOADED = ("torch", "python", "glibc", "cuda", "cudnn", "nccl")
 TIERS = ("cpu", "reduced", "faithful")
@@ -85,6 +86,9 @@ class Trial:
     from a test runner's summary, if the log has one. `ignored_files` are the files that the script
     names and that git's rules kept out of the cell. `unread_metrics` are METRIC lines that held no
     number. `better` says "higher" or "lower" for each metric that gives its direction.
+
+    `tests` has the result of each test, if the workload ran a suite. `artifacts` has the name in
+    the store of each file that was kept from the trial, by its path in the workload's folder.
     """
 
     status: Status
@@ -118,6 +122,8 @@ class Trial:
     ignored_files: Sequence[str] = field(default_factory=list)
     unread_metrics: Sequence[str] = field(default_factory=list)
     better: Mapping[str, str] = field(default_factory=dict)
+    tests: SuiteRecord | None = None
+    artifacts: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def failure(self) -> Failure:

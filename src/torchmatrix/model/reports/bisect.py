@@ -37,7 +37,8 @@ class Culprit(AxisChange):
 
     `untested` are the values between those two. `carrier` is the axis that brought this one along,
     and `partners` are axes that fail only together with it. `changed` has everything else that
-    differs between the two stacks. `compare` is a link to the commits.
+    differs between the two stacks. `compare` is a link to the commits. `tests` are the ids of the
+    tests that it broke, if the workload is a suite.
     """
 
     untested: list[str]
@@ -53,6 +54,7 @@ class Culprit(AxisChange):
     unseen_after: int = 0
     sampled: bool = False
     earlier_breaks: list[str] = field(default_factory=list)
+    tests: list[str] = field(default_factory=list)
     changed: list[AxisChange]
     compare: str | None
     good_command: str

@@ -39,6 +39,22 @@ class BisectSummary:
 
 
 @dataclass(frozen=True)
+class ChangedTests:
+    """The ids of a suite's tests, by what became of them, less those that pass on both sides.
+
+    `not_tested` ran before, and were skipped, not run or not collected after. `flaky` passed only
+    at times on a side, and `new_failures` fail after in a way that was not seen before.
+    """
+
+    regressed: list[str]
+    fixed: list[str]
+    not_tested: list[str]
+    still_failing: list[str]
+    flaky: list[str]
+    new_failures: list[str]
+
+
+@dataclass(frozen=True)
 class WorkloadChange:
     """What became of one workload in one cell. A side that has no such workload is None."""
 
@@ -54,6 +70,7 @@ class WorkloadChange:
     reason: str | None
     drift: list[MetricDrift]
     bisect: BisectSummary | None
+    tests: ChangedTests | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
