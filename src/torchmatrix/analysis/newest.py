@@ -84,7 +84,8 @@ def candidates(runs: Iterable[Run], constraints: Rule) -> tuple[list[Candidate],
         for result in run.results:
             chosen = not constraints.workloads or result.workload in constraints.workloads
             existing = result.lock and result.lock.as_of is None
-            if not chosen or not result.status.tells or existing:
+            is_partial = result.tests and result.tests["followed"]
+            if not chosen or not result.status.tells or existing or is_partial:
                 continue
             params = axes.members(result.stack, "param")
             name = " ".join([result.workload, *(f"{n}={v}" for n, v in params.items())])

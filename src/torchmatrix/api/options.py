@@ -42,6 +42,7 @@ class MatrixOptions(TypedDict, total=False):
     mounts: Sequence[PathLike]
     inputs: Sequence[PathLike]
     env: Mapping[str, str | None]
+    tests: Sequence[str]
     repeat: int
     timeout: str | float
     gpus: int
@@ -103,7 +104,7 @@ def _as_flag(name: str, value: Any) -> Any:
             return user_path(os.fspath(value))
         case "rules":
             return list(map(user_path, _texts(name, value)))
-        case "workloads" | "targets" | "requires" | "conda" | "mounts" | "inputs":
+        case "workloads" | "targets" | "requires" | "conda" | "tests" | "mounts" | "inputs":
             return _texts(name, value)
         case "env" | "git":
             return settings(name, value)

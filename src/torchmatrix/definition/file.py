@@ -20,6 +20,7 @@ from torchmatrix.definition.slurm import parse_options
 from torchmatrix.definition.target import parse_target
 from torchmatrix.definition.workload import (
     Workload,
+    artifact_patterns,
     existing_path,
     mount_path,
     ranks_per_node,
@@ -49,7 +50,18 @@ _TOP_KEYS = (
 _COUNTS = {"gpus": 0, "gpus_wanted": 0, "repeat": 1, "ranks": 1, "nodes": 1}
 _SWITCHES = ("network", "compiler")
 _WORKLOAD_KEYS = (
-    *("run", "requires", "conda", "params", "timeout", "mounts", "inputs", "env", "needs"),
+    *(
+        "run",
+        "requires",
+        "conda",
+        "params",
+        "timeout",
+        "mounts",
+        "inputs",
+        "env",
+        "needs",
+        "artifacts",
+    ),
     *_COUNTS,
     *_SWITCHES,
 )
@@ -175,7 +187,9 @@ def _rule(
     own_kinds: Sequence[str] = (),
 ) -> Rule:
     where = f"[[{section}]]"
-    rest = {k.lower() if k.lower() in ("workload", "kind") else k: v for k, v in entry.items()}
+    rest = {
+        k.lower() if k.lower() in ("workload", "kind", "test") else k: v for k, v in entry.items()
+    }
     names = tables.texts(rest.pop("workload", []), where)
     for name in names:
         if name not in workloads:
@@ -186,7 +200,8 @@ def _rule(
     for kind in kinds:
         if kind not in known:
             raise UsageError(f"unknown kind {kind!r} in {where}", suggest(kind, known))
-    return Rule(_axes(rest, where, folder), tuple(names), tuple(kinds))
+    tests = tables.texts(rest.pop("test", []), where) if section == "expect" else []
+    return Rule(_axes(rest, where, folder), tuple(names), tuple(kinds), tuple(tests))
 
 
 def _workload(name: str, entry: object, folder: Path) -> Workload:
@@ -227,6 +242,7 @@ def _workload(name: str, entry: object, folder: Path) -> Workload:
         inputs=tuple(existing_path(path, folder, "inputs") for path in texts("inputs")),
         env=variables(tables.assignments(table.get("env", []), f"env in {where}")),
         needs=tuple(map(axes.axis_name, texts("needs"))),
+        artifacts=artifact_patterns(texts("artifacts")),
         **options,
     )
     for unused in workload.params.keys() - workload.placeholders:

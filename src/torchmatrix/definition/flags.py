@@ -21,8 +21,8 @@ from torchmatrix.definition.matrix import Matrix, parse_as_of
 from torchmatrix.definition.model_caches import with_model_caches
 from torchmatrix.definition.operators import refuse_operators
 from torchmatrix.definition.repository import with_flags
-from torchmatrix.definition.requires import parse_conda, parse_requires
-from torchmatrix.definition.runnable import check_runnable
+from torchmatrix.definition.requires import Requires, parse_conda, parse_requires
+from torchmatrix.definition.runnable import check_runnable, is_test_file
 from torchmatrix.definition.slurm import with_options
 from torchmatrix.definition.target import chosen_targets
 from torchmatrix.definition.workload import (
@@ -72,6 +72,7 @@ class Flags:
     slurm: Sequence[str] = ()
     conda: Sequence[str] = ()
     model_caches: bool = False
+    tests: Sequence[str] = ()
 
     def for_workload(self, name: str, definition: Path | None) -> tuple[list[str], list[str]]:
         """Return the command-line words that select this one workload with no axes.
@@ -86,6 +87,7 @@ class Flags:
         lists = {
             "--requires": self.requires,
             "--conda": self.conda,
+            "--test": self.tests,
             "--mount": self.mounts,
             "--input": self.inputs,
             "--env": self.env,
@@ -232,6 +234,9 @@ def _own_workload(flags: Flags) -> list[Workload]:
     name = os.curdir + os.sep + script.name if script.name.startswith("-") else script.name
     command = (*start, name, *flags.script[1:])
     refuse_operators(command, quoted=True)
+    if is_test_file(script):
+        command = ("python", "-m", "pytest", *command[1:])
+        return [Workload(script.stem, command, script.parent, Requires(("pytest",)))]
     return [Workload(script.stem, command, script.parent)]
 
 
@@ -271,6 +276,7 @@ def _with_flags(workload: Workload, flags: Flags) -> Workload:
         timeout=parse_duration(flags.timeout, "--timeout") if flags.timeout else workload.timeout,
         gpus=workload.gpus if flags.gpus is None else flags.gpus,
         gpus_wanted=wanted if flags.gpus is None else flags.gpus,
+        tests=tuple(dict.fromkeys(flags.tests)),
         ranks=ranks,
         nodes=nodes,
         network=workload.network or flags.network,

@@ -14,6 +14,7 @@ class Rule:
     values: Mapping[str, tuple[str, ...]]
     workloads: tuple[str, ...] = ()
     kinds: tuple[str, ...] = ()
+    tests: tuple[str, ...] = ()
 
     def matches(
         self, asked: Mapping[str, str], resolved: Mapping[str, str], workload: str | None = None

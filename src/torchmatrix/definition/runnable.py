@@ -34,6 +34,15 @@ def check_runnable(argv: Sequence[str], folder: Path) -> None:
                 _check_file(name, path, folder)
 
 
+def is_test_file(path: Path) -> bool:
+    """Return whether a file defines tests and leaves them for a runner to call."""
+    with contextlib.suppress(OSError, RecursionError):
+        if path.suffix == ".py" and path.stat().st_size < _LARGEST:
+            module = scripts.parse(path.read_bytes())
+            return module is not None and scripts.has_idle_tests(module, path.stem)
+    return False
+
+
 def _check_shell_words(argv: Sequence[str]) -> None:
     """Refuse `sh -c python a.py`, which starts Python with no script and so exits with 0."""
     is_shell = len(argv) > 3 and argv[0] in _SHELLS and argv[1] == "-c"

@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
@@ -52,6 +52,11 @@ class Workload:
     needs: tuple[str, ...] = ()
     # None stands for the host's value, which is read only when a trial starts.
     env: Mapping[str, str | None] = field(default_factory=dict)
+    # Patterns of the files to keep from each trial.
+    artifacts: tuple[str, ...] = ()
+    # The ids of the tests that alone decide the status. Unless `runs_all_tests`, no other is run.
+    tests: tuple[str, ...] = ()
+    runs_all_tests: bool = False
 
     def __post_init__(self) -> None:
         if self.nodes > max(self.ranks, 1):
@@ -123,3 +128,15 @@ def variables(entries: list[str]) -> dict[str, str | None]:
         spelling.normal_value(axes.axis_name(f"env.{name}"), value)
         parsed[name] = value if equals else None
     return parsed
+
+
+def artifact_patterns(patterns: Iterable[str]) -> tuple[str, ...]:
+    """Return the patterns of files to keep. Refuse one that leads out of the workload's folder."""
+    for pattern in (patterns := tuple(patterns)):
+        parts = PurePosixPath(pattern).parts
+        if not parts or parts[0] == "/" or ".." in parts or any("**" in p != "**" for p in parts):
+            raise UsageError(
+                f"artifacts: {pattern!r} is not a pattern inside the workload's folder",
+                "write it like out/*.png or logs/**/*.txt",
+            )
+    return patterns

@@ -13,6 +13,7 @@ import sys
 WATCHED = ("libc.so", "libc-2", "libm.so", "libm-2", "libpthread", "libcudnn.so", "libnccl.so")
 # A path modulo this is a short name for it that every process agrees on, which hash() is not.
 PRIME = 2**61 - 1
+PLUGIN = "_torchmatrix_pytest_plugin"
 
 
 def versions() -> "dict[str, object]":
@@ -57,10 +58,32 @@ def testify(folder: str) -> None:
         return
 
 
+def harness_spec(name: str) -> object:
+    """Return the spec of one of the harness's own files, which are on no search path."""
+    from_file = sys.modules["_frozen_importlib_external"].spec_from_file_location
+    return from_file("_torchmatrix_" + name, "%s/../harness/%s.py" % (FOLDER, name))
+
+
+def harness_module(name: str) -> object:
+    spec = harness_spec(name)
+    module = sys.modules["_frozen_importlib"].module_from_spec(spec)
+    module.__loader__.exec_module(module)
+    return module
+
+
+def ask_for_plugin(is_wanted: bool) -> None:
+    """Add our plug-in to those that pytest loads, or take it out again."""
+    plugins = os.environ.pop("PYTEST_PLUGINS", "").split(",")
+    plugins = [name for name in plugins if name and name != PLUGIN] + [PLUGIN] * is_wanted
+    if plugins:
+        os.environ["PYTEST_PLUGINS"] = ",".join(plugins)
+
+
 class ImportWatcher:
     """This entry of sys.meta_path notes modules imported from outside the cell's own folders.
 
-    It finds nothing itself, and so leaves every import as it would be.
+    It finds nothing itself but our plug-in for pytest, and so leaves every import as it would be.
+    When pytest or unittest is imported, it arranges for each test's result to be written down.
     """
 
     def __init__(self, folder: str) -> None:
@@ -69,15 +92,26 @@ class ImportWatcher:
         self.path_finder = sys.modules["_frozen_importlib_external"].PathFinder
         self.usual = (os.path.dirname(__file__) + os.sep, os.path.dirname(os.__file__) + os.sep)
 
-    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        if path is not None or name in sys.builtin_module_names:
-            return
+    def find_spec(self, name: str, path: object = None, target: object = None) -> object:
+        if name == PLUGIN:
+            return harness_spec("pytest_plugin")
+        if name in ("_pytest", "unittest.loader") and os.path.exists(self.folder + "/../harness"):
+            if name == "_pytest":
+                ask_for_plugin(True)
+            elif "unittest.suite" in sys.modules:
+                harness_module("suite_events").watch_unittest()  # type: ignore[attr-defined]
+        if path is None and name not in sys.builtin_module_names:
+            self.watch(name)
+        return None
+
+    def watch(self, name: str) -> None:
+        """Note a top-level module that is about to be imported from an unusual place."""
         try:
             if self.frozen_finder.find_spec(name):
                 return
             # A search such as importlib.util.find_spec loads nothing, unless it is for `python -m`.
-            imports = sys._getframe(2).f_code.co_name == "_find_and_load_unlocked"
-            if not imports and sys._getframe(3).f_globals.get("__name__") != "runpy":
+            imports = sys._getframe(3).f_code.co_name == "_find_and_load_unlocked"
+            if not imports and sys._getframe(4).f_globals.get("__name__") != "runpy":
                 return
             spec = self.path_finder.find_spec(name)
             if spec and spec.has_location and not spec.origin.startswith(self.usual):
@@ -113,16 +147,18 @@ def answer_at_timeout(folder: str) -> None:
         return
 
 
-def start() -> None:
+def find_folder() -> "str | None":
+    """Return the trial's folder for reports, or None outside a trial."""
     folder = os.environ.get("TORCHMATRIX_WITNESS")
     # A child that was given no variables still has the trial's virtual environment.
     trial = os.path.dirname(sys.prefix)
     if not folder and os.path.exists(trial + "/out/log") and os.path.exists(trial + "/order.json"):
-        folder = trial + "/out"
-    if folder:
-        answer_at_timeout(folder)
-        atexit.register(testify, folder)
-        sys.meta_path.insert(0, ImportWatcher(folder))
+        return trial + "/out"
+    return folder
 
 
-start()
+FOLDER = find_folder()
+if FOLDER:
+    answer_at_timeout(FOLDER)
+    atexit.register(testify, FOLDER)
+    sys.meta_path.insert(0, ImportWatcher(FOLDER))  # type: ignore[arg-type]

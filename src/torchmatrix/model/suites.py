@@ -9,6 +9,8 @@ from typing_extensions import TypedDict
 CaseStatus = Literal["pass", "fail", "flaky", "skipped", "not-run"]
 # The kind of a case that stands for a file or a folder whose tests could not be collected.
 COLLECTION = "collection-error"
+# This follows the name of a workload in a result that is of some of its tests only.
+SOME_TESTS = " (some tests)"
 
 
 class CaseRecord(TypedDict):
@@ -57,7 +59,7 @@ def is_within(test: str, node: str) -> bool:
     The id of a test with parameters is also within the name of its function.
     """
     return test == node or (
-        test.startswith(node) and test[len(node) :].startswith(("::", "/", "["))
+        test.startswith(node) and test[len(node) :].startswith(("::", "/", "[", "."))
     )
 
 

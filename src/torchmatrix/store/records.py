@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import json
 import secrets
+import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -68,6 +69,12 @@ class Store:
                 while lines := stream.readlines(MIB):
                     kept.write(privacy.scrub("".join(lines)))
         return path.name
+
+    def keep_artifact(self, file: Path) -> str:
+        """Copy a file that a trial made, as it is, beside the logs, and return its name there."""
+        path = self.log_path(f"{secrets.token_hex(8)}{file.suffix[:16]}")
+        path.parent.mkdir(exist_ok=True)
+        return Path(shutil.copyfile(file, path)).name
 
     def add_trial(self, key: str | None, trial: Trial) -> None:
         """Store a trial under its key. A trial with no key is kept but never reused."""

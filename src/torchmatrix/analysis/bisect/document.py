@@ -122,6 +122,8 @@ class ReportWriter:
             compare=history.compare,
             good_command=self._command(good),
             bad_command=self._command(bad),
+            good_stack=dict(good),
+            bad_stack=dict(bad),
         )
 
     def _command(self, stack: Stack) -> str:

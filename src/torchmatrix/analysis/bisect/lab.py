@@ -36,13 +36,20 @@ class _Subject:
     recalled: int = 0
 
 
+@dataclasses.dataclass
+class SharedRun:
+    """The record of a run, to which several labs add their results."""
+
+    record: Run
+
+
 class StoreLab(Lab):
     """A lab that stores each stack's trials as a result of `record` as soon as they are known."""
 
     def __init__(
         self,
         setup: Setup,
-        record: Run,
+        record: Run | SharedRun,
         runner: Runner[Any],
         store: Store,
         bisect_progress: BisectProgress,
@@ -58,8 +65,13 @@ class StoreLab(Lab):
         self._expected: Sequence[Stack] = ()
         self._subjects: dict[Stack, _Subject] = {}
         self._positions: dict[Stack, int] = {}
-        self.record = record
+        self._shared = record if isinstance(record, SharedRun) else SharedRun(record)
         self.results: dict[Stack, Result] = {}
+
+    @property
+    def record(self) -> Run:
+        """Return the run's record, which counts the results so far."""
+        return self._shared.record
 
     def close(self) -> None:
         """Stop prefetching, and release every layer."""
@@ -217,7 +229,7 @@ class StoreLab(Lab):
     def _keep(self, stack: Stack, subject: _Subject) -> None:
         if stack not in self._positions:
             self._positions[stack] = self.record.planned
-            self.record = dataclasses.replace(self.record, planned=self.record.planned + 1)
+            self._shared.record = dataclasses.replace(self.record, planned=self.record.planned + 1)
             self._store.add_run(self.record)
         position = self._positions[stack]
         job_trials = JobTrials(

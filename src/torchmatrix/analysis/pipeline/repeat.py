@@ -1,5 +1,6 @@
 """Writing the command that runs one job again."""
 
+import dataclasses
 import shlex
 
 from torchmatrix import axes
@@ -19,7 +20,8 @@ def repeating(plan: Plan, job: Job, runtime: str, *, locked: bool = True) -> str
     request, source = plan.request, plan.matrix.source
     if source and source.is_relative_to(resources.PACKAGE):
         source = None
-    words, last = request.flags.for_workload(job.workload.name, source)
+    flags = dataclasses.replace(request.flags, tests=job.workload.tests)
+    words, last = flags.for_workload(job.workload.name, source)
     if plan.matrix.source and not source:
         words.append("--only")
     recipe = job.outcome if isinstance(job.outcome, Recipe) else None

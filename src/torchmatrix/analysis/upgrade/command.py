@@ -19,6 +19,7 @@ from torchmatrix.analysis.upgrade.sides import (
     shifts,
 )
 from torchmatrix.analysis.upgrade.sorting import REGRESSED, sort_pair
+from torchmatrix.analysis.upgrade.suites import changed_tests
 from torchmatrix.environments.resolve.recipe import Job
 from torchmatrix.execution.trial.runner import JobTrials, Pending, Runner
 from torchmatrix.execution.trial.summary import readings_alone
@@ -126,8 +127,9 @@ def run_upgrade(
         job = pair.after or pair.before
         assert job
         entry = Entry(job.workload.name, pair.cell, before, after, sort_pair(before, after, limits))
-        # A search needs a side that never fails.
-        if bisect and entry.change.change == REGRESSED and before and not before.result.failures:
+        # A search needs a side that never fails, or a test that never does.
+        has_good_side = before and (not before.result.failures or before.result.tests)
+        if bisect and entry.change.change == REGRESSED and has_good_side:
             entry.bisect = _bisected(plan, pair, entry, record.runtime, store, progress)
         entries.append(entry)
     sides = {"--from": [p.before for p in pairs], "--to": [p.after for p in pairs]}
@@ -161,7 +163,8 @@ def runs_needed(before: Side, after: Side, limits: Limits) -> int:
     is_noisy = any(shift.doubtful and shift.after is not None for shift in plain)
     if Status.FLAKY in statuses or after.result.failed_before or is_noisy:
         return _WHERE_FLAKY
-    return _WHERE_DIFFERENT if len(statuses) > 1 else 0
+    tests = changed_tests(before.result, after.result)
+    return _WHERE_DIFFERENT if len(statuses) > 1 or (tests and tests.regressed) else 0
 
 
 def needs_timing(before: Side, after: Side, limits: Limits) -> bool:

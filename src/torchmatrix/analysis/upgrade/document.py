@@ -16,6 +16,8 @@ from torchmatrix.analysis.upgrade.sorting import (
     UNCHANGED,
     Change,
 )
+from torchmatrix.analysis.upgrade.suites import changed_tests
+from torchmatrix.model import suites
 from torchmatrix.model.reports.fields import Omission, to_json
 from torchmatrix.model.reports.upgrade import (
     BisectSummary,
@@ -124,6 +126,12 @@ def _change(entry: Entry) -> WorkloadChange:
     bad = next(
         (r for r in (new, old) if r and (r.status.failed or r.status is Status.INCOMPATIBLE)), None
     )
+    tests = changed_tests(old, new) if old and new else None
+    # The log of a suite ends in whichever failure came last, which may be an old one.
+    first = tests.regressed[:1] if tests else []
+    case = next((c for c in suites.failures(new.tests if new else None) if c["id"] in first), None)
+    if bad and case and old and old.status.failed:
+        bad = dataclasses.replace(bad, kind=case["kind"], root=case["root"])
     return WorkloadChange(
         workload=entry.workload,
         cell=dict(entry.cell),
@@ -137,4 +145,5 @@ def _change(entry: Entry) -> WorkloadChange:
         reason=entry.change.reason or (new.reason if new and new.stacks else None),
         drift=[MetricDrift(s.metric, s.before, s.after, s.over) for s in entry.change.shifts],
         bisect=entry.bisect,
+        tests=tests,
     )

@@ -18,7 +18,9 @@ from torchmatrix.analysis.upgrade.sides import (
     looks_slower,
     shifts,
 )
+from torchmatrix.analysis.upgrade.suites import changed_tests
 from torchmatrix.model import standing
+from torchmatrix.model.reports.upgrade import ChangedTests
 from torchmatrix.model.results import Result, Status
 from torchmatrix.util.units import count
 
@@ -63,6 +65,8 @@ def sort_pair(before: Side | None, after: Side | None, limits: Limits) -> Change
     if None not in (old.command_key, new.command_key) and old.command_key != new.command_key:
         return Change(NOT_TESTED, "the two runs gave it different commands")
     change = _by_status(old, new)
+    if tests := changed_tests(old, new):
+        change = _by_tests(tests, old, new, change)
     if change.change == REGRESSED or not new.status.ran:
         return change
     if old.status.ran and standing.is_weaker(new, old):
@@ -98,6 +102,34 @@ def _by_status(old: Result, new: Result) -> Change:
     if old.status.failed and standing.is_lucky(new, old):
         return Change(FLAKY, "the very same trial failed before, and passed after", doubtful=True)
     return Change(UNCHANGED if old.status is Status.PASS else FIXED)
+
+
+def _by_tests(tests: ChangedTests, old: Result, new: Result, by_status: Change) -> Change:
+    """Classify a suite by what became of its tests, where that says more than its status does."""
+
+    def some(ids: Sequence[str]) -> str:
+        return ids[0] + (f" and {count(len(ids) - 1, 'other test')}" if ids[1:] else "")
+
+    if by_status.change == REGRESSED:
+        return by_status
+    if tests.regressed:
+        return Change(REGRESSED, f"{some(tests.regressed)} passed before")
+    if tests.not_tested:
+        return Change(NOT_TESTED, f"{some(tests.not_tested)} ran before, and not after")
+    if by_status.change == FLAKY:
+        return by_status
+    if tests.new_failures:
+        kind = STILL_FAILING if new.status.failed else FLAKY
+        return Change(kind, f"{some(tests.new_failures)} failed in a new way", doubtful=True)
+    known = [*tests.still_failing, *tests.flaky]
+    # A crash can end a suite after its last test, and then no test has that failure.
+    if by_status.change == STILL_FAILING and known and _ending(old) == _ending(new):
+        return Change(STILL_FAILING, f"{some(known)} failed before too, and no other test fails")
+    return by_status
+
+
+def _ending(result: Result) -> tuple[object, ...]:
+    return result.signal, result.ending, result.kind == "hang"
 
 
 def _flaky(old: Result, new: Result) -> Change:

@@ -7,6 +7,7 @@ from typing import Protocol
 from torchmatrix.analysis.search.question import Tolerance
 from torchmatrix.analysis.verdict_checks.passes import doubt_about_pass
 from torchmatrix.model.results import TIERS, Result, Status, Trial
+from torchmatrix.model.suites import SuiteRecord
 
 # One failure in one run and then one pass is what any coin would give.
 _FEWEST_RUNS_OF_A_FIX = 6
@@ -29,7 +30,8 @@ def doubts_about_safety(
     slowdown: float | None = None,
 ) -> Iterator[str]:
     """Yield each piece of evidence that `safe` needs and that these results lack."""
-    if not any(after and after.result.status is Status.PASS for _, after in pairs):
+    results = [after.result for _, after in pairs if after]
+    if not any(r.status is Status.PASS or (r.tests and r.tests["passed"]) for r in results):
         yield "nothing passed after the change"
     compared = 0
     for before, after in pairs:
@@ -67,15 +69,34 @@ def doubt_about_fix(before: Side, after: Side) -> str | None:
 def _doubts_about_failures(before: Side, after: Side) -> Iterator[str]:
     """Yield each sign that a failure is new, or that a new one could hide behind an old one."""
     old, new = before.result, after.result
+    if old.tests and new.tests:
+        yield from _doubts_about_tests(old.tests, new.tests)
+        # Each test has been compared, so it does not matter which of them the log ends in.
+        is_ended_alike = (old.signal, old.kind == "hang") == (new.signal, new.kind == "hang")
+        if old.status is new.status is Status.FAIL and new.tests["failed"] and is_ended_alike:
+            return
     known = [*old.distinct_failures, *(t.failure for t in before.trials if t.status.failed)]
     for failure in (*new.distinct_failures, *(t.failure for t in after.trials if t.status.failed)):
         if not any(map(failure.is_same, known)):
             yield f"this failure was not seen before: {failure.root}"
             return
-    if new.status.failed and (old.tests_passed, new.tests_passed) != (None, None):
+    is_listed = old.tests and new.tests and old.tests["passed"]
+    if new.status.failed and not is_listed and (old.tests_passed, new.tests_passed) != (None, None):
         yield "its suite fails on both sides, so a test that newly fails would not show"
     if old.runs > old.failures and new.runs == new.failures:
         yield "it passed before, and never after"
+
+
+def _doubts_about_tests(old: SuiteRecord, new: SuiteRecord) -> Iterator[str]:
+    """Yield the first test that passed before and does not now, and the first that newly fails."""
+    passing = {case["id"] for case in new["cases"] if case["status"] == "pass"}
+    lost = [c["id"] for c in old["cases"] if c["status"] == "pass" and c["id"] not in passing]
+    yield from (f"{test} passed before, and not after" for test in lost[:1])
+    failed = {(case["id"], case["kind"]) for case in old["cases"] if case["kind"]}
+    fresh = [c["id"] for c in new["cases"] if c["kind"] and (c["id"], c["kind"]) not in failed]
+    yield from (f"{test} did not fail like this before" for test in fresh[:1])
+    if new["not_run"]:
+        yield f"{new['not_run']} of its tests were not run, since it stopped early"
 
 
 def _doubts_about_passes(before: Side, after: Side) -> Iterator[str]:

@@ -113,3 +113,7 @@ Conda = Annotated[
 ModelCaches = Annotated[
     bool, Option("--model-caches", help="Share your Hugging Face and torch caches, read-only.")
 ]
+Tests = Annotated[
+    list[str] | None,
+    Option("--test", metavar="ID", help="Run and judge only this test of a suite."),
+]

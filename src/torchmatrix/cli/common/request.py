@@ -34,6 +34,7 @@ def _request(
     mounts: o.Mounts = None,
     inputs: o.Inputs = None,
     env: o.Env = None,
+    tests: o.Tests = None,
     repeat: o.Repeat = None,
     timeout: o.Timeout = None,
     gpus: o.Gpus = None,
@@ -82,6 +83,7 @@ def _request(
         nodes=nodes,
         slurm=slurm or (),
         conda=conda or (),
+        tests=tests or (),
         model_caches=model_caches,
     )
     options = Options(device.value if device else "", jobs, fresh)

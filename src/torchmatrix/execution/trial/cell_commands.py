@@ -10,7 +10,7 @@ import shutil
 import signal
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -31,6 +31,7 @@ from torchmatrix.util.workspace import remove_tree, workspace
 _PROBE_SECONDS = 600.0
 _BUILD_SECONDS = 4 * 3600.0
 _NEARLY_FULL = 16 * MIB
+Watch = Callable[[Path], contextlib.AbstractContextManager[object]]
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,8 @@ class Outcome:
     Python may be, both as the cell saw them. `processes` has the stack of each process at a
     timeout. `failed_ranks` has the exit code of each rank that failed by itself, in the order in
     which they ended; `code` is that of the first. `conda` has the paths of the Python layer, which
-    holds the packages of a conda environment.
+    holds the packages of a conda environment. `work` is the workload's own folder, on the host, and
+    no file that the command wrote there is older than `began`.
     """
 
     code: int | None
@@ -60,6 +62,8 @@ class Outcome:
     processes: list[Mapping[str, Any]]
     failed_ranks: Mapping[int, int] = field(default_factory=dict)
     conda: tuple[str, ...] = ()
+    work: Path | None = None
+    began: float = 0.0
 
     @property
     def log(self) -> Path:
@@ -118,10 +122,12 @@ class CellCommands:
         gpus: tuple[str, ...],
         toolchain: Path | None,
         share: Share | None = None,
+        watch: Watch = contextlib.nullcontext,
     ) -> Iterator[Outcome]:
         """Run the task's command in a fresh copy of its files, once for each rank.
 
-        With a `share`, only that part of the ranks runs here, on the host's own network.
+        With a `share`, only that part of the ranks runs here, on the host's own network. The
+        command runs inside `watch`, which is given the folder of its log and reports.
         """
         workload = task.job.workload
         with workspace(self.cache) as folder, ExitStack() as held:
@@ -133,7 +139,11 @@ class CellCommands:
                 order["ranks"] = here.variables(workload.ranks)
             peer = share.address if share else None
             launch = Launch(cell, folder, trial_folder.binds, task.conditions, gpus, peer=peer)
-            yield self._run(trial_folder, launch, task.env, order)
+            with watch(folder / "out"):
+                outcome = self._run(trial_folder, launch, task.env, order)
+            work = folder / Path(cwd).relative_to(trial_folder.root)
+            began = (folder / "order.json").stat().st_mtime
+            yield dataclasses.replace(outcome, work=work, began=began)
 
     def shell(
         self,

@@ -1,8 +1,8 @@
 """Decide the status of a trial: pass, fail, skipped, incompatible or error.
 
 This is where that decision is made for whatever ran in a cell. `judge_probe` decides whether the
-cell is usable at all, and `judge` decides on one run of the workload. `summary.py` then combines
-the trials of a job, which is where a result can become flaky.
+cell is usable at all, and `judge` decides on one run of the workload. `judge_suite.py` adds the
+result of each test. `summary.py` then combines the trials of a job, which can make a result flaky.
 """
 
 import dataclasses

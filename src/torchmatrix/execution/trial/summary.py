@@ -11,7 +11,7 @@ from torchmatrix import axes
 from torchmatrix.axes.versions import version_matches
 from torchmatrix.definition.rules import Rule
 from torchmatrix.environments.resolve.recipe import Job, Recipe
-from torchmatrix.model import standing
+from torchmatrix.model import standing, suites
 from torchmatrix.model.results import TIERS, Result, Status, Trial
 
 _OF_A_FAILURE = ("kind", "root", "signal", "exception", "test", "place", "raised_in")
@@ -49,10 +49,9 @@ def summarize(
         **vars(telling),
         asked=job.asked,
         stack=stack,
-        workload=job.workload.name,
-        expected=bool(failures)
-        and not errors
-        and all(any(not r.kinds or f.kind in r.kinds for r in rules) for f in failures),
+        # A pass of some tests must never be taken for a pass of the suite.
+        workload=job.workload.name + suites.SOME_TESTS * bool(job.workload.tests),
+        expected=bool(failures) and not errors and all(_is_expected(f, rules) for f in failures),
         runs=len(ran),
         failures=len(failures),
         reused=reused,
@@ -72,11 +71,30 @@ def summarize(
         reason=reason,
         failed_before=len(earlier),
         better=better,
+        tests=suites.combined([trial.tests for trial in ran if trial.tests]) or telling.tests,
         readings_alone=readings_alone(ran, better),
         other_failures=_other_failures(failures, telling),
         unread_metrics=list(dict.fromkeys(line for t in ran for line in t.unread_metrics)),
         metrics={n: _median([t.metrics[n] for t in ran if n in t.metrics]) for n in sorted(names)},
         seconds=_median([trial.seconds for trial in ran]),
+    )
+
+
+def _is_expected(failure: Trial, rules: Sequence[Rule]) -> bool:
+    """Return whether the rules foresee a failure. If they name tests, they must name them all."""
+    if any(not rule.tests and (not rule.kinds or failure.kind in rule.kinds) for rule in rules):
+        return True
+    failed = [case for case in suites.failures(failure.tests) if case["status"] == "fail"]
+    # The tests that it kept from running could fail too.
+    if not failed or not failure.tests or failure.tests["not_run"]:
+        return False
+    return all(
+        any(
+            suites.is_within(case["id"], test) and (not rule.kinds or case["kind"] in rule.kinds)
+            for rule in rules
+            for test in rule.tests
+        )
+        for case in failed
     )
 
 

@@ -130,6 +130,8 @@ class Tasks:
             [gpus, workload.gpus_wanted if gpus else 0, workload.nodes],
             [files and files.digest, workload.folder.name, workload.mounts, inputs],
         )
+        if workload.tests or workload.artifacts:
+            key = digest(key, workload.tests, workload.runs_all_tests, workload.artifacts)
         declared = all(any(m.is_relative_to(i) for i in workload.inputs) for m in workload.mounts)
         whole = files is not None or any(workload.folder.is_relative_to(i) for i in workload.inputs)
         reusable = declared and whole and not workload.network and not recipe.environment.can_change

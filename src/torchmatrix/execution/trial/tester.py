@@ -3,7 +3,7 @@
 import dataclasses
 import errno
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -11,8 +11,10 @@ from torchmatrix.environments.layers.builder import Builder
 from torchmatrix.execution.runtimes.interface import ReadyCell
 from torchmatrix.execution.trial.cell_commands import CellCommands
 from torchmatrix.execution.trial.judge import Probe, judge, judge_probe
+from torchmatrix.execution.trial.judge_suite import with_tests
 from torchmatrix.execution.trial.scheduler import Scheduler
 from torchmatrix.execution.trial.task import Task
+from torchmatrix.execution.trial.watching import artifacts_in, watched
 from torchmatrix.model.results import Status, Trial
 from torchmatrix.util import snapshot
 from torchmatrix.util.errors import DiskFullError, HarnessError, Incompatible, LayerDamaged
@@ -29,6 +31,8 @@ class TrialStore(Protocol):
     """A tester needs this much of the store. On a cluster's node a stand-in provides it."""
 
     def keep_log(self, log: Path | str) -> str: ...
+    def keep_artifact(self, file: Path) -> str: ...
+    def log_path(self, name: str) -> Path: ...
     def add_trial(self, key: str | None, trial: Trial) -> None: ...
     def probe(self, key: str) -> dict[str, Any] | None: ...
     def add_probe(self, key: str, report: Mapping[str, Any]) -> None: ...
@@ -184,16 +188,25 @@ class Tester:
     def _run(self, task: Task, cell: ReadyCell, probe: Probe, alone: bool) -> Trial:
         workload = task.job.workload
         compiling = workload.compiler or task.key in self._compiling
+
+        def watch(out: Path) -> AbstractContextManager[None]:
+            return watched(workload.name, out, self._builder.progress, self._kept_log)
+
         with ExitStack() as stack:
             toolchain = stack.enter_context(self._builder.toolchain()) if compiling else None
             memory = task.conditions.memory or _USUAL_MEMORY
             slot = stack.enter_context(self._scheduler.trial(memory, task.gpus, alone=alone))
             outcome = stack.enter_context(
-                self._cell_commands.workload(task, cell, slot.gpus, toolchain)
+                self._cell_commands.workload(task, cell, slot.gpus, toolchain, watch=watch)
             )
             if compiling or not outcome.wanted_compiler:
-                trial = judge(task, probe, outcome)
+                trial = with_tests(judge(task, probe, outcome), outcome, workload.tests)
+                files = artifacts_in(outcome.work, workload.artifacts) if outcome.work else {}
+                kept = {name: self._store.keep_artifact(path) for name, path in files.items()}
                 log = trial.log or self._store.keep_log(outcome.log)
-                return dataclasses.replace(trial, log=log, crowded=slot.crowded)
+                return dataclasses.replace(trial, log=log, crowded=slot.crowded, artifacts=kept)
         self._compiling.add(task.key)
         return self._run(task, cell, probe, alone)
+
+    def _kept_log(self, log: Path) -> Path:
+        return self._store.log_path(self._store.keep_log(log))

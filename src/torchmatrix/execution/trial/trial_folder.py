@@ -84,6 +84,11 @@ class TrialFolder:
         Mounts are linked where relative paths expect them.
         """
         workload = task.job.workload
+        harness = self._runtime.inside(resources.INCELL, paths.HARNESS)
+        (self._folder / "harness").symlink_to(harness)
+        if workload.tests and not workload.runs_all_tests:
+            lines = (test.encode("unicode_escape") + b"\n" for test in workload.tests)
+            (self._folder / "selected-tests").write_bytes(b"".join(lines))
         mounts = [m for m in workload.mounts if not workload.folder.is_relative_to(m)]
         top = os.path.commonpath([workload.folder.parent, *mounts])
         relative = Path("work") / workload.folder.relative_to(top)

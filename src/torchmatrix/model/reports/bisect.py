@@ -38,7 +38,8 @@ class Culprit(AxisChange):
     `untested` are the values between those two. `carrier` is the axis that brought this one along,
     and `partners` are axes that fail only together with it. `changed` has everything else that
     differs between the two stacks. `compare` is a link to the commits. `tests` are the ids of the
-    tests that it broke, if the workload is a suite.
+    tests that it broke, if the workload is a suite. `good_stack` and `bad_stack` are the two
+    stacks as they were asked for.
     """
 
     untested: list[str]
@@ -59,6 +60,8 @@ class Culprit(AxisChange):
     compare: str | None
     good_command: str
     bad_command: str
+    good_stack: dict[str, str] = field(default_factory=dict)
+    bad_stack: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

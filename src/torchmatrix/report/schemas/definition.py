@@ -68,6 +68,7 @@ class KnownFailure(Cells):
     """A known failure, which stays red in the table but does not change the exit code."""
 
     kind: OneOrMore[str] = _key("The kinds of failure that are expected; any unless set.")
+    test: OneOrMore[str] = _key("The tests that may fail, by id, file or class; any unless set.")
 
 
 class Workload(_Table):
@@ -75,6 +76,8 @@ class Workload(_Table):
 
     run: str | list[Scalar] = Field(description="The command. It does not run in a shell.")
     requires: OneOrMore[str] = _key("Requirements, requirements files, wheels or project paths.")
+    conda: OneOrMore[str] = _key("Conda packages, such as programs and system libraries.")
+    artifacts: OneOrMore[str] = _key("Patterns of the files to keep from each trial.")
     params: dict[str, Scalars] = _key("The values for each {NAME} in the command.")
     timeout: str | float = _key("The time limit of each trial, such as 30s; 10m unless set.")
     repeat: FromOne = _key("The number of trials for each result.")

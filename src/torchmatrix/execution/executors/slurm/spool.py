@@ -76,6 +76,9 @@ class Spool:
         if not any((t.job, t.date) == (trial.job, trial.date) for t in stored):
             log = self.part("logs") / trial.log if trial.log else None
             trial = dataclasses.replace(trial, log=store.keep_log(log) if log else None)
+            sent = {path: self.part("logs") / name for path, name in trial.artifacts.items()}
+            kept = {path: store.keep_artifact(file) for path, file in sent.items()}
+            trial = dataclasses.replace(trial, artifacts=kept)
             store.add_trial(report.key, trial)
             if log:
                 log.unlink()

@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from torchmatrix.execution.executors.slurm import spool as files
 from torchmatrix.execution.runtimes.interface import ReadyCell
-from torchmatrix.execution.trial.cell_commands import CellCommands, Outcome
+from torchmatrix.execution.trial.cell_commands import CellCommands, Outcome, Watch
 from torchmatrix.execution.trial.ranks import Share, reserved_port
 from torchmatrix.execution.trial.task import Task
 from torchmatrix.util import cancellation
@@ -108,6 +108,7 @@ class TeamCellCommands(CellCommands):
         gpus: tuple[str, ...],
         toolchain: Path | None,
         share: Share | None = None,
+        watch: Watch = contextlib.nullcontext,
     ) -> Iterator[Outcome]:
         team, own = self.team, None
         with ExitStack() as held:
@@ -115,7 +116,7 @@ class TeamCellCommands(CellCommands):
             share = Share(team.rank, team.size, self.address, port)
             with (
                 team.stopping_together(),
-                super().workload(task, cell, gpus, toolchain, share) as o,
+                super().workload(task, cell, gpus, toolchain, share, watch) as o,
             ):
                 out = team.folder / f"out-{team.rank}"
                 own = dataclasses.replace(o, out=shutil.copytree(o.out, out, dirs_exist_ok=True))

@@ -109,6 +109,12 @@ class _NodeStore:
     def keep_log(self, log: Path | str) -> str:
         return Path(shutil.copyfile(log, self._logs / secrets.token_hex(8))).name
 
+    def keep_artifact(self, file: Path) -> str:
+        return Path(shutil.copyfile(file, self._logs / f"{secrets.token_hex(8)}{file.suffix}")).name
+
+    def log_path(self, name: str) -> Path:
+        return self._logs / name
+
     def add_trial(self, key: str | None, trial: Trial) -> None:
         self.key = key
 

@@ -1,0 +1,90 @@
+"""Read the result of each test from what a trial left: the suite's own events, or JUnit files."""
+
+import contextlib
+import functools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from xml.etree import ElementTree
+
+from torchmatrix.diagnose import classify
+from torchmatrix.model.suites import COLLECTION, CaseRecord, CaseStatus
+from torchmatrix.util.text import one_line
+
+_WORST_LAST: tuple[CaseStatus, ...] = ("not-run", "skipped", "pass", "flaky", "fail")
+
+
+@dataclass
+class Cases:
+    """The tests of one trial, by id. `running` had begun and not ended when the trial did."""
+
+    by_id: dict[str, CaseRecord] = field(default_factory=dict)
+    running: dict[str, None] = field(default_factory=dict)
+
+    def add(self, test: str, status: CaseStatus, message: str | None = None) -> None:
+        """Record an outcome of a test. The worst one stands, as when its teardown fails."""
+        known = self.by_id.get(test)
+        if not known or _WORST_LAST.index(status) > _WORST_LAST.index(known["status"]):
+            kind, root = (None, None) if message is None else _diagnosed(message)
+            self.by_id[test] = CaseRecord(id=test, status=status, kind=kind, root=root)
+
+    def add_uncollected(self, node: str, message: str) -> None:
+        """Record a file or a folder whose tests could not be collected."""
+        root = one_line(message.strip().rpartition("\n")[2])
+        self.by_id[node] = CaseRecord(id=node, status="fail", kind=COLLECTION, root=root)
+
+
+def read_events(out: Path) -> Cases:
+    """Read what `incell/suite_events.py` has written so far, in every process of the trial."""
+    cases = Cases()
+    for path in sorted(out.glob("tests-*")):
+        # The last line can be unfinished.
+        for line in path.read_bytes().split(b"\n")[:-1]:
+            word, *fields = (part.decode("unicode_escape", "replace") for part in line.split(b"\t"))
+            match word, fields:
+                case "plan", tests:
+                    for test in tests:
+                        cases.add(test, "not-run")
+                case "start", [test]:
+                    cases.running[test] = None
+                case "end", [test]:
+                    cases.running.pop(test, None)
+                case "pass" | "skipped", [test]:
+                    cases.add(test, "pass" if word == "pass" else "skipped")
+                case "fail" | "retry", [test, message]:
+                    cases.add(test, "fail" if word == "fail" else "flaky", message)
+                case "uncollected", [node, message]:
+                    cases.add_uncollected(node, message)
+    return cases
+
+
+def read_junit(work: Path, since: float) -> Cases:
+    """Read the JUnit files that were written into the workload's folder after a time."""
+    cases = Cases()
+    for path in sorted(work.rglob("*.xml")):
+        with contextlib.suppress(OSError, ElementTree.ParseError):
+            if not path.is_symlink() and path.is_file() and path.stat().st_mtime >= since:
+                for test, status, message in _junit_cases(ElementTree.parse(path).getroot()):
+                    cases.add(test, status, message)
+    return cases
+
+
+def _junit_cases(root: ElementTree.Element) -> Iterator[tuple[str, CaseStatus, str | None]]:
+    for case in root.iter("testcase") if root.tag in ("testsuite", "testsuites") else ():
+        test = "::".join(filter(None, (case.get("classname"), case.get("name"))))
+        problems: Iterable[ElementTree.Element] = (e for e in case if e.tag in ("failure", "error"))
+        if (problem := next(iter(problems), None)) is not None:
+            yield test, "fail", problem.get("message") or problem.text or problem.tag
+        elif case.find("skipped") is not None or case.get("status") in ("notrun", "disabled"):
+            yield test, "skipped", None
+        else:
+            yield test, "pass", None
+
+
+@functools.lru_cache(maxsize=1024)
+def _diagnosed(message: str) -> tuple[str, str]:
+    """Return the kind and the root line of a test's error message."""
+    lines = message.strip().splitlines() or ["it failed without a message"]
+    # pytest leaves out the name of the exception for a plain assert.
+    first = f"AssertionError: {lines[0]}" if lines[0].startswith("assert ") else lines[0]
+    return classify([first, *lines[1:]], 1).kind, one_line(lines[0])
