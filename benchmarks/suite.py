@@ -14,6 +14,7 @@ from torchmatrix.model.results import now
 from torchmatrix.report.summary import hardware
 
 PARTS = {
+    "tests": "suite_bisect",
     "overhead": "overhead",
     "report": "big_report",
     "images": "against_images",
