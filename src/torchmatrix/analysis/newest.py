@@ -83,7 +83,9 @@ def candidates(runs: Iterable[Run], constraints: Rule) -> tuple[list[Candidate],
         verdicts = {change.to_result: change.change for change in changes_of(run)}
         for result in run.results:
             chosen = not constraints.workloads or result.workload in constraints.workloads
-            existing = result.lock and result.lock.as_of is None
+            # A pass of conda's builds says nothing of the wheels that would be recommended.
+            by_conda = result.lock and any(package.provides for package in result.lock.conda)
+            existing = result.lock and (result.lock.as_of is None or by_conda)
             if not chosen or not result.status.tells or existing:
                 continue
             params = axes.members(result.stack, "param")

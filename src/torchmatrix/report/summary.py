@@ -62,7 +62,9 @@ def hardware(record: HostRecord) -> str:
 def policy(locks: Iterable[Lock | None]) -> list[str]:
     """Return lines that say as of when packages were resolved, and where nightlies come from."""
     known = [lock for lock in locks if lock]
-    policies = dict.fromkeys(lock.policy for lock in known)
+    policies = list(dict.fromkeys(lock.policy for lock in known))
+    if more := policies[_MOST_POLICIES:]:
+        policies[_MOST_POLICIES:] = [count(len(more), "other day")]
     late = sorted({name for lock in known for name in lock.late})
     exceptions = f"; newer, for a pin's sake: {', '.join(late)}" if late else ""
     lines = [f"Dependencies as of {'; or '.join(policies)}{exceptions}."] if policies else []

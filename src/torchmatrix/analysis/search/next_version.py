@@ -32,13 +32,19 @@ class Line:
     """
 
     def __init__(
-        self, evidence: Evidence, axis: str, values: Sequence[str], place: Callable[[str], Stack]
+        self,
+        evidence: Evidence,
+        axis: str,
+        values: Sequence[str],
+        place: Callable[[str], Stack],
+        most_obstacles: int = MOST_OBSTACLES,
     ) -> None:
         self._evidence = evidence
         self._lab = evidence.lab
         self._axis = axis
         self.values = values
         self._place = place
+        self._most_obstacles = most_obstacles
         self._expected: list[int] = []
         self.start = 0
         known = {stack.get(axis) for stack in evidence.ledger.trials}
@@ -117,7 +123,7 @@ class Line:
             middle = (low + high) // 2
             first = max(high - half, middle - _NEAR_THE_MIDDLE)
             yield from range(first, min(low + half, middle + _NEAR_THE_MIDDLE) + 1)
-        elif len(blocked) < MOST_OBSTACLES:
+        elif len(blocked) < self._most_obstacles:
             gaps = [(a, b) for a, b in itertools.pairwise([low, *blocked, high]) if b - a > 1]
             # What lies between two obstacles is most likely a third.
             outer = [(a, b) for a, b in gaps if a == low or b == high]

@@ -26,6 +26,8 @@ _MOST_GUESSES = 3
 # With this few, trying mixtures takes fewer stacks than going through the days does.
 _FEW = 4
 _MOST_CAUSES = 4
+# Another failure can last for weeks, and then mixtures get past it sooner than more days do.
+_MOST_DAYS_UNJUDGED = 3
 _MOST_TRIED_ALONE = 16
 # Packages that are released together come out within this time of each other.
 _TOGETHER = datetime.timedelta(days=7)
@@ -106,7 +108,9 @@ class PackageSearch:
         stacks[self._label(bad)] = bad
         if len(stacks) < 3:
             return good, bad
-        line = Line(self._evidence, axes.DATE, list(stacks), stacks.__getitem__)
+        line = Line(
+            self._evidence, axes.DATE, list(stacks), stacks.__getitem__, _MOST_DAYS_UNJUDGED
+        )
         low, high = line.search()
         return (good, bad) if low == BEFORE_START else (line.stack(low), line.stack(high))
 
