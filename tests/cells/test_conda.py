@@ -40,3 +40,9 @@ def test_a_channel_that_cannot_be_reached_is_named(tm):
     tm.write("environment.yml", FILE.format("six").replace("[conda-forge]", "[pytorch]"))
     message = tm.refusal("plan", "--run=true", "-a", "environment.yml", code=3)
     assert "cannot reach the conda channel pytorch" in message
+
+
+def test_a_package_axis_beside_a_conda_axis_is_a_wheel_on_top(tm):
+    tm.write("w.py", "import six\nassert six.__version__ == '1.17.0'")
+    result = tm.result("w.py", *BARE, "-a", "conda.six=1.16.0", "-a", "pkg.six=1.17.0", HERE)
+    assert (in_conda(result)["six"], locked(result)) == ("1.16.0", {"six": "1.17.0"})

@@ -177,3 +177,14 @@ def test_a_file_at_a_revision_is_an_end(tm, index):
     repository.commit("change", {"env.txt": "alpha==4.0\n"})
     answer = tm.json("bisect", "w.py", "--good", f"{old[:8]}:env.txt", "--bad", "env.txt", HERE)
     assert culprits(answer) == [("pkg.alpha", "2.0", "3.0")]
+
+
+def test_a_package_that_went_has_to_be_installed_and_not_constrained(tm, index):
+    line(index, "alpha", 1)
+    line(index, "tools", 1)
+    freeze(tm, "a.txt", alpha=1, tools=1)
+    freeze(tm, "b.txt", alpha=1)
+    tm.write("w.py", "import tools")
+    answer = tm.json("bisect", "w.py", *FILES)
+    assert culprits(answer) == [("pkg.tools", "1.0", "none")]
+    assert answer["way_out"]["constraints"] == ["# pip install tools==1.0"]

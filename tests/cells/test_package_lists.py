@@ -269,3 +269,42 @@ def test_the_model_caches_are_shared_read_only_and_without_the_token(tm, docker,
     )
     arguments = ("w.py", "-a", "torch=none", "--model-caches", "--runtime=docker")
     assert tm.result(*arguments)["status"] == "pass"
+
+
+def test_an_extra_of_a_lock_comes_at_its_locked_versions(tm, index):
+    for name in ("base", "dep"):
+        line(index, name, 6)
+    line(index, "web", 6, requires=["dep"])
+    entry = '[[package]]\nname = "{}"\nversion = "{}.0"\nsource = {{ registry = "{}" }}\n'
+    entries = [entry.format(*pin, index.url) for pin in (("base", 6), ("web", 2), ("dep", 1))]
+    root = '[[package]]\nname = "mine"\nversion = "1"\nsource = { virtual = "." }\n'
+    tm.write(
+        "uv.lock", f"version = 1\n{root}dependencies = [{{ name = 'base' }}]\n{''.join(entries)}"
+    )
+    assert locked(cell(tm, "-a", "uv.lock")) == {"base": "6.0"}
+    asked = cell(tm, "-a", "uv.lock", "--requires=web")
+    assert locked(asked) == {"base": "6.0", "web": "2.0", "dep": "1.0"}
+
+
+def test_what_a_list_lacks_moves_only_for_as_of_or_for_its_own_constraint(tm, index):
+    for name in ("dep", "other"):
+        line(index, name, 6)
+    index.add("app", "1.0", "2023-02-15", requires=["dep"])
+    tm.write("env.txt", "app==1.0\n")
+    tm.write("limits.txt", "dep>=4\n")
+    tm.write("limited.txt", "-c limits.txt\napp==1.0\n")
+    asked = (["env.txt", "--requires=other>=5"], ["env.txt", "--as-of=today"], ["limited.txt"])
+    assert [locked(cell(tm, "-a", *each))["dep"] for each in asked] == ["2.0", "6.0", "4.0"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("alpha==1.0\nalpha==2.0\n", "both alpha 1.0 and 2.0"),
+        ("<<<<<<< HEAD\nalpha==1.0\n=======\nalpha==2.0\n>>>>>>> theirs\n", "git conflict"),
+    ],
+)
+def test_a_list_that_contradicts_itself_is_refused(tm, index, text, cause):
+    line(index, "alpha", 2)
+    tm.write("env.txt", text)
+    assert cause in tm.refusal("plan", "--run=true", "-a", "env.txt")

@@ -9,6 +9,7 @@ import typer
 from driver import ROOT
 from manual import PAGES, code_blocks
 
+from torchmatrix.analysis.bisect.flags import parse_end
 from torchmatrix.analysis.capture.use import is_file
 from torchmatrix.axes import spelling
 from torchmatrix.cli import app
@@ -42,7 +43,7 @@ def test_commands(page):
         assert {word for word in words if word.startswith("-")} <= known, (name, rest)
         for flag, value in itertools.pairwise(words):
             if flag in ("-a", "--from", "--to", "--good", "--bad") and not is_file(value):
-                spelling.parse_assignment(value if "=" in value else f"torch={value}")
+                spelling.parse_assignment(value) if "=" in value else parse_end(flag, [value])
 
 
 def test_every_command_is_listed():

@@ -1,6 +1,7 @@
 """The keyword arguments that say what to test, and how they are laid over a request."""
 
 import dataclasses
+import datetime
 import os
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,11 +14,11 @@ from torchmatrix.util.errors import UsageError, suggest
 from torchmatrix.util.files import user_path
 
 PathLike = str | os.PathLike[str]
-Value = str | int | os.PathLike[str]
+Value = str | int | datetime.date | os.PathLike[str]
 Device = Literal["auto", "gpu", "cpu"]
 # Values by axis, or else what the command line takes: AXIS=VALUE, or the path of a stack file.
 Axes = Mapping[str, Value | Sequence[Value]] | PathLike | Sequence[PathLike]
-Stack = Mapping[str, Value] | PathLike | Sequence[PathLike]
+Stack = Mapping[str, Value] | datetime.date | PathLike | Sequence[PathLike]
 
 
 class MatrixOptions(TypedDict, total=False):
@@ -112,7 +113,7 @@ def _as_flag(name: str, value: Any) -> Any:
     return checked(name, value)
 
 
-def assignments(name: str, given: Axes) -> list[str | Assignment]:
+def assignments(name: str, given: Axes | Stack) -> list[str | Assignment]:
     """Return each axis of a dict with its values. Texts are parsed as the command line's are."""
     if not isinstance(given, Mapping):
         return list(_texts(name, given))
@@ -139,6 +140,8 @@ def _texts(name: str, given: object) -> list[str]:
 
 
 def _text(name: str, value: object) -> str:
+    if isinstance(value, datetime.date):
+        return value.strftime("%Y-%m-%d")
     if isinstance(value, os.PathLike):
         return os.fsdecode(value)
     if isinstance(value, bool) or not isinstance(value, str | int):

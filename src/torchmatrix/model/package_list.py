@@ -101,6 +101,7 @@ class PackageList:
     - `lock` is set for one of our own locks, which names the exact files.
     - `unread` has each line that cannot be honoured.
     - `is_stack_file` says that the file also names axes, such as glibc.
+    - `optional` are a lock's packages for other extras and groups, which apply if asked for.
     """
 
     name: str
@@ -117,6 +118,7 @@ class PackageList:
     lock: Lock | None = None
     unread: tuple[NotHonoured, ...] = ()
     is_stack_file: bool = False
+    optional: tuple[Listed, ...] = ()
 
     def on(self, python: str) -> Iterator[Listed]:
         """Yield the Python packages whose markers hold in a cell with this Python."""

@@ -42,7 +42,8 @@ def blocks(report: BisectReport, run: Run) -> Iterator[Block]:
         yield from _culprit(culprit, several=len(culprits) > 1)
     if way_out := report.way_out:
         saved = f", saved as {way_out.file}" if way_out.file else ""
-        title = f"The bad environment passes with these constraints ({way_out.result}){saved}:"
+        how = " in place of its own pins" if axes.package_list(report.bad) else ""
+        title = f"The bad environment passes with these constraints{how} ({way_out.result}){saved}:"
         yield Code(title, way_out.constraints)
     elif pin := report.pin:
         where = axes.label({a: v for a, v in pin.stack.items() if a not in pin.values})

@@ -13,7 +13,7 @@ from torchmatrix.model.shapes import Host, HostRecord
 from torchmatrix.util.units import count
 
 _WORDS = {Status.INCOMPATIBLE: "n/a", Status.SKIPPED: "skip", Status.ERROR: "ERROR"}
-_MOST_HOSTS, _MOST_THINGS = 4, 12
+_MOST_HOSTS, _MOST_THINGS, _MOST_POLICIES = 4, 12, 3
 
 
 def cell_word(result: Result) -> str:

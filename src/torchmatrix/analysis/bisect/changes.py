@@ -45,8 +45,7 @@ def _torch(lock: Lock) -> str:
 def installed_value(result: Result, axis: str) -> str | None:
     """Return what a stack had on an axis, spelled as in `installed_changes`."""
     if axes.is_package_axis(axis) and result.lock:
-        package = result.lock.package(axes.of(axis).member)
-        return package.version if package else axes.NONE
+        return result.lock.version_of(axes.of(axis).member) or axes.NONE
     if axes.is_conda_axis(axis) and result.lock:
         return result.lock.values([axis]).get(axis, axes.NONE)
     if axis == "torch" and result.lock:
@@ -67,7 +66,13 @@ def _changes(good: Result, bad: Result) -> Iterator[Change]:
             names = {w.name if (w := lock.nvidia(axis)) else None for lock in (good.lock, bad.lock)}
             yield Change(axis, before, after, swappable=len(names) == 1 and None not in names)
     with_torch = good.lock.version_of("torch") != bad.lock.version_of("torch")
-    old, new = _packages(good.lock), _packages(bad.lock)
+    wheels = {*_packages(good.lock), *_packages(bad.lock)}
+    # What is a wheel on one side can be conda's on the other.
+    old, new = (
+        {p.provides: p.version for p in lock.conda if p.provides and p.provides in wheels}
+        | dict(_packages(lock))
+        for lock in (good.lock, bad.lock)
+    )
     for name in sorted(old.keys() | new.keys()):
         if old.get(name) != new.get(name):
             fixed = with_torch and _PART_OF_TORCH.fullmatch(name)
@@ -75,7 +80,12 @@ def _changes(good: Result, bad: Result) -> Iterator[Change]:
                 f"pkg.{name}", old.get(name, axes.NONE), new.get(name, axes.NONE), not fixed
             )
     old, new = ({p.name: p.version for p in lock.conda} for lock in (good.lock, bad.lock))
-    own = {p.name for lock in (good.lock, bad.lock) for p in lock.conda if not p.for_tools}
+    own = {
+        p.name
+        for lock in (good.lock, bad.lock)
+        for p in lock.conda
+        if not p.for_tools and p.provides not in wheels
+    }
     for name in sorted(own - {"python", "python_abi"}):
         if old.get(name) != new.get(name):
             yield Change(f"conda.{name}", old.get(name, axes.NONE), new.get(name, axes.NONE))

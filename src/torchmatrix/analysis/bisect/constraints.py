@@ -10,7 +10,7 @@ from torchmatrix.model.lock import Lock
 def constraint_lines(pinned: Iterable[Change], forced: Iterable[Change], lock: Lock) -> list[str]:
     """Return pip's constraints for changes whose good values are those of the lock.
 
-    What a constraint cannot say, such as that a package has to go, is a comment.
+    What a constraint cannot say, such as that a package has to come or go, is a comment.
     """
     others = list(_lines(forced, lock))
     return [
@@ -30,6 +30,8 @@ def _lines(changes: Iterable[Change], lock: Lock) -> Iterator[str]:
         elif axes.is_release_axis(axis) and not lock.package(name):
             in_conda = next(package.name for package in lock.conda if package.provides == name)
             yield f"# conda install {in_conda}=={value}"
+        elif axes.is_release_axis(axis) and change.bad == axes.NONE:
+            yield f"# pip install {name}=={lock.version_of(name)}"
         elif axes.is_release_axis(axis):
             yield f"{name}=={lock.version_of(name)}"
         elif wheel:

@@ -159,7 +159,10 @@ class ReportWriter:
         lock = self.setup.resolver.lock(pin.stack)
         if not lock or not axes.is_whole_environment(bad) or pin.stack != bad | pin.values:
             return None
-        pinned = [Change(axis, value, "") for axis, value in pin.values.items()]
+        pinned = [
+            Change(axis, value, self.lab.installed_value(bad, axis) or "")
+            for axis, value in pin.values.items()
+        ]
         forced = (
             change
             for change in self.lab.changes(pin.stack, bad)

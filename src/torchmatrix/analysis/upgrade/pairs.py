@@ -134,7 +134,7 @@ def pairs_of(plan: Plan, old: Values, new: Values) -> tuple[list[Pair], str | No
         dataclasses.replace(matrix(old), exclude=plan.matrix.exclude, pairwise=plan.matrix.pairwise)
     )
     second = matrix(new)
-    if _packages(old) != _packages(new):
+    if _packages(old) != _packages(new) and not axes.package_list(new):
         # What an install would give today, not what it gave when that torch came out.
         second = dataclasses.replace(second, as_of=second.as_of or TODAY)
     minors = {

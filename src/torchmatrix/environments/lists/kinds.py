@@ -72,6 +72,8 @@ def read_list(spelled: str) -> PackageList | None:
             f"{file.name}: this kind of lock file is not supported",
             f"give what `{command}` writes, or the folder of the environment",
         )
+    if re.search(r"(?ms)^<{7} .*^={7}$.*^>{7} ", text):
+        raise UsageError(f"{file.name} has the markers of a git conflict", "resolve it first")
     if file.path.suffix == ".py":
         return read_script(file, text)
     for kind in _LOCKS:

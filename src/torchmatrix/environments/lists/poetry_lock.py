@@ -11,7 +11,7 @@ from torchmatrix.environments.lists import addresses, python_ranges
 from torchmatrix.environments.lists.files import ListFile
 from torchmatrix.environments.lists.poetry_project import PoetryProject, Table, edges_of
 from torchmatrix.environments.lists.poetry_ranges import allows, as_specifier
-from torchmatrix.environments.lists.problems import Unreadable, left_out, noting
+from torchmatrix.environments.lists.problems import Unreadable, left_out, noting, readable
 from torchmatrix.environments.lists.python_ranges import holds
 from torchmatrix.model.package_list import FromGit, Listed, PackageList
 from torchmatrix.model.results import NotHonoured
@@ -51,6 +51,10 @@ def read_poetry_lock(file: ListFile, lock: Table) -> PackageList:
         requires_python=requires_python,
         extra_indexes=addresses.other_indexes(packages),
         unread=tuple(unread),
+        optional=readable(
+            lambda entry: _package(file, entry, metadata),
+            (entry for number, entry in enumerate(entries) if number not in needed),
+        ),
     )
 
 

@@ -1,12 +1,16 @@
 """Word what a list asks for in vain, and why a list is refused."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
+from torchmatrix.model.package_list import Listed
 from torchmatrix.model.results import NotHonoured
 from torchmatrix.util.errors import UsageError
 from torchmatrix.util.platforms import PLATFORM
 from torchmatrix.util.text import one_line, without_credentials
+
+T = TypeVar("T")
 
 
 class Unreadable(Exception):
@@ -48,3 +52,12 @@ def reading(name: str, kind: str) -> Iterator[None]:
             f"{name} is not a valid {kind}: {one_line(without_credentials(cause), 200)}",
             "look for an unfinished merge or edit, or have its tool write it again",
         ) from None
+
+
+def readable(read: Callable[[T], Listed], entries: Iterable[T]) -> tuple[Listed, ...]:
+    """Return the packages of those entries that can be read, for entries that nobody asked for."""
+    packages = []
+    for entry in entries:
+        with contextlib.suppress(Unreadable):
+            packages.append(read(entry))
+    return tuple(packages)

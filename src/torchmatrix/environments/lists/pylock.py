@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 
 from torchmatrix.environments.lists import addresses, python_ranges
 from torchmatrix.environments.lists.files import ListFile
-from torchmatrix.environments.lists.problems import Unreadable, noting, other_platform
+from torchmatrix.environments.lists.problems import Unreadable, noting, other_platform, readable
 from torchmatrix.model.package_list import FromGit, Listed, PackageList
 from torchmatrix.model.results import NotHonoured
 
@@ -47,6 +47,10 @@ def read_pylock(file: ListFile, lock: Table) -> PackageList:
         requires_python=lock.get("requires-python"),
         extra_indexes=addresses.other_indexes(packages),
         unread=tuple(unread),
+        optional=readable(
+            lambda entry: _package(file, entry),
+            (entry for entry in entries if not taken[entry["name"]]),
+        ),
     )
 
 

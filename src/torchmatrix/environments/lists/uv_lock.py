@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 
 from torchmatrix.environments.lists import addresses, python_ranges
 from torchmatrix.environments.lists.files import ListFile
-from torchmatrix.environments.lists.problems import Unreadable, noting, other_platform
+from torchmatrix.environments.lists.problems import Unreadable, noting, other_platform, readable
 from torchmatrix.model.package_list import FromGit, Listed, PackageList
 from torchmatrix.model.results import NotHonoured
 
@@ -49,6 +49,10 @@ def read_uv_lock(file: ListFile, lock: Table) -> PackageList:
         extra_indexes=addresses.other_indexes(packages),
         links=tuple(dict.fromkeys(links)),
         unread=tuple(unread),
+        optional=readable(
+            lambda entry: _package(file, entry, []),
+            (entry for number, entry in enumerate(graph.entries) if number not in needed),
+        ),
     )
 
 

@@ -47,6 +47,12 @@ def python_name(conda_name: str) -> str:
     return str(resources.data("conda")["provides"].get(conda_name) or canonicalize_name(conda_name))
 
 
+def overwritten(wanted: Wanted) -> set[str]:
+    """Return the packages with both a conda axis and a package axis, whose wheel goes on top."""
+    named = map(python_name, axes.members(wanted.values, "conda"))
+    return {name for name in named if wanted.packages.get(name, axes.NONE) != axes.NONE}
+
+
 class CondaEnvironments:
     """Solves conda environments. `cuda` is the newest CUDA that the host's driver runs, if any."""
 
@@ -64,7 +70,7 @@ class CondaEnvironments:
         """
         changed = axes.members(wanted.values, "conda")
         files = self._on_best_python(wanted, listed, changed, glibc, pythons)
-        by_pip = {package.name for package in listed.packages}
+        by_pip = {package.name for package in listed.packages} | overwritten(wanted)
         of_axes = {
             package.name: wanted.packages[package.provides]
             for package in self.locked(files)

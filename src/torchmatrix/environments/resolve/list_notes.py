@@ -1,6 +1,6 @@
 """Compare a lock with the package list that it was made from, so that no difference is silent."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from packaging.version import Version
 
@@ -9,7 +9,7 @@ from torchmatrix.environments.resolve.locker import Wanted
 from torchmatrix.model.lock import Lock
 from torchmatrix.model.package_list import Listed, PackageList
 from torchmatrix.model.results import NotHonoured
-from torchmatrix.util.errors import Incompatible
+from torchmatrix.util.errors import Incompatible, UsageError
 
 _BY_FLAGS = "was tested, as your flags require"
 _MOST_NAMED = 12
@@ -27,9 +27,21 @@ def differences(listed: PackageList, wanted: Wanted, lock: Lock) -> Iterator[Not
         yield NotHonoured(f"python {listed.python}", why, limits_verdict=False)
     if listed.conda and not listed.channels and not any(each.channel for each in listed.conda):
         yield NotHonoured(listed.name, "it names no channel, so conda-forge was used", False)
-    if not axes.date(wanted.values):
+    if (day := axes.date(wanted.values)) and listed.name and listed.is_resolved:
+        why = f"they were moved to {day}, as asked"
+        yield NotHonoured(f"the versions in {listed.name}", why, limits_verdict=False)
+    if not day:
         yield from _of_python_packages(listed, wanted, lock)
         yield from _of_conda_packages(listed, wanted, lock)
+
+
+def check_pinned_once(name: str, packages: Iterable[Listed]) -> None:
+    """Refuse a list that pins one package to two versions."""
+    versions: dict[str, Version] = {}
+    for package in packages:
+        version = Version(package.version) if package.version else None
+        if version and (first := versions.setdefault(package.name, version)) != version:
+            raise UsageError(f"{name} has both {package.name} {first} and {version}", "keep one")
 
 
 def check_hashes(listed: PackageList, lock: Lock) -> None:

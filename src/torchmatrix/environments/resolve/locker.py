@@ -303,11 +303,12 @@ class Locker:
                     "name an index that does with --index, or give two freezes in place of dates",
                 )
             return datetime.date.fromisoformat(day), f"{day}, as asked"
-        if time:
-            return time, f"the newest upload in {axes.package_list(wanted.values)}"
+        if time and not as_of:
+            newest = max([time, *filter(None, map(self._first_date, wanted.constraints))])
+            return newest, f"the newest upload in {axes.package_list(wanted.values)}"
         if as_of == TODAY:
             return None, "today"
-        if as_of and (not requirements or any(map(self._first_date, requirements))):
+        if as_of and (time or not requirements or any(map(self._first_date, requirements))):
             return datetime.date.fromisoformat(as_of), f"{as_of}, as asked"
         if torch and torch.date:
             return torch.date + GRACE, "torch's release plus 7 days"

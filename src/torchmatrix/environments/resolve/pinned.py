@@ -68,6 +68,11 @@ class PinnedSolver:
                 raise
         return self._first_of(self._relaxed(problem, held))
 
+    def _alone(self, problem: Problem) -> Problem:
+        """Return the problem of the list by itself. A date axis does not apply to that."""
+        until = self.pinned.time if self.pinned.day else problem.until
+        return dataclasses.replace(problem, requirements=(), pinned=(), overrides=(), until=until)
+
     def _held(self, problem: Problem) -> list[str]:
         """Return the listed packages whose versions the problem does not decide itself."""
         decided = {*problem.pinned, *problem.excludes, *(name for name, *_ in problem.foreign)}
@@ -109,7 +114,7 @@ class PinnedSolver:
 
     def _find_forbidden(self, problem: Problem) -> None:
         """Note the listed packages that others rule out, until the list alone has a solution."""
-        alone = dataclasses.replace(problem, requirements=(), pinned=(), overrides=())
+        alone = self._alone(problem)
         listed = self._held(alone)
         while True:
             try:
@@ -139,15 +144,19 @@ class PinnedSolver:
         }
         days = [release.date + GRACE for release in asked.values() if release.date]
         until = problem.until and max([problem.until, *days])
-        exact = self._exactly(problem, held)
+        alone = self._alone(problem)
+        # That includes the dependencies that the list lacks.
+        before = self._as_listed(alone, self._held(alone))
+        preferences = tuple(f"{package.name}=={package.version}" for package in before)
+        exact = dataclasses.replace(self._exactly(problem, held), preferences=preferences)
         yield dataclasses.replace(exact, until=until)
+        yield dataclasses.replace(exact, until=None)
         listed = self.pinned.releases
         ups = {r.version > listed[n].version for n, r in asked.items() if n in listed} or {True}
         loose = dataclasses.replace(
             exact,
             requirements=(*problem.requirements, *self._roots_first(problem, held)),
             pinned=problem.pinned,
-            preferences=tuple(f"{name}=={listed[name].version}" for name in held),
         )
         if len(ups) == 1:
             bounds = self._bounds(held, ">=" if True in ups else "<=")
@@ -195,9 +204,7 @@ class PinnedSolver:
 
     def _roots(self, problem: Problem) -> set[str]:
         """Return the listed packages that no other needs, which are those that somebody chose."""
-        alone = dataclasses.replace(
-            problem, requirements=(), pinned=(), overrides=(), until=self.pinned.time
-        )
+        alone = self._alone(problem)
         listed = self._held(alone)
         self._as_listed(alone, listed)
         return {*self.pinned.releases} - self.solver.needed_by_others(self._exactly(alone, listed))

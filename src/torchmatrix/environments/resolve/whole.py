@@ -16,7 +16,7 @@ from torchmatrix.axes.versions import shortened
 from torchmatrix.definition.matrix import TODAY
 from torchmatrix.definition.repository import Repository
 from torchmatrix.definition.requires import LocalProject, Requires
-from torchmatrix.environments.resolve import list_notes, versions, wheels
+from torchmatrix.environments.resolve import conda_environment, list_notes, versions, wheels
 from torchmatrix.environments.resolve.checkouts import Checkout, Checkouts
 from torchmatrix.environments.resolve.conda_environment import (
     CondaEnvironments,
@@ -71,6 +71,28 @@ class WholeLocker:
     def lock(self, wanted: Wanted, glibc: Version, ready: Lock | None) -> Whole:
         """Return the cell's lock, or `ready` if that is given, with all else that it needs."""
         listed = self.lists.get(axes.package_list(wanted.values))
+        while True:
+            whole = self._lock(wanted, listed, glibc, ready)
+            if not (asked := self._optional_in(whole.lock, listed)):
+                return whole
+            # They are locked too, so they are installed as the file has them.
+            listed = dataclasses.replace(listed, packages=(*listed.packages, *asked))
+
+    def _optional_in(self, lock: Lock, listed: PackageList) -> list[Listed]:
+        """Return the list's entries for those of its optional packages that a lock has added."""
+        added = {p.name for p in lock.packages} - {each.name for each in listed.on(lock.python)}
+        found: dict[str, Listed] = {}
+        entries = [each for each in listed.optional if each.name in added]
+        # A lock can have several releases of one package, for different Pythons.
+        for entry in sorted(entries, key=lambda each: Version(each.version or "0")):
+            release = self._releases([entry]).get(entry.name)
+            if entry.name not in found or (release and wheels.fits(release, Version(lock.python))):
+                found[entry.name] = entry
+        return list(found.values())
+
+    def _lock(
+        self, wanted: Wanted, listed: PackageList, glibc: Version, ready: Lock | None
+    ) -> Whole:
         ready = ready or (listed.lock if self._is_unchanged(wanted, listed) else None)
         files: list[CondaFile] = []
         if ready:
@@ -83,11 +105,13 @@ class WholeLocker:
             is_free = not listed.is_resolved and not listed.python
             python = None if is_free else self._pythons(wanted, listed)[0]
         packages = list(listed.on(str(python)) if python else listed.packages)
+        list_notes.check_pinned_once(listed.name, packages if python else ())
         packages = [each for each in packages if not self._is_replaced(each, wanted)]
         projects, checkouts = self._projects(packages), self._checkouts(packages, wanted)
         named = (*(each.name for each in listed.conda), *axes.members(wanted.values, "conda"))
         conda = self.conda.locked(files, (*named, *map(name_of, wanted.requires.conda)))
         by_pip = {each.name for each in listed.packages}
+        by_pip |= conda_environment.overwritten(wanted)
         provided = {p.provides: p.version for p in conda if p.provides and p.provides not in by_pip}
         inner = self._for_locker(wanted, listed, python, packages, provided)
         needs = [text for each in checkouts for text in each.requires]
@@ -243,7 +267,7 @@ class WholeLocker:
             datetime.date.fromisoformat(day) if day else None,
             new_torch=bool(own) and (is_other or other_cuda),
         )
-        return dataclasses.replace(wanted, pinned=pinned, as_of=None)
+        return dataclasses.replace(wanted, pinned=pinned)
 
     def _torch_build(self, packages: Sequence[Listed]) -> dict[str, str]:
         """Return the axes for a listed torch that only PyTorch's index has, such as 2.5.1+cu121."""

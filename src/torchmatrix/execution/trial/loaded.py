@@ -29,7 +29,8 @@ def probe_contradictions(task: Task, probe: Report, outcome: Outcome) -> Iterato
     yield from _process_contradictions(task, probe, probe, outcome)
     for name, wanted in (_pins(task) if task.recipe.environment.installs else {}).items():
         found = probe["packages"].get(name, {}).get("version", axes.NONE)
-        if not _same(found, wanted) and not _is_from_conda(task, name):
+        found = str(task.recipe.lock.version_of(name)) if _is_from_conda(task, name) else found
+        if not _same(found, wanted):
             yield f"asked for {name} {wanted}, but the cell has {found}"
     if probe["imported"] and not probe["torch"]:
         yield "the torch that was loaded does not say its version"
