@@ -16,6 +16,7 @@ from torchmatrix.report.summary import hardware
 PARTS = {
     "overhead": "overhead",
     "report": "big_report",
+    "suites": "big_suites",
     "images": "against_images",
     "venvs": "against_venvs",
     "bisect": "against_git_bisect",

@@ -53,7 +53,7 @@ def show(
     elif as_json:
         output.write(document.dump(document.result_document(chosen, run, store.log_path)))
     else:
-        output.write(detail.render(chosen, run, path))
+        output.write(detail.render(chosen, run, path, store.log_path))
 
 
 def _choose(run: "Run", number: str, workloads: list[str], assignments: list[str]) -> "Result":

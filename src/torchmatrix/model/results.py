@@ -195,7 +195,7 @@ class Run:
     `coverage` says how far the cells cover the matrix, if they are not all of it. A run that was
     made from other runs lists the id, date and runtime of each in `merged`, and is never stored.
     `not_honoured` has the `what` and `why` of each thing that the user gave a plain run and that it
-    could not honour.
+    could not honour. `project` is the name of the project whose workloads it ran, if there is one.
     """
 
     id: str
@@ -210,6 +210,7 @@ class Run:
     coverage: str | None = None
     merged: Sequence[MergedRunRecord] = field(default_factory=list)
     not_honoured: Sequence[Mapping[str, str]] = field(default_factory=list)
+    project: str | None = None
 
     @property
     def is_plain(self) -> bool:

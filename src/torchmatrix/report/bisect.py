@@ -14,7 +14,7 @@ from torchmatrix.model.reports.bisect import (
     TriedStack,
 )
 from torchmatrix.model.results import Run, Status
-from torchmatrix.report import summary
+from torchmatrix.report import suites, summary
 from torchmatrix.report.blocks import Block, Code, Headline, Link, Table, Text
 from torchmatrix.util.units import count, rough_size
 
@@ -176,6 +176,9 @@ def _culprit(culprit: Culprit, several: bool) -> Iterator[Block]:
     if culprit.partners:
         lines.append(f"It fails only together with {', '.join(map(_name, culprit.partners))}.")
     yield Code(" ".join([*lines, f"The failure ({culprit.kind}):"]), [culprit.root or ""])
+    if tests := culprit.tests:
+        verb = "fixes" if culprit.direction == "fixed" else "breaks"
+        yield Code(f"It {verb} {count(len(tests), 'test')}:", suites.id_lines(tests))
     if reworded := culprit.reworded:
         where = f"After {name} {reworded.last}, from {reworded.first} on"
         yield Code(f"{where}, the same call raises it in other words:", [reworded.root or ""])

@@ -7,21 +7,27 @@ from pathlib import Path
 from torchmatrix import axes
 from torchmatrix.diagnose import stacks
 from torchmatrix.model.results import Result, Run
-from torchmatrix.report import diagnosis, summary
+from torchmatrix.report import diagnosis, suites, summary
+from torchmatrix.report.document import LogPath
 from torchmatrix.report.terminal import table
 from torchmatrix.store.privacy import private_path
-from torchmatrix.util.text import printable
+from torchmatrix.util.text import one_line, printable
 from torchmatrix.util.units import rough_size
 
 _LOG_LINES = 60
 
 
-def render(result: Result, run: Run, log: Path | None) -> str:
-    """Return a result's status, versions, lock, end of log and the command that repeats it."""
+def render(result: Result, run: Run, log: Path | None, log_path: LogPath = Path) -> str:
+    """Return a result's status, tests, versions, lock, end of log and the command that repeats it.
+
+    `log_path` says where the store keeps the result's artifacts.
+    """
     ran = result.status.ran
     facts = {
         "workload": result.workload,
         "status": f"{result.status}{' (known failure)' if result.expected else ''}",
+        "holds": suites.selection(result),
+        "suite": result.tests and suites.counts(result.tests),
         "kind": result.kind,
         "root": result.root,
         "test": result.test,
@@ -51,6 +57,11 @@ def render(result: Result, run: Run, log: Path | None) -> str:
         table([[name, str(value)] for name, value in facts.items() if value]),
         table(versions, ["axis", "asked", "resolved", "loaded"]),
     ]
+    if result.tests:
+        blocks += suites.listing(result.tests)
+    if result.artifacts:
+        kept = [[one_line(p), private_path(log_path(n))] for p, n in result.artifacts.items()]
+        blocks.append(table(kept, ["artifact", "kept as"]))
     if result.followed:
         lines = (f"  {diagnosis.place(each)}: {each['root']}" for each in result.followed)
         blocks.append("\n".join(["Other errors in the log:", *lines]))

@@ -55,6 +55,7 @@ def result_document(result: Result, run: Run, log_path: LogPath) -> dict[str, An
 def _less_lock(result: Result, run: Run, log_path: LogPath) -> dict[str, Any]:
     log = result.log and private_path(log_path(result.log))
     fields: dict[str, Any] = {**vars(result), "host": run.host_of(result), "log": log}
+    fields["artifacts"] = {p: private_path(log_path(n)) for p, n in result.artifacts.items()}
     as_of = result.lock.as_of if result.lock else None
     printed = PrintedResult(**fields, as_of=as_of, runtime=run.runtime_of(result))
     keys = dict.fromkeys(("id", "asked", "stack", "workload")) | vars(printed)

@@ -21,12 +21,16 @@ _MOST_AS_TEXT = 2000
 def pieces(
     run: Run, style: str, log_path: LogPath, width: int = terminal.WIDTH, colour: bool = False
 ) -> Iterable[str]:
-    """Return a run's report in one format, in pieces, since JSON can be too large to hold whole.
+    """Return a run's report in one format, in pieces, since JSON and JUnit can be very large.
 
     `width` and `colour` apply only to the terminal format.
     """
     if style == Format.JSON:
         return document.run_lines(run, log_path)
+    if style == Format.JUNIT:
+        from torchmatrix.report import junit
+
+        return junit.pieces(run, log_path)
     return [_whole(run, Format(style), log_path, width, colour)]
 
 
@@ -61,10 +65,6 @@ def _whole(run: Run, style: Format, log_path: LogPath, width: int, colour: bool)
             from torchmatrix.report import sheet
 
             return sheet.render(run)
-        case Format.JUNIT:
-            from torchmatrix.report import junit
-
-            return junit.render(run, log_path)
         case Format.BADGE:
             from torchmatrix.report import badge
 

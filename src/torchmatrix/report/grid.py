@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from torchmatrix import axes
 from torchmatrix.axes.base import UNKNOWN
 from torchmatrix.model.results import Result, Status
+from torchmatrix.report import suites
 from torchmatrix.util import resources
 from torchmatrix.util.text import one_line
 
@@ -37,6 +38,23 @@ class Grid:
                 filled.union(*(g for g in groups if g & filled))
             ]
         return [self._only(sorted(group)) for group in sorted(groups, key=min)]
+
+    def condensed(self) -> "Grid":
+        """Return the grid without the labels that tell no rows apart.
+
+        One that has the same value in several rows becomes a constant, unless it is torch.
+        """
+        kept, constants = [], dict(self.constants)
+        for at, name in enumerate(self.label_titles):
+            values = {labels[at] for labels, _ in self.rows}
+            if values <= {axes.NONE, UNKNOWN}:
+                continue
+            if len(values) == 1 and len(self.rows) > 1 and name != title("torch"):
+                constants[name] = values.pop()
+            else:
+                kept.append(at)
+        rows = [([labels[at] for at in kept], results) for labels, results in self.rows]
+        return Grid([self.label_titles[at] for at in kept], self.column_titles, rows, constants)
 
     def _only(self, columns: list[int]) -> "Grid":
         rows = [(labels, [results[column] for column in columns]) for labels, results in self.rows]
@@ -162,7 +180,11 @@ def _consistent(row: list[Result], shown: list[str], column: Callable[[Result], 
 
 
 def _same(one: Result, other: Result) -> bool:
-    return (one.stack, one.status, one.root) == (other.stack, other.status, other.root)
+    def facts(result: Result) -> tuple[object, ...]:
+        refusal = result.reason if result.status is Status.INCOMPATIBLE else None
+        return result.stack, result.status, result.root, refusal, result.tests
+
+    return one is other or facts(one) == facts(other)
 
 
 def value_of(result: Result, axis: str) -> str:
@@ -197,15 +219,26 @@ class Footnotes:
 
 def explanation(result: Result) -> str:
     """Return the text of a result's footnote, which is empty for a plain pass."""
-    if not result.status.failed:
-        prefix = "" if result.status is Status.PASS else f"{result.status}: "
-        return prefix + one_line(result.reason, 600) if result.reason else ""
+    text = _why_it_failed(result) if result.status.failed else _reason(result)
+    return "; ".join(filter(None, [text, suites.selection(result)]))
+
+
+def _reason(result: Result) -> str:
+    reason = result.reason
+    if result.status is Status.INCOMPATIBLE:
+        reason = reason or result.root or result.kind
+    prefix = "" if result.status is Status.PASS else f"{result.status}: "
+    return prefix + one_line(reason, 600) if reason else ""
+
+
+def _why_it_failed(result: Result) -> str:
     known = "known failure, " if result.expected else ""
     often = (
         f"failed {result.failures} of {result.runs} runs, " if result.status is Status.FLAKY else ""
     )
     usual = resources.data("failures")["kinds"].get(result.kind)
     obvious = result.kind in ("assertion", "exception") and result.reason in (usual, None)
-    return f"{known}{often}{result.kind}: {result.root}" + (
-        "" if obvious else f" -- {result.reason}"
+    failure = suites.footnote(result) or f"{result.kind}: {result.root}"
+    return (
+        known + often + failure + ("" if obvious or not result.reason else f" -- {result.reason}")
     )

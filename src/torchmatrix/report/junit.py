@@ -1,5 +1,6 @@
 """Rendering a run as JUnit XML, which is red exactly when its command did not exit with 0."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from xml.etree import ElementTree
@@ -7,10 +8,12 @@ from xml.etree import ElementTree
 from torchmatrix import axes
 from torchmatrix.model.reports.bisect import BisectReport
 from torchmatrix.model.reports.parsing import report_of
-from torchmatrix.model.reports.upgrade import UpgradeReport
+from torchmatrix.model.reports.upgrade import ChangedTests, UpgradeReport
 from torchmatrix.model.results import Result, Run, Status
+from torchmatrix.model.suites import failures, is_within
 from torchmatrix.report.document import LogPath
 from torchmatrix.report.excerpt import excerpt
+from torchmatrix.report.junit_tests import TestsOfResult
 from torchmatrix.report.verdict import Verdict, verdict_of
 from torchmatrix.util.text import one_line, printable
 
@@ -26,10 +29,16 @@ class _Case:
     outcome: str | None
     message: str
     result: Result | None = None
+    changed: ChangedTests | None = None
 
 
 def render(run: Run, log_path: LogPath) -> str:
     """Return JUnit XML with a suite for each workload. A case's name says where it ran."""
+    return "".join(pieces(run, log_path))
+
+
+def pieces(run: Run, log_path: LogPath) -> Iterator[str]:
+    """Yield what `render` returns in pieces. A result with tests adds a suite that lists them."""
     report = report_of(run)
     said = verdict_of(report, run)
     cases = list(_cases(report, run, said))
@@ -40,14 +49,35 @@ def render(run: Run, log_path: LogPath) -> str:
     suites: dict[str, list[_Case]] = {}
     for case in cases:
         suites.setdefault(case.suite, []).append(case)
-    root = ElementTree.Element("testsuites", _totals(cases), name="torchmatrix")
+    tests = list(filter(None, map(_tests_of, cases)))
+    outcomes = sum((each.outcomes for each in tests), Counter(case.outcome for case in cases))
+    root = ElementTree.Element("testsuites", _totals(outcomes), name="torchmatrix")
+    facts = {"timestamp": run.date[:19], "hostname": run.host["name"]}
     for name, members in suites.items():
-        facts = {"name": name, "timestamp": run.date[:19], "hostname": run.host["name"]}
-        suite = _add(root, "testsuite", **facts, **_totals(members))
+        totals = _totals(Counter(case.outcome for case in members))
+        suite = _add(root, "testsuite", name=name, **facts, **totals)
         for case in members:
             _add_case(suite, case, log_path)
     ElementTree.indent(root)
-    return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
+    start, end, _ = ElementTree.tostring(root, "unicode").partition("</testsuites>")
+    yield f'<?xml version="1.0" encoding="utf-8"?>\n{start}'
+    yield from (each.xml(facts | _totals(each.outcomes)) for each in tests)
+    yield f"{end}\n"
+
+
+def _tests_of(case: _Case) -> TestsOfResult | None:
+    """Return the tests of a case's result. One of them is red only if the case is red for it."""
+    if not (case.result and (suite := case.result.tests) and suite["cases"]):
+        return None
+    is_red = case.outcome in ("failure", "error")
+    blamed = {test["id"] for test in failures(suite)} if is_red else set()
+    excuse = "known failure" if case.result.expected else "failed, but not counted"
+    if case.changed:
+        blamed &= {*case.changed.regressed, *case.changed.new_failures}
+    if followed := suite["followed"]:
+        named = set(followed)
+        blamed = {t for t in blamed if t in named or any(is_within(t, node) for node in named)}
+    return TestsOfResult(f"{case.suite} on {case.name}", suite, blamed, excuse)
 
 
 def _cases(report: BisectReport | UpgradeReport | None, run: Run, said: Verdict) -> Iterator[_Case]:
@@ -61,7 +91,8 @@ def _cases(report: BisectReport | UpgradeReport | None, run: Run, said: Verdict)
             parts = (change.change, change.root, change.reason)
             name = _name(result) if result else axes.label(change.cell)
             outcome = _OF_CHANGE.get(change.change)
-            yield _Case(change.workload, name, outcome, ": ".join(filter(None, parts)), result)
+            message = ": ".join(filter(None, parts))
+            yield _Case(change.workload, name, outcome, message, result, change.tests)
     else:
         for result in run.results:
             status = "known failure" if result.expected else result.status
@@ -83,9 +114,9 @@ def _outcome(result: Result, run: Run) -> str | None:
     return None if result.status is Status.PASS else "skipped"
 
 
-def _totals(cases: list[_Case]) -> dict[str, str]:
-    counts = {name: sum(c.outcome == outcome for c in cases) for outcome, name in _COUNTS.items()}
-    return {name: str(number) for name, number in {"tests": len(cases), **counts}.items()}
+def _totals(outcomes: Counter[str | None]) -> dict[str, str]:
+    counts = {name: outcomes[outcome] for outcome, name in _COUNTS.items()}
+    return {name: str(number) for name, number in {"tests": outcomes.total(), **counts}.items()}
 
 
 def _add(parent: ElementTree.Element, tag: str, **attributes: str) -> ElementTree.Element:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import tabulate
 
 from torchmatrix.model.results import Result, Run
-from torchmatrix.report import predictions, summary
+from torchmatrix.report import predictions, suites, summary
 from torchmatrix.report.blocks import Block, Code, Headline, Link, Table, Text
 from torchmatrix.report.grid import Footnotes, arrange
 from torchmatrix.util.text import one_line, printable
@@ -14,7 +14,7 @@ from torchmatrix.util.text import one_line, printable
 
 def escape(text: str) -> str:
     """Escape text so that it cannot become markup, HTML, a link or the end of a table cell."""
-    plain = one_line(text, 2000).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    plain = one_line(text, 4000).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     return re.sub(r"[\\`*_\[\]|~$@]|:(?=//)|(?<=www)\.", r"\\\g<0>", plain)
 
 
@@ -41,18 +41,20 @@ def render_blocks(blocks: Iterable[Block]) -> str:
 
 
 def render(run: Run) -> str:
-    """Return a run's table, with its date, host and device, and reasons as numbered notes."""
+    """Return a run's table, with its project, date and host, and reasons as numbered notes."""
     notes, mixed = Footnotes(), summary.is_mixed(run)
 
     def cell(result: Result | None) -> str:
         if result is None:
             return ""
         word = escape(summary.cell_word(result) + ("*" if mixed and result.reused else ""))
-        return f"{f'**{word}**' if result.status.failed else word} {notes.mark(result)}".strip()
+        word = f"**{word}**" if result.status.failed else word
+        return " ".join(filter(None, [word, suites.fraction(result), notes.mark(result)]))
 
-    blocks = [escape(line) + "." for line in summary.heading(run)]
+    blocks = [f"### {escape(run.project)}"] if run.project else []
+    blocks += [escape(line) + "." for line in summary.heading(run)]
     if run.results:
-        grid = arrange(run.results)
+        grid = arrange(run.results).condensed()
         if grid.constants:
             fixed = ", ".join(f"{axis} {value}" for axis, value in grid.constants.items())
             blocks.append(escape(f"All cells: {fixed}."))

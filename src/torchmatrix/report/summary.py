@@ -10,6 +10,7 @@ from torchmatrix.model.reports.fields import Omission
 from torchmatrix.model.reports.parsing import from_json
 from torchmatrix.model.results import Result, Run, Status
 from torchmatrix.model.shapes import Host, HostRecord
+from torchmatrix.report import suites
 from torchmatrix.util.units import count
 
 _WORDS = {Status.INCOMPATIBLE: "n/a", Status.SKIPPED: "skip", Status.ERROR: "ERROR"}
@@ -22,7 +23,8 @@ def cell_word(result: Result) -> str:
     A pass always says which device it ran on. Capitals mark what needs attention.
     """
     if result.status is Status.PASS:
-        return f"pass {result.device}" + ("~" if result.tier == "reduced" else "")
+        word = "some pass" if suites.is_selection(result) else "pass"
+        return f"{word} {result.device}" + ("~" if result.tier == "reduced" else "")
     if result.status.failed:
         return str(result.status) if result.expected else result.status.upper()
     return _WORDS[result.status]
@@ -120,6 +122,8 @@ def closing(run: Run, marked: bool = True) -> list[str]:
     lines = [*filter(None, [run.coverage]), *policy(result.lock for result in results)]
     if any(result.tier == "reduced" and result.status is Status.PASS for result in results):
         lines.append("~ ran on fewer GPUs than the failure that it looks for needs.")
+    if marked and any(map(suites.fraction, results)):
+        lines.append(suites.FRACTION_KEY)
     lines += [*not_honoured(run.not_honoured), *reuse(run, marked)]
     if len(results) < run.planned:
         lines.append(

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import tabulate
 
 from torchmatrix.model.results import Result, Run, Status
-from torchmatrix.report import predictions, summary
+from torchmatrix.report import predictions, suites, summary
 from torchmatrix.report.blocks import Block, Code, Headline, Link, Table, Text
 from torchmatrix.report.grid import Footnotes, Grid, arrange
 from torchmatrix.util.text import one_line, printable
@@ -25,7 +25,8 @@ def render(run: Run, width: int = WIDTH, colour: bool = False) -> str:
     def cell(result: Result | None) -> str:
         if result is None:
             return ""
-        text = " ".join(filter(None, [summary.cell_word(result), notes.mark(result)]))
+        parts = (summary.cell_word(result), suites.fraction(result), notes.mark(result))
+        text = " ".join(filter(None, parts))
         text += "*" if mixed and result.reused else ""
         return f"\x1b[{_COLOURS.get(result.status, _DIM)}m{text}\x1b[0m" if colour else text
 

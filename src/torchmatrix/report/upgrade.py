@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from torchmatrix import axes
 from torchmatrix.axes.base import UNKNOWN
+from torchmatrix.model.reports.bisect import Culprit
 from torchmatrix.model.reports.upgrade import MetricDrift, UpgradeReport, WorkloadChange
-from torchmatrix.report import bisect, summary
+from torchmatrix.report import bisect, suites, summary
 from torchmatrix.report.blocks import Block, Headline, Table, Text
 from torchmatrix.report.grid import title
 from torchmatrix.util.units import count
@@ -54,17 +55,24 @@ def lacking(report: UpgradeReport) -> Iterator[str]:
 
 
 def notes_of(change: WorkloadChange) -> Iterator[str]:
-    """Yield the notes on one workload's change: its failure, its drift and its bisect."""
+    """Yield the notes on one workload's change: its failure, tests, drift and its bisect."""
     failure = change.kind and f"{'was ' if change.to == 'pass' else ''}{change.kind}: {change.root}"
     if said := "; ".join(part.rstrip(".") for part in (failure, change.reason) if part):
         yield said
+    if change.tests:
+        yield from suites.changes(change.tests)
     if change.drift:
         yield "; ".join(map(_shift, change.drift))
     if found := change.bisect:
-        culprits = "; ".join(map(bisect.finding, found.culprits)) or found.reason or ""
+        culprits = "; ".join(map(_culprit, found.culprits)) or found.reason or ""
         if limit := found.install_limit:
             culprits += f"; {bisect.limit_words(limit)}"
         yield f"bisect {found.verdict}: {culprits}" + (f" (report {found.id})" if found.id else "")
+
+
+def _culprit(culprit: Culprit) -> str:
+    tests = f", for {count(len(culprit.tests), 'test')}" if culprit.tests else ""
+    return bisect.finding(culprit) + tests
 
 
 def _shift(shift: MetricDrift) -> str:

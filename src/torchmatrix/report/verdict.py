@@ -9,14 +9,14 @@ from torchmatrix.model.reports.bisect import BisectReport
 from torchmatrix.model.reports.parsing import report_of
 from torchmatrix.model.reports.upgrade import UpgradeReport
 from torchmatrix.model.results import Result, Run, Status
-from torchmatrix.report import bisect
+from torchmatrix.report import bisect, suites
 
 # "partly" is good with a reservation, such as that it ran on the CPU; "open" is no answer.
 Tone = Literal["good", "partly", "bad", "open"]
 _PASSES = {"faithful": "pass on GPU", "reduced": "pass on too few GPUs", "cpu": "pass on CPU"}
-_IN_DOUBT = "pass in doubt"
+_IN_DOUBT, _OF_SOME = "pass in doubt", "pass of some tests"
 _ORDER = (
-    *("fail", "flaky", "error", _IN_DOUBT, *_PASSES.values()),
+    *("fail", "flaky", "error", _IN_DOUBT, _OF_SOME, *_PASSES.values()),
     *("known to fail", "incompatible", "skipped", "missing"),
 )
 
@@ -79,6 +79,8 @@ def _of_matrix(run: Run) -> Verdict:
 
 
 def _word(result: Result) -> str:
+    if result.status is Status.PASS and suites.is_selection(result):
+        return _OF_SOME
     if result.status is Status.PASS and verdict_checks.doubt_about_pass(result):
         return _IN_DOUBT
     if result.status is Status.PASS:

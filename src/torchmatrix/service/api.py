@@ -133,7 +133,7 @@ def result_routes(config: Config, store: Store) -> APIRouter:
                 "summary": (said := verdict(run)).words,
                 "tone": said.tone,
             }
-            for run in store.runs(limit)
+            for run in store.runs(limit, cases=False)
         ][::-1]
 
     @router.get("/runs/{name}")

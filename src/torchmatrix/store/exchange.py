@@ -155,6 +155,7 @@ def add(store: Store, bundles: Iterable[Bundle]) -> dict[str, ImportOutcome]:
     Return, for the id of each run, whether it was "new", "completed" or "known".
 
     No trial comes along, so nothing that ran elsewhere is ever reused as if it had run here.
+    An export has no artifacts, so an imported result names none.
     """
     outcomes: dict[str, ImportOutcome] = {}
     runs = sorted(((run, b.logs) for b in bundles for run in b.runs), key=lambda x: x[0].date)
@@ -176,7 +177,7 @@ def add(store: Store, bundles: Iterable[Bundle]) -> dict[str, ImportOutcome]:
                 run.id,
                 {
                     int(r.id.partition(".")[2]) - 1: dataclasses.replace(
-                        r, log=kept.get(r.log or "")
+                        r, log=kept.get(r.log or ""), artifacts={}
                     )
                     for r in run.results
                 },

@@ -50,6 +50,7 @@ def merged(runs: Iterable[Run]) -> Run:
         coverage=" ".join(notes) or None,
         merged=[{"id": run.id, "date": run.date, "runtime": run.runtime} for run in runs],
         not_honoured=list({str(e): e for run in runs for e in run.not_honoured}.values()),
+        project=", ".join(dict.fromkeys(run.project for run in runs if run.project)) or None,
     )
 
 

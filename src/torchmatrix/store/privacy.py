@@ -72,6 +72,7 @@ def learn(variables: Mapping[str, str]) -> None:
             _declared.update(found)
             _known.cache_clear()
             _scrub_word.cache_clear()
+            _scrub_test_id.cache_clear()
 
 
 def in_arguments(words: Sequence[str]) -> dict[str, str]:
@@ -160,6 +161,36 @@ def scrub(text: str) -> str:
 _scrub_word = functools.lru_cache(4096)(scrub)
 
 
+# The ids of a suite come up again on every stack, and are too many for the cache above.
+@functools.lru_cache(1 << 18)
+def _scrub_test_id(test: str) -> str:
+    """Scrub the id of a test. Tests that differ only in a secret keep different ids."""
+    scrubbed = scrub(test)
+    if scrubbed == test:
+        return test
+    return scrubbed.replace(HIDDEN, f"[secret {digest(_salt(), test)[:8]}]")
+
+
+def _scrub_tests(value: Any) -> Any:
+    """Scrub what a key named `tests` holds: a suite's record, or lists of the ids of tests."""
+    if isinstance(value, Mapping):
+        return {
+            _scrub_word(name): list(map(_scrub_case, each))
+            if name == "cases"
+            else _scrub_tests(each)
+            for name, each in value.items()
+        }
+    if isinstance(value, list | tuple):
+        return list(map(_scrub_tests, value))
+    return _scrub_test_id(value) if isinstance(value, str) else value
+
+
+def _scrub_case(case: Mapping[str, Any]) -> Mapping[str, Any]:
+    test, root = _scrub_test_id(case["id"]), case["root"] and _scrub_word(case["root"])
+    is_clean = test == case["id"] and root == case["root"]
+    return case if is_clean else {**case, "id": test, "root": root}
+
+
 def scrub_command(command: str) -> str:
     """Scrub a command so that a shell can still run it, if the secrets are in its variables."""
     try:
@@ -193,6 +224,8 @@ def _shell_word(word: str) -> str:
 
 def scrub_data(value: Any, key: str = "") -> Any:
     """Scrub every string in some JSON data. Different secret values of an axis stay different."""
+    if key == "tests" and not isinstance(value, str):
+        return _scrub_tests(value)
     if isinstance(value, Mapping):
         # In a bisect's answer, the values of an axis stand beside its name.
         axis = str(value.get("axis", ""))

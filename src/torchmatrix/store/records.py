@@ -4,13 +4,14 @@ import dataclasses
 import functools
 import json
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from torchmatrix.model.lock import Lock
 from torchmatrix.model.reports.parsing import from_json
 from torchmatrix.model.results import Result, Run, Trial
+from torchmatrix.model.suites import CaseRecord
 from torchmatrix.store import privacy
 from torchmatrix.store.database import LOCKING_TIP, Database
 from torchmatrix.util import filesystem
@@ -22,6 +23,10 @@ from torchmatrix.util.units import MIB
 DEFAULT_RESULTS = Path("results")
 # A probe's paths are compared with real ones, so there the home folder is put back on reading.
 _HOME = "${torchmatrix.home}"
+# A result without its cases, which can be most of it. Damaged data is left for its reader to name.
+_LESS_CASES = (
+    "CASE WHEN json_valid(data) THEN json_replace(data, '$.tests.cases', json('[]')) ELSE data END"
+)
 
 
 def store_file(results: Path, *, must_exist: bool = True) -> Path:
@@ -143,27 +148,33 @@ class Store:
             )
         return self._read(matching[0])
 
-    def _read(self, run_id: str) -> Run:
+    def _read(self, run_id: str, cases: bool = True) -> Run:
         @functools.cache
         def lock(key: str | None) -> Lock | None:
             rows = self.db.query("SELECT data FROM locks WHERE key = ?", key)
             return read_lock(rows[0][0]) if rows else None
 
+        column = "data" if cases else _LESS_CASES
         rows = self.db.query(
-            "SELECT lock, data FROM results WHERE run = ? ORDER BY position", run_id
+            f"SELECT lock, {column} FROM results WHERE run = ? ORDER BY position", run_id
         )
         with self.db.decoding():
-            results = tuple(read_result(data, lock(key)) for key, data in rows)
+            results = tuple(_sharing_cases(read_result(data, lock(key)) for key, data in rows))
             run = read_run(self.db.query("SELECT data FROM runs WHERE id = ?", run_id)[0][0])
         return dataclasses.replace(run, results=results)
 
-    def runs(self, latest: int | None = None) -> Iterator[Run]:
-        """Return all stored runs, or only the `latest` few, oldest first."""
-        return map(self._read, self.run_ids()[-latest if latest else 0 :])
+    def runs(self, latest: int | None = None, *, cases: bool = True) -> Iterator[Run]:
+        """Return all stored runs, or only the `latest` few, oldest first.
+
+        Without `cases`, a suite has only its counts, which is much quicker to read.
+        """
+        return (self._read(name, cases) for name in self.run_ids()[-latest if latest else 0 :])
 
     def values_asked(self, workload: str) -> set[tuple[str, str]]:
         """Return each axis that a stored result of the workload named, with each resolved value."""
-        rows = self.db.query("SELECT data FROM results WHERE instr(data, ?)", json.dumps(workload))
+        rows = self.db.query(
+            f"SELECT {_LESS_CASES} FROM results WHERE instr(data, ?)", json.dumps(workload)
+        )
         results = (read_result(data) for (data,) in rows)
         with self.db.decoding():
             return {
@@ -214,6 +225,15 @@ def read_lock(data: str) -> Lock:
     # It is stored with its id, which is no field.
     stored, names = json.loads(data), [field.name for field in dataclasses.fields(Lock)]
     return from_json(Lock, {name: stored[name] for name in names if name in stored}, closed=True)
+
+
+def _sharing_cases(results: Iterable[Result]) -> Iterator[Result]:
+    """Yield the results with one object for equal cases, since most are alike on every stack."""
+    known: dict[tuple[object, ...], CaseRecord] = {}
+    for result in results:
+        if suite := result.tests:
+            suite["cases"] = [known.setdefault(tuple(c.values()), c) for c in suite["cases"]]
+        yield result
 
 
 def _scrubbed(fields: Mapping[str, Any]) -> str:

@@ -11,6 +11,7 @@ from typing import Any
 
 from torchmatrix import axes
 from torchmatrix.analysis.pipeline.plan import Plan
+from torchmatrix.analysis.pipeline.project_name import project_name
 from torchmatrix.analysis.pipeline.repeat import repeating
 from torchmatrix.environments.resolve.environment import Root
 from torchmatrix.environments.resolve.recipe import Job
@@ -73,6 +74,7 @@ def _record(plan: Plan, host: Host, runtime: str) -> Run:
         len(plan.jobs),
         coverage=plan.coverage,
         not_honoured=[each.to_json() for each in left_out],
+        project=project_name(plan.matrix),
     )
 
 

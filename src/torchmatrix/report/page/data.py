@@ -10,11 +10,12 @@ from torchmatrix.model.reports.bisect import BisectReport
 from torchmatrix.model.reports.parsing import report_of
 from torchmatrix.model.reports.upgrade import UpgradeReport
 from torchmatrix.model.results import Result, Run, Status
-from torchmatrix.report import bisect, diagnosis, grid, summary, upgrade
+from torchmatrix.report import bisect, diagnosis, grid, suites, summary, upgrade
 from torchmatrix.report.blocks import Block, Link
 from torchmatrix.report.document import LogPath
 from torchmatrix.report.excerpt import excerpt
 from torchmatrix.report.page import tables, tracks
+from torchmatrix.report.page.suites import by_stacks
 from torchmatrix.report.verdict import verdict_of
 from torchmatrix.store.merge import on_host_axes
 from torchmatrix.util.text import printable
@@ -71,6 +72,7 @@ def page_document(run: Run, log_path: LogPath | None) -> dict[str, Any]:
         "closing": summary.closing(run, marked=False),
         "results": results,
         "table": tables.tested(placed),
+        "tests": by_stacks(placed),
         "predicted": tables.predicted(run.results),
         "bisect": _bisect(report, run) if isinstance(report, BisectReport) else None,
         "upgrade": _upgrade(report) if isinstance(report, UpgradeReport) else None,
@@ -111,6 +113,9 @@ def _result(result: Result, run: Run, shared: _Shared) -> dict[str, Any]:
         "versions": shared.number(versions),
         "note": shared.number(note) if note else None,
         "followed": [f"{diagnosis.place(each)}: {each['root']}" for each in result.followed],
+        "suite": result.tests and suites.counts(result.tests),
+        "fraction": suites.fraction(result),
+        "selection": suites.selection(result),
         "stacks": "\n".join(stacks.text(result.stacks, every_thread=False)),
         # The reader's folder is not the author's.
         "command": "torchmatrix run " + result.command.partition(" && torchmatrix run ")[2],

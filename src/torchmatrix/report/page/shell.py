@@ -15,7 +15,7 @@ REPORT_PARTS = tuple(
     _ASSETS / name
     for name in (
         *("base.css", "report.css", "dom.js", "state.js", "cells.js", "evidence.js", "table.js"),
-        *("matrix.js", "chart.js", "answers.js", "report.js"),
+        *("matrix.js", "tests.js", "chart.js", "answers.js", "report.js"),
     )
 )
 

@@ -8,6 +8,7 @@ const LOOKS = {
   known: ["✗", "known fail", "fail.known", "a failure that is expected"],
   incompatible: ["⊘", "n/a", "incompatible", "the stack cannot be installed or used"],
   skipped: ["○", "skipped", "skipped", "that host could not test it"],
+  some: ["✓", "some tests pass", "skipped", "says nothing of the rest of the suite"],
   cpu: ["✓", "pass CPU", "pass", "says nothing of the GPU path"],
   reduced: ["✓", "pass GPU~", "pass", "on fewer GPUs than it wants"],
   gpu: ["✓", "pass GPU", "pass.gpu", "on as many GPUs as it wants"],
@@ -20,6 +21,7 @@ const SEVERITY = Object.keys(LOOKS);
 
 function lookOf(result) {
   if (result.status !== "pass") return result.expected ? "known" : result.status;
+  if (result.selection) return "some";
   return result.device !== "gpu" ? "cpu" : result.tier === "faithful" ? "gpu" : "reduced";
 }
 
@@ -33,6 +35,7 @@ function chipOfResults(results) {
   const worst = SEVERITY.find((look) => looks.has(look));
   const share = looks.size > 1 ? `${looks.get(worst).length} of ${results.length} ` : "";
   const chip = chipOfLook(worst, share || (results.length > 1 ? `${results.length} ` : ""));
+  if (results.length === 1 && results[0].fraction) chip.text += ` ${results[0].fraction}`;
   if (!looks.get(worst).some((result) => result.reused)) return chip;
   return { text: `${chip.text} ↺`, name: `${chip.name}.reused`, spoken: `${chip.text}, reused` };
 }

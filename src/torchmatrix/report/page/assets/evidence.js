@@ -61,6 +61,8 @@ function factsOf(page, result) {
   return [
     ["Device", ran ? `${result.device.toUpperCase()}, tier ${result.tier}` : "it did not run"],
     ["Runs", ran && `${result.runs}, of which ${result.failures} failed`],
+    ["Tests", result.suite],
+    ["Holds", result.selection],
     ["Rank", "rank" in result && String(result.rank)],
     ["Signal", result.signal],
     ["Date", moment(result.date) + (result.reused ? ", and reused since" : "")],

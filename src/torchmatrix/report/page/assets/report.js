@@ -16,6 +16,7 @@ function showReport(page, heading = "h1") {
       page.upgrade && upgradeCard(page),
       !page.bisect && page.results.length > 0 && matrixCard(page, view, change),
       !page.bisect && !page.upgrade && reasonsCard(page, view),
+      testsCard(page, view, change),
       page.predicted && predictionsCard(page),
       !page.bisect && chartCard(page, view, change),
       el("footer.card.soft", {}, paragraphs(page.closing)));
