@@ -36,8 +36,8 @@ def test_a_table_counts_the_tests_and_names_those_that_failed():
     text, table = (
         formats.render(run(GOOD, BAD), style, None) for style in ("terminal", "markdown")
     )
-    assert "pass cpu 411/412" in text and "FAIL 410/412 [1]" in text
-    assert "| pass cpu 411/412" in table and "| **FAIL** 410/412 [1] |" in table
+    assert "pass cpu 411/412" in text and "FAIL 2/412 [1]" in text
+    assert "| pass cpu 411/412" in table and "| **FAIL** 2/412 [1] |" in table
     assert (
         "\n1. 2 of 412 tests failed: t.py::a (assertion: assert 1 == 2); "
         "t.py::b (assertion: assert 0)\n"

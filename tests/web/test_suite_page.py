@@ -2,7 +2,6 @@
 
 from samples import HOSTILE, run, save
 from selenium.webdriver import Keys
-from serving import TOKEN
 from suite_samples import case, passing, suite_result
 
 from torchmatrix.report import formats
@@ -35,7 +34,6 @@ def test_the_service_shows_the_tests_and_a_selection_as_such(tm, page, serve):
     whole = suite_result("2.9.1", [case("a"), case("b", "fail", "no")])
     save(tm.folder / "results", run(whole, suite_result("2.9.1", [case("a")], ["a"])))
     page.open(serve("--run=true").url + "/runs/0000000a")
-    page.find("#token").send_keys(TOKEN, Keys.ENTER)
     page.wait_for("#tests tbody th")
     assert page.texts("#tests tbody th") == ["b", "a"]
     assert page.rows()[1][-2:] == ["✗ fail 1/2", "✓ some tests pass 1/1"]

@@ -8,7 +8,7 @@ from torchmatrix.model.suites import COLLECTION, CaseRecord, SuiteRecord, failur
 from torchmatrix.util.text import one_line
 from torchmatrix.util.units import count
 
-FRACTION_KEY = "A fraction is the tests that passed, of all the tests."
+FRACTION_KEY = "A fraction counts tests: beside a pass those that passed, else those that failed."
 _IN_FOOTNOTE, _IN_NOTE, _IN_LIST = 3, 10, 50
 _LONGEST_ID, _LONGEST_ROOT = 300, 200
 
@@ -24,9 +24,14 @@ def total(suite: SuiteRecord) -> int:
 
 
 def fraction(result: Result) -> str:
-    """Return the count for a table's cell, such as '410/412', or '' if there are no tests."""
-    suite = result.tests
-    return f"{suite['passed']}/{total(suite)}" if suite and total(suite) else ""
+    """Return the count for a table's cell, such as '2/412', or '' if there is none.
+
+    It counts the tests that did what the cell's word says, so that 'FAIL 2/412' reads as it means.
+    """
+    if not (result.status.ran and (suite := result.tests)):
+        return ""
+    number = suite["failed"] if result.status.failed else suite["passed"]
+    return f"{number}/{total(suite)}" if number else ""
 
 
 def counts(suite: SuiteRecord) -> str:
