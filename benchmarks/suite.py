@@ -17,6 +17,7 @@ PARTS = {
     "tests": "suite_bisect",
     "overhead": "overhead",
     "report": "big_report",
+    "suites": "big_suites",
     "images": "against_images",
     "venvs": "against_venvs",
     "bisect": "against_git_bisect",
