@@ -10,7 +10,13 @@ from torchmatrix.util import old_paths
 
 if TYPE_CHECKING:
     from torchmatrix.analysis.capture.facts import Captured
-    from torchmatrix.api.answers import BisectAnswer, PlanAnswer, RunAnswer, UpgradeAnswer
+    from torchmatrix.api.answers import (
+        BisectAnswer,
+        BoundsAnswer,
+        PlanAnswer,
+        RunAnswer,
+        UpgradeAnswer,
+    )
     from torchmatrix.api.options import MatrixOptions
     from torchmatrix.api.reading import capture_environment, diagnose_log
     from torchmatrix.api.session import Session
@@ -20,13 +26,13 @@ if TYPE_CHECKING:
     from torchmatrix.util.progress import Progress
 
 __all__ = [
-    "BisectAnswer", "Cancelled", "Captured", "Diagnosis", "HarnessError", "MatrixOptions",
-    "PlanAnswer", "Progress", "Result", "RunAnswer", "Session", "Status", "TorchmatrixError",
-    "UpgradeAnswer", "UsageError", "capture_environment", "diagnose_log",
+    "BisectAnswer", "BoundsAnswer", "Cancelled", "Captured", "Diagnosis", "HarnessError",
+    "MatrixOptions", "PlanAnswer", "Progress", "Result", "RunAnswer", "Session", "Status",
+    "TorchmatrixError", "UpgradeAnswer", "UsageError", "capture_environment", "diagnose_log",
 ]  # fmt: skip
 _NAMES_BY_MODULE = {
     "analysis.capture.facts": ("Captured",),
-    "api.answers": ("BisectAnswer", "PlanAnswer", "RunAnswer", "UpgradeAnswer"),
+    "api.answers": ("BisectAnswer", "BoundsAnswer", "PlanAnswer", "RunAnswer", "UpgradeAnswer"),
     "api.options": ("MatrixOptions",),
     "api.reading": ("capture_environment", "diagnose_log"),
     "api.session": ("Session",),

@@ -1,16 +1,17 @@
 """What the methods of a Session return."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 from torchmatrix.model.reports.bisect import BisectReport
-from torchmatrix.model.reports.fields import Omission
+from torchmatrix.model.reports.bounds import BoundsReport
+from torchmatrix.model.reports.fields import Omission, to_json
 from torchmatrix.model.reports.plan import PlanReport
 from torchmatrix.model.reports.upgrade import UpgradeReport
 from torchmatrix.model.results import Result, Run
-from torchmatrix.report import formats, plan
+from torchmatrix.report import bounds, document, formats, markdown, plan, terminal
 from torchmatrix.store import privacy
 
 
@@ -62,6 +63,25 @@ class BisectAnswer(StoredAnswer, BisectReport):
 @dataclass(frozen=True)
 class UpgradeAnswer(StoredAnswer, UpgradeReport):
     """The verdict of an upgrade, what became of each workload, and the results on both sides."""
+
+
+@dataclass(frozen=True)
+class BoundsAnswer(StoredAnswer, BoundsReport):
+    """The bounds of each dependency of a project, and the results that they rest on."""
+
+    def render(self, format: str = "terminal") -> str:
+        """Return the report. Any format but terminal, markdown and json shows only the results."""
+        style = formats.named(format)
+        if style is formats.Format.JSON:
+            report = BoundsReport(**{f.name: getattr(self, f.name) for f in fields(BoundsReport)})
+            stored = json.loads(super().render(format))
+            return document.dump(stored | privacy.scrub_data(to_json(report)))
+        if style is formats.Format.MARKDOWN:
+            return privacy.scrub(markdown.render_blocks(bounds.blocks(self, self.run)))
+        if style is formats.Format.TERMINAL:
+            blocks = bounds.blocks(self, self.run)
+            return privacy.scrub(terminal.render_blocks(blocks, terminal.WIDTH))
+        return super().render(format)
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,7 @@ class MatrixOptions(TypedDict, total=False):
     as_of: str
     lock: PathLike
     requires: Sequence[PathLike]
+    groups: Sequence[str]
     conda: Sequence[str]
     model_caches: bool
     mounts: Sequence[PathLike]
@@ -103,7 +104,7 @@ def _as_flag(name: str, value: Any) -> Any:
             return user_path(os.fspath(value))
         case "rules":
             return list(map(user_path, _texts(name, value)))
-        case "workloads" | "targets" | "requires" | "conda" | "mounts" | "inputs":
+        case "workloads" | "targets" | "requires" | "groups" | "conda" | "mounts" | "inputs":
             return _texts(name, value)
         case "env" | "git":
             return settings(name, value)

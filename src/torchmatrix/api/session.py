@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Self, Unpack
 
-from torchmatrix.analysis import bisect, pipeline
+from torchmatrix.analysis import bisect, bounds, pipeline
 from torchmatrix.analysis.pipeline.describe import describe
 from torchmatrix.analysis.upgrade import command, document, pairs
 from torchmatrix.analysis.upgrade.limits import parse_limits
-from torchmatrix.api.answers import BisectAnswer, PlanAnswer, RunAnswer, UpgradeAnswer
+from torchmatrix.api.answers import BisectAnswer, BoundsAnswer, PlanAnswer, RunAnswer, UpgradeAnswer
 from torchmatrix.api.options import (
     Device,
     MatrixOptions,
@@ -48,7 +48,7 @@ class Session:
     Each argument means what its flag means. One that is left out comes from the environment, as on
     the command line. Sessions share no state, so several can work at once in different threads.
 
-    All four methods take a script and the keywords of `MatrixOptions`, such as `axes`, `command`,
+    All five methods take a script and the keywords of `MatrixOptions`, such as `axes`, `command`,
     `requires`, `repeat` and `timeout`.
     """
 
@@ -200,6 +200,18 @@ class Session:
         found = run.upgrade or {}
         report, code = from_json(UpgradeReport, found), document.exit_code(found)
         return UpgradeAnswer(**vars(report), run=run, logs=store.logs, exit_code=code)
+
+    def bounds(
+        self, script: PathLike | None = None, **options: Unpack[MatrixOptions]
+    ) -> BoundsAnswer:
+        """Find the releases of each dependency of a project on which its workload passes."""
+        with self._opened(script, options) as plan:
+            with self._progress.working("resolving"):
+                question = bounds.question_of(plan)
+            with self._opened_store() as store:
+                run, report = bounds.run_bounds(question, store, self._progress)
+        code = bounds.exit_code(report)
+        return BoundsAnswer(**vars(report), run=run, logs=store.logs, exit_code=code)
 
     @contextlib.contextmanager
     def _opened(

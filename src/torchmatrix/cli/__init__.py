@@ -11,6 +11,7 @@ import typer
 
 from torchmatrix.cli import (
     bisect,
+    bounds,
     cache,
     capture,
     compare,
@@ -53,6 +54,7 @@ for _command in (
     fetch.fetch,
     bisect.bisect,
     upgrade.upgrade,
+    bounds.bounds,
     compare.compare,
     newest.newest,
     diagnose.diagnose,

@@ -11,6 +11,7 @@ from typing import Any
 
 from torchmatrix import axes
 from torchmatrix.axes import spelling
+from torchmatrix.definition.groups import parse_groups
 from torchmatrix.definition.matrix import Cell, Matrix, check_cells, parse_as_of
 from torchmatrix.definition.operators import refuse_operators
 from torchmatrix.definition.repository import parse_repository
@@ -50,6 +51,7 @@ _COUNTS = {"gpus": 0, "gpus_wanted": 0, "repeat": 1, "ranks": 1, "nodes": 1}
 _SWITCHES = ("network", "compiler")
 _WORKLOAD_KEYS = (
     *("run", "requires", "conda", "params", "timeout", "mounts", "inputs", "env", "needs"),
+    "groups",
     *_COUNTS,
     *_SWITCHES,
 )
@@ -221,7 +223,9 @@ def _workload(name: str, entry: object, folder: Path) -> Workload:
         name=name,
         command=command,
         folder=folder,
-        requires=parse_requires(texts("requires"), folder) + parse_conda(texts("conda")),
+        requires=parse_requires(texts("requires"), folder)
+        + parse_groups(texts("groups"), folder)
+        + parse_conda(texts("conda")),
         params={axes.of(axis).member: values for axis, values in params.items()},
         mounts=tuple(mount_path(path, folder) for path in texts("mounts")),
         inputs=tuple(existing_path(path, folder, "inputs") for path in texts("inputs")),

@@ -17,6 +17,7 @@ from torchmatrix.axes import spelling
 from torchmatrix.axes.spelling import Assignment
 from torchmatrix.axes.versions import version_matches
 from torchmatrix.definition.file import find_definition, load_definition
+from torchmatrix.definition.groups import parse_groups
 from torchmatrix.definition.matrix import Matrix, parse_as_of
 from torchmatrix.definition.model_caches import with_model_caches
 from torchmatrix.definition.operators import refuse_operators
@@ -72,6 +73,7 @@ class Flags:
     slurm: Sequence[str] = ()
     conda: Sequence[str] = ()
     model_caches: bool = False
+    groups: Sequence[str] = ()
 
     def for_workload(self, name: str, definition: Path | None) -> tuple[list[str], list[str]]:
         """Return the command-line words that select this one workload with no axes.
@@ -85,6 +87,7 @@ class Flags:
             words += ["-w", name]
         lists = {
             "--requires": self.requires,
+            "--group": self.groups,
             "--conda": self.conda,
             "--mount": self.mounts,
             "--input": self.inputs,
@@ -262,6 +265,7 @@ def _with_flags(workload: Workload, flags: Flags) -> Workload:
         workload,
         requires=workload.requires
         + parse_requires(flags.requires, here)
+        + parse_groups(flags.groups, workload.folder)
         + parse_conda(flags.conda),
         mounts=workload.mounts + tuple(mount_path(path, here) for path in flags.mounts),
         inputs=workload.inputs + tuple(existing_path(p, here, "--input") for p in flags.inputs),

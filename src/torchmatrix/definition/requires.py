@@ -18,10 +18,14 @@ _PROJECT_FILES = ("pyproject.toml", "setup.py")
 
 @dataclass(frozen=True)
 class LocalProject:
-    """A source folder or a wheel on this machine."""
+    """A source folder or a wheel on this machine.
+
+    The packages in `lifted` may have any version, whatever range the project declares.
+    """
 
     path: Path
     extras: tuple[str, ...] = ()
+    lifted: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

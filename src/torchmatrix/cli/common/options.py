@@ -70,6 +70,10 @@ Requires = Annotated[
     list[str] | None,
     Option("--requires", metavar="REQ|PATH", help="A requirement, requirements file or project."),
 ]
+Groups = Annotated[
+    list[str] | None,
+    Option("--group", metavar="NAME", help="A dependency group of the workload's pyproject.toml."),
+]
 Mounts = Annotated[
     list[str] | None, Option("--mount", metavar="DIR", help="Data, read-only at its own path.")
 ]

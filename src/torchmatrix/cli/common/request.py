@@ -29,6 +29,7 @@ def _request(
     as_of: o.AsOf = None,
     lock: o.LockName = None,
     requires: o.Requires = None,
+    groups: o.Groups = None,
     conda: o.Conda = None,
     model_caches: o.ModelCaches = False,
     mounts: o.Mounts = None,
@@ -81,6 +82,7 @@ def _request(
         ranks=ranks,
         nodes=nodes,
         slurm=slurm or (),
+        groups=groups or (),
         conda=conda or (),
         model_caches=model_caches,
     )

@@ -6,11 +6,12 @@ import sys
 import tomllib
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
@@ -91,6 +92,9 @@ class Projects:
             if canonicalize_name(extra) not in project.extras:
                 known = ", ".join(project.extras) or "none"
                 raise UsageError(f"{local.path} has no extra {extra!r}", f"it has: {known}")
+        if local.lifted:
+            requires = tuple(_lifted(text, local.lifted) for text in project.requires)
+            return replace(project, requires=requires)
         return project
 
     def _read(self, path: Path) -> Project:
@@ -144,6 +148,14 @@ class Projects:
                 "check that pip can install it into an empty environment",
             )
         return dict(json.loads(finished.out[finished.out.index("{\n") :]))
+
+
+def _lifted(text: str, names: tuple[str, ...]) -> str:
+    """Return a requirement without its range, if it is of one of these packages."""
+    requirement = Requirement(text)
+    if canonicalize_name(requirement.name) in names:
+        requirement.specifier = SpecifierSet()
+    return str(requirement)
 
 
 def _static_metadata(folder: Path) -> Mapping[str, Any] | None:

@@ -61,7 +61,7 @@ class Stacks:
         driver_cuda: str | None = None,
     ) -> None:
         self._sources = sources
-        self._projects = projects
+        self.projects = projects
         self._survey = survey
         self.checkouts = checkouts
         self.locker = Locker(sources, Solver(sources, interpreter, source_metadata), projects)
@@ -181,7 +181,7 @@ class Stacks:
                 lock = lock or self.locker.lock(wanted, uv.platform_level(glibc.version))
                 whole = Whole(lock, [], (), (), ())
             named = dict.fromkeys((*wanted.requires.projects, *whole.projects))
-            projects, lock = tuple(map(self._projects.get, named)), whole.lock
+            projects, lock = tuple(map(self.projects.get, named)), whole.lock
             if self.replay:
                 _check_replay(lock, glibc, wanted.requires.packages, projects)
                 lock = _with_projects(lock, projects)

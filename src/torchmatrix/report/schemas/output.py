@@ -10,6 +10,7 @@ from torchmatrix.analysis.capture.facts import Captured
 from torchmatrix.model.lock import Lock
 from torchmatrix.model.reports import commands
 from torchmatrix.model.reports.bisect import BisectReport
+from torchmatrix.model.reports.bounds import BoundsReport
 from torchmatrix.model.reports.commands import Document
 from torchmatrix.model.reports.fields import key_of
 from torchmatrix.model.reports.plan import PlanReport
@@ -24,6 +25,7 @@ _TYPES: dict[str, tuple[type, ...]] = {
     "fetch": (commands.FetchDocument,),
     "bisect": (RunDocument, BisectReport),
     "upgrade": (RunDocument, UpgradeReport),
+    "bounds": (RunDocument, BoundsReport),
     "compare": (Document, UpgradeReport),
     "newest": (commands.NewestDocument,),
     "diagnose": (commands.DiagnoseDocument,),
@@ -48,7 +50,9 @@ class _Generator(PlainGenerator):
             # A lock computes its id, so that is printed without being a field.
             keys = {"id": {"type": "string"}, **keys}
         text = inspect.getdoc(schema["cls"])
-        return {**described, "description": text, "properties": keys, "required": list(keys)}
+        # A lock has the key `conda` only if it has conda packages.
+        required = [key for key in keys if (schema["cls"], key) != (Lock, "conda")]
+        return {**described, "description": text, "properties": keys, "required": required}
 
 
 class _StoredGenerator(_Generator):
