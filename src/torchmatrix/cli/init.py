@@ -15,21 +15,23 @@ _EXAMPLE = "check_stack.py"
 
 def init(folder: Annotated[Path, typer.Argument(help="The project's folder.")] = Path()) -> None:
     """Write a starter matrix.toml and noxfile.py. No existing file is changed."""
+    from torchmatrix.analysis.starter import read_project
+
     definition = folder / "matrix.toml"
     if definition.exists():
         raise UsageError(f"{definition} already exists", "edit it, or move it away first")
     folder.mkdir(parents=True, exist_ok=True)
-    has_tests = any(folder.glob("test_*.py")) or any(folder.glob("test*/**/test_*.py"))
-    requires = [*_own_requirements(folder), *["pytest"] * has_tests]
-    command = "python -m pytest" if has_tests else f"python {_EXAMPLE}"
+    starter = read_project(folder)
+    needs = {"requires": starter.requires, **({"groups": starter.groups} if starter.groups else {})}
     files = {
         "matrix.toml": string.Template(_template("matrix.toml")).substitute(
-            name="tests" if has_tests else "check",
-            run=json.dumps(command),
-            requires=json.dumps(requires),
+            torch=f"torch = {_toml(starter.torch)}".ljust(31),
+            name=starter.name,
+            run=_toml(starter.command or f"python {_EXAMPLE}"),
+            needs="\n".join(f"{key} = {_toml(value)}" for key, value in needs.items()),
         ),
         "noxfile.py": _template("noxfile.py"),
-        **({} if has_tests else {_EXAMPLE: _template(_EXAMPLE)}),
+        **({} if starter.command else {_EXAMPLE: _template(_EXAMPLE)}),
     }
     for name, text in files.items():
         if not (folder / name).exists():
@@ -37,18 +39,18 @@ def init(folder: Annotated[Path, typer.Argument(help="The project's folder.")] =
             print(f"wrote {folder / name}")
         elif name == "noxfile.py":
             print(f"kept {folder / name}; to get the sessions, add:\n\n{text}")
-    print(
-        "next: edit matrix.toml, then `torchmatrix plan`, and `nox -s matrix` or `torchmatrix run`"
-    )
+    print("next: read matrix.toml, then `torchmatrix plan`, and `torchmatrix run`")
 
 
 def _template(name: str) -> str:
     return (resources.PACKAGE / "data/starter" / f"{name}.txt").read_text(encoding="utf-8")
 
 
-def _own_requirements(folder: Path) -> list[str]:
-    pyproject = folder / "pyproject.toml"
-    declared = pyproject.is_file() and b"[project]" in pyproject.read_bytes()
-    if declared or (folder / "setup.py").is_file():
-        return ["."]
-    return ["requirements.txt"] if (folder / "requirements.txt").is_file() else []
+def _toml(value: str | list[str]) -> str:
+    """Spell a text or a list of texts as TOML, with a line for each item of a long list."""
+    if isinstance(value, str):
+        is_literal = '"' in value and "'" not in value and value.isprintable()
+        return f"'{value}'" if is_literal else json.dumps(value, ensure_ascii=False)
+    items = list(map(_toml, value))
+    line = f"[{', '.join(items)}]"
+    return line if len(line) < 80 else "[\n" + "".join(f"  {item},\n" for item in items) + "]"

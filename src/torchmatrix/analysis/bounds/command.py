@@ -26,10 +26,8 @@ def run_bounds(question: Question, store: Store, progress: Progress) -> tuple[Ru
         pipeline.started(plan, store, progress) as (record, runner),
         contextlib.closing(Lab(plan, record, runner, store, progress)) as lab,
     ):
-        anchor = better = find_anchor(question, stacks, lab) if bounds else None
-        while better:
-            anchor = better
-            bounds, better = _around(anchor, question, stacks, lab)
+        if anchor := find_anchor(question, stacks, lab) if bounds else None:
+            anchor, bounds = around(anchor, question, stacks, lab)
         reason = _why_no_anchor(question, lab) if bounds and not anchor else None
     run = store.run(record.id)
     left_out = [*question.not_honoured, *(e for result in run.results for e in result.left_out)]
@@ -54,20 +52,20 @@ def exit_code(report: BoundsReport) -> int:
     return int(not all(b.lowest if b.declared is None else b.holds for b in report.bounds))
 
 
-def _around(
+def around(
     anchor: Anchor, question: Question, stacks: Stacks, lab: Lab
-) -> tuple[list[Bound], Anchor | None]:
-    """Return the bounds around an anchor, or else a better anchor to start again from."""
+) -> tuple[Anchor, list[Bound]]:
+    """Return the bounds with their anchor. If a better anchor turns up, the search starts anew."""
     sampler, bounds = Sampler(stacks, lab, anchor), []
     for dependency in question.dependencies:
         samples = sampler.samples(dependency)
         if sampler.better:
-            break
+            return around(sampler.better, question, stacks, lab)
         is_complete = not any(
             sample.is_declared and sample.result in lab.errors for sample in samples.values()
         )
         bounds.append(bound_of(dependency, samples, sampler.start(dependency), is_complete))
-    return bounds, sampler.better
+    return anchor, bounds
 
 
 def _why_no_anchor(question: Question, lab: Lab) -> str:

@@ -1,0 +1,9 @@
+"""Reading a project, to write a first definition that runs with no edit.
+
+- `sources` finds its tests and what they import, and `pytest_setup` reads pytest's configuration.
+- `listed` collects the requirements that it lists, and `torch_axis` chooses the releases of torch.
+"""
+
+from torchmatrix.analysis.starter.project import Starter, read_project
+
+__all__ = ["Starter", "read_project"]
