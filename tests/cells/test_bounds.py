@@ -61,7 +61,6 @@ def test_a_range_that_is_too_wide_at_both_ends(tm, index):
     assert {result["failures"] for result in failed} == {2}
     assert tm.repeated(failed[0])["root"] == "AssertionError: unfit"
     text = tm("bounds", *CHECK, *BARE, code=1).stdout
-    print(text)
     assert "The range that mine declares does not hold for alpha" in text
     assert '"alpha>=5.0,<=10.0",' in text
     assert "Not tried, " in text
@@ -119,13 +118,12 @@ def test_a_workload_that_never_passes_blames_no_release(tm, index):
     assert answer["reason"].endswith("ValueError: always")
 
 
-def test_a_release_that_cannot_be_downloaded_leaves_the_answer_open(tm, index):
+def test_a_release_that_cannot_be_downloaded_is_an_error(tm, index):
     for number in (1, 2):
         index.add("alpha", f"{number}.0", "2024-01-01", code=f"# {index.token}")
     index.faults["alpha-1.0"] = 403
     project(tm, ["alpha>=1"], "import alpha")
-    answer = tm.json("bounds", *CHECK, *BARE, code=3)
-    assert (answer["bounds"][0]["holds"], answer["incomplete"]) == (None, True)
+    assert "403" in tm.refusal("bounds", *CHECK, *BARE, code=3)
 
 
 @pytest.mark.parametrize("flags", [(), ("-a", "packages=freeze.txt")])

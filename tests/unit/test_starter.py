@@ -63,6 +63,7 @@ def test_the_test_group_is_taken_with_only_the_plug_ins_of_the_dev_group(tmp_pat
     torch, command, requires = started(tmp_path, files)
     assert (torch, command) == (("none",), "python -m pytest")
     assert requires.packages == ("pytest-cov>=5", "pytest-xdist", "pytest>=8", "numpy<2")
+    assert requires.projects == (LocalProject(tmp_path, ("fast",)),)
 
 
 def test_a_test_extra_and_the_plug_ins_of_an_ini_file(tmp_path):

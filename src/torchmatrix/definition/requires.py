@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -40,9 +40,15 @@ class Requires:
     conda: tuple[str, ...] = ()
 
     def __add__(self, other: "Requires") -> "Requires":
+        # A project that is named twice is installed once, with the extras of both.
+        projects: dict[Path, LocalProject] = {}
+        for each in self.projects + other.projects:
+            first = projects.get(each.path, each)
+            extras = tuple(dict.fromkeys(first.extras + each.extras))
+            projects[each.path] = replace(first, extras=extras)
         return Requires(
             tuple(dict.fromkeys(self.packages + other.packages)),
-            tuple(dict.fromkeys(self.projects + other.projects)),
+            tuple(projects.values()),
             tuple(dict.fromkeys(self.conda + other.conda)),
         )
 

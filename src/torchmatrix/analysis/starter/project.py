@@ -113,7 +113,7 @@ def _missing(
     lists: Sequence[Sequence[Requirement]],
 ) -> list[str]:
     """Return what is wanted and not declared, with the range of the first list that has it."""
-    present, found = set(map(name_of, declared)), []
+    present, found = set(map(name_of, declared)), list[str]()
     for requirement in wanted:
         if (name := name_of(requirement)) not in present:
             present.add(name)

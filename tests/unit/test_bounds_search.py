@@ -33,10 +33,12 @@ def word(passes):
 class World:
     """Stands for the stacks and the lab of a project that depends on alpha 1 to 20."""
 
-    errors = frozenset()
-
     def __init__(self, trial_of):
         self.trial_of, self.trials = trial_of, {}
+
+    @property
+    def errors(self):
+        return {str(n) for n, trials in self.trials.items() if trials[-1].status is Status.ERROR}
 
     def obstacle(self, dependency, version):
         return None
@@ -78,6 +80,11 @@ def test_a_release_that_passes_an_excused_test_becomes_the_anchor():
 
 def test_a_failure_that_does_not_repeat_decides_nothing():
     world = World(lambda n, run: suite(a=word((n, run) != (6, 0)), b="pass"))
+    assert world.bounds(">=6") == ("1", "20", None, [])
+
+
+def test_an_error_in_the_declared_range_leaves_it_open():
+    world = World(lambda n, _: Trial(Status.ERROR if n == 6 else Status.PASS))
     assert world.bounds(">=6") == ("1", "20", None, [])
 
 
