@@ -95,6 +95,17 @@ def test_an_old_release_gets_the_dependencies_and_python_of_its_time(tm, index):
     assert found(answer) == [("pkg.alpha", "", "1.0", "2.0", True, "alpha>=1.0")]
 
 
+def test_a_dependency_that_came_later_is_as_old_as_the_project_allows(tm, index):
+    releases(index, "alpha", [1], "2023-03-01")
+    releases(index, "alpha", [2], "2024-03-01")
+    releases(index, "beta", [1], "2023-06-01")
+    releases(index, "beta", [2], "2024-01-01")
+    index.add("tool", "1.0", "2024-02-01")
+    project(tm, ["alpha", "beta"], "import alpha, beta\nassert alpha.V >= beta.V")
+    answer = tm.json("bounds", *CHECK, *BARE, "--requires=tool")
+    assert found(answer)[0] == ("pkg.alpha", "", "1.0", "2.0", True, "alpha>=1.0")
+
+
 def test_one_dependency_is_not_blamed_for_another_and_torch_is_one(tm, index):
     for version in ("2.0.0", "2.1.0", "2.2.0"):
         index.add_torch(version, "2024-01-01")

@@ -60,12 +60,27 @@ class Stacks:
         later = anchor.as_of if anchor and anchor.as_of else str(today())
         own = str(release.date + GRACE) if release and release.date else later
         seen = set()
-        for others, day in dict.fromkeys([(True, own), (False, own), (True, later)]):
-            values = {**loose, **(beside if others else {}), **held, dependency.axis: str(version)}
-            job = self._job(dependency, values, day)
+        fixed = {**held, dependency.axis: str(version)}
+        for others, day in ((beside, own), (self._too_young(own), own), (beside, later)):
+            job = self._job(dependency, {**loose, **others, **fixed}, day)
+            if others is not beside and not lock_of(job):
+                job = self._job(dependency, {**loose, **fixed}, day)
             if (key := (lock := lock_of(job)) and lock.id) not in seen:
                 seen.add(key)
                 yield job
+
+    def _too_young(self, day: str) -> dict[str, str]:
+        """Return the oldest declared release of each dependency that had none yet on a day.
+
+        The resolver would take a much later one, which an old release may well not work with.
+        """
+        oldest = {}
+        for each in self._question.dependencies:
+            usable = (v for v in each.releases if each.allows(v) and not self.obstacle(each, v))
+            release = (version := next(usable, None)) and self._release(each.name, version)
+            if release and release.date and str(release.date) > day:
+                oldest[each.axis] = str(version)
+        return oldest
 
     def _job(self, dependency: Dependency, values: Mapping[str, str], day: str) -> Job:
         """Return the job on the first Python that it resolves on, or else the first refusal."""

@@ -76,6 +76,7 @@ class Workload(_Table):
     run: str | list[Scalar] = Field(description="The command. It does not run in a shell.")
     requires: OneOrMore[str] = _key("Requirements, requirements files, wheels or project paths.")
     groups: OneOrMore[str] = _key("Dependency groups of the pyproject.toml beside this file.")
+    conda: OneOrMore[str] = _key("Conda packages, such as programs and system libraries.")
     params: dict[str, Scalars] = _key("The values for each {NAME} in the command.")
     timeout: str | float = _key("The time limit of each trial, such as 30s; 10m unless set.")
     repeat: FromOne = _key("The number of trials for each result.")
