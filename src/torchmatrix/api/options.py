@@ -38,6 +38,7 @@ class MatrixOptions(TypedDict, total=False):
     as_of: str
     lock: PathLike
     requires: Sequence[PathLike]
+    groups: Sequence[str]
     conda: Sequence[str]
     model_caches: bool
     mounts: Sequence[PathLike]
@@ -56,6 +57,7 @@ class MatrixOptions(TypedDict, total=False):
 
 _LEAST = {"repeat": 1, "ranks": 1, "nodes": 1, "gpus": 0, "jobs": 1, "max_runs": 1}
 _SWITCHES = ("only", "network", "compiler", "fresh", "offline", "refresh", "model_caches")
+_LISTS = ("workloads", "targets", "requires", "groups", "conda", "tests", "mounts", "inputs")
 _CHOICES = {"cover": ("all", "pairwise"), "device": ("auto", "gpu", "cpu")}
 
 
@@ -105,7 +107,7 @@ def _as_flag(name: str, value: Any) -> Any:
             return user_path(os.fspath(value))
         case "rules":
             return list(map(user_path, _texts(name, value)))
-        case "workloads" | "targets" | "requires" | "conda" | "tests" | "mounts" | "inputs":
+        case _ if name in _LISTS:
             return _texts(name, value)
         case "env" | "git":
             return settings(name, value)
