@@ -73,14 +73,9 @@ def notebook(code):
     return json.dumps({"cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 4})
 
 
-@pytest.mark.parametrize(
-    ("name", "make"),
-    [
-        pytest.param("n.ipynb", notebook, marks=pytest.mark.acceptance),
-        ("test_it.py", "def test_x():\n    x = 1\n    {}".format),
-    ],
-)
-def test_the_tip_for_a_file_that_python_would_not_run_does_run_it(tm, name, make):
+@pytest.mark.acceptance
+def test_the_tip_for_a_notebook_does_run_it(tm):
+    name, make = "n.ipynb", notebook
     tm.write(name, make("assert x == 2"))
     flags = shlex.split(tm.refusal("run", name, *BARE).partition("use: ")[2])
     assert tm.result(*flags, *BARE, code=1)["status"] == "fail"

@@ -96,7 +96,8 @@ def freezes(tm, index):
     return answer
 
 
-def test_a_freeze_that_is_installed_whole_is_safe_and_its_pins_hold(freezes):
+def test_a_freeze_that_is_installed_whole_is_safe_and_its_pins_hold(freezes, index):
+    index.add("pip", "24.0")
     answer = freezes("lib==2.0.0", "# a comment\npip==24.0", code=0)
     assert [locked(result)["lib"] for result in answer["results"]] == ["1.0.0", "2.0.0"]
     assert answer["not_honoured"] == []
@@ -107,10 +108,10 @@ def test_a_freeze_that_is_installed_whole_is_safe_and_its_pins_hold(freezes):
     [
         ("lib==2.0.0", "unused==1.0", "unused 1.0"),
         ("lib==2.0.0", "-e /src/mine", "-e /src/mine"),
-        ("lib==2.0.0", "dated==20240930", "dated==20240930"),
+        ("lib==2.0.0", "dated==20240930", "dated 20240930"),
         ("lib==2.0.0+mine", "", "lib 2.0.0+mine"),
         ("lib==9.0.0", "", "lib 9.0.0"),
-        ("lib @ git+ssh://me:pw@host/lib", "", "lib @ git+ssh://host/lib"),
+        ("lib==2.0.0", "old @ hg+ssh://me:pw@host/old", "old @ hg+ssh://host/old"),
     ],
 )
 def test_an_upgrade_that_left_out_part_of_a_freeze_is_incomplete(freezes, new, both, what):

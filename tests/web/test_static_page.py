@@ -10,7 +10,7 @@ from selenium.webdriver import Keys
 
 from torchmatrix.model.results import Status
 
-RULE = {"prediction": "incompatible", "reason": "it has no code for sm_70"}
+RULE = {"rule": "arch", "prediction": "incompatible", "reason": "it has no code for sm_70"}
 PREDICTED = [{"target": "old", "prediction": "incompatible", "cuda": "12.8", "rules": [RULE]}]
 HUNG = [
     {"processes": [], "source": "py-spy", "threads": [{"name": "m", "frames": ["wait (t.py:3)"]}]}

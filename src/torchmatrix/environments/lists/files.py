@@ -92,7 +92,7 @@ def locate(spelled: str) -> ListFile:
     found = _AT_REVISION.fullmatch(spelled)
     if not found or "\0" in spelled:
         raise UsageError(
-            f"{one_line(spelled)} does not exist",
+            f"cannot read {one_line(spelled)}: it does not exist",
             "give a freeze, a lock file, a conda file, an environment's folder, or REV:PATH",
         )
     path = Path(os.path.abspath(user_path(found["path"])))  # noqa: PTH100
