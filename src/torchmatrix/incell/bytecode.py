@@ -11,6 +11,8 @@ RARELY_IMPORTED = (
     *("/test", "/tests", "/benchmarks", "/idlelib", "/__pycache__"),
     *("/torch/testing/_internal", "/numpy/distutils", "/numpy/f2py"),
     *("/sympy/physics", "/sympy/stats", "/_antlr"),
+    # A program uses one or two of the hundreds of models in each.
+    *("/transformers/models", "/diffusers/pipelines"),
 )
 
 
