@@ -213,6 +213,16 @@ class Session:
         code = bounds.exit_code(report)
         return BoundsAnswer(**vars(report), run=run, logs=store.logs, exit_code=code)
 
+    def opened(
+        self, purpose: pipeline.Purpose = pipeline.Purpose.RUN, ends: Sequence[str] = ()
+    ) -> contextlib.AbstractContextManager[pipeline.Plan]:
+        """Open the session's request as a plan that has no jobs yet, as one call of the session.
+
+        This is for torchmatrix's own commands that use cells without testing them, and for the
+        service's watch. A plan is no part of the public interface.
+        """
+        return self._opened(None, {}, purpose, ends)
+
     @contextlib.contextmanager
     def _opened(
         self,

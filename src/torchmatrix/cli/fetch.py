@@ -44,14 +44,16 @@ def fetch(
     from torchmatrix.analysis import pipeline
     from torchmatrix.analysis.fetch import scope
     from torchmatrix.analysis.fetch.gather import gather
+    from torchmatrix.api.session import Session
     from torchmatrix.report import document
     from torchmatrix.report import fetch as report
 
     if (good or bad) and (before or after or bisect):
         raise UsageError("--good and --bad do not go with --from, --to or --bisect", "fetch twice")
+    ends = [text for side in (good, bad, before, after) for text in side or ()]
     with (
         output.progress() as progress,
-        pipeline.opened(request, progress, pipeline.Purpose.BAKE) as plan,
+        Session.for_request(request, progress).opened(pipeline.Purpose.BAKE, ends) as plan,
     ):
         if good or bad:
             jobs = scope.of_bisect(plan, good or (), bad or (), progress)

@@ -37,6 +37,7 @@ def image(
 ) -> None:
     """Bake each cell into a self-contained image, or write its build context."""
     from torchmatrix.analysis import pipeline
+    from torchmatrix.api.session import Session
     from torchmatrix.environments.resolve.recipe import Recipe
     from torchmatrix.execution.bake import Baker, check_bakeable, split_tag
     from torchmatrix.model.reports.commands import BakedImage, ImageDocument
@@ -58,13 +59,15 @@ def image(
         if request.runtime in ("apptainer", "process"):
             raise UsageError("an image is baked by Docker", "--context needs no engine")
         request = dataclasses.replace(request, runtime="docker")
+    request = with_default_workload(request)
     made: list[BakedImage] = []
     statuses = set()
     with (
         output.progress() as progress,
-        pipeline.planned(with_default_workload(request), progress, pipeline.Purpose.BAKE) as plan,
+        Session.for_request(request, progress).opened(pipeline.Purpose.BAKE) as unresolved,
         contextlib.closing(Store(request.results)) as store,
     ):
+        plan = pipeline.resolved(unresolved, progress, pipeline.Purpose.BAKE)
         jobs = {
             j.outcome.key if isinstance(j.outcome, Recipe) else cell_label(j): j for j in plan.jobs
         }

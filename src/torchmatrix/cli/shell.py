@@ -18,12 +18,14 @@ if TYPE_CHECKING:
 def shell(request: "Request") -> None:
     """Open a shell in one cell, in a copy of the workload's folder. --run takes bash's place."""
     from torchmatrix.analysis import pipeline
+    from torchmatrix.api.session import Session
     from torchmatrix.model.results import Status, Trial
     from torchmatrix.store import Store
 
     with contextlib.ExitStack() as held:
         with output.progress() as progress:
-            plan = held.enter_context(pipeline.planned(with_default_workload(request), progress))
+            session = Session.for_request(with_default_workload(request), progress)
+            plan = pipeline.resolved(held.enter_context(session.opened()), progress)
             store = held.enter_context(contextlib.closing(Store(request.results)))
             labels = list(dict.fromkeys(map(cell_label, plan.jobs)))
             if len(labels) != 1:

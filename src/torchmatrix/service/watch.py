@@ -11,6 +11,7 @@ from packaging.version import InvalidVersion, Version
 from torchmatrix import axes
 from torchmatrix.analysis import pipeline
 from torchmatrix.analysis.bisect.between import bisect_between
+from torchmatrix.api.session import Session
 from torchmatrix.axes import spelling
 from torchmatrix.axes.versions import version_matches
 from torchmatrix.definition.matrix import Cell, Matrix
@@ -49,7 +50,7 @@ def watch(request: pipeline.Request, store: Store, progress: Progress) -> Verdic
 
     The first look runs the definition as it stands. A release counts as new until it has run.
     """
-    with pipeline.opened(request, progress) as plan:
+    with Session.for_request(request, progress, store).opened() as plan:
         saved = {a: json.loads(data) for a, data in store.db.query("SELECT * FROM watched")}
         spelled = _watched(plan)
         if not spelled:
