@@ -46,3 +46,10 @@ def test_a_package_axis_beside_a_conda_axis_is_a_wheel_on_top(tm):
     tm.write("w.py", "import six\nassert six.__version__ == '1.17.0'")
     result = tm.result("w.py", *BARE, "-a", "conda.six=1.16.0", "-a", "pkg.six=1.17.0", HERE)
     assert (in_conda(result)["six"], locked(result)) == ("1.16.0", {"six": "1.17.0"})
+
+
+def test_our_own_lock_keeps_its_conda_packages_under_an_axis(tm):
+    result = tm.result("--run=true", *BARE, "--conda=jq", HERE)
+    tm.write("saved.json", tm("show", result["id"], "--lock").stdout)
+    (cell,) = tm.cells("-a", "saved.json", "-a", "pkg.six=1.17.0")
+    assert (in_conda(cell), locked(cell)) == (in_conda(result), {"six": "1.17.0"})

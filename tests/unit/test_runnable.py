@@ -72,9 +72,10 @@ def test_a_file_that_is_no_program_is_refused(name, text, words):
         ("test_a.py", CASE + "instantiate_device_type_tests(Checks, globals())"),
     ],
 )
-def test_tests_that_nothing_calls_are_refused(name, text):
+def test_tests_that_nothing_calls_go_to_pytest_and_never_to_python(name, text):
+    assert as_script(name, text) == ("python", "-m", "pytest", name)
     with pytest.raises(UsageError, match="defines tests") as raised:
-        as_script(name, text)
+        as_list(["python", name])
     assert raised.value.tip == f"use: --run 'python -m pytest {name}' --requires pytest"
 
 

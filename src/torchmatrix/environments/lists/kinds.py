@@ -17,7 +17,7 @@ from torchmatrix.environments.lists.pylock import read_pylock
 from torchmatrix.environments.lists.script import read_script
 from torchmatrix.environments.lists.uv_lock import read_uv_lock
 from torchmatrix.model.lock import Lock
-from torchmatrix.model.package_list import Listed, PackageList
+from torchmatrix.model.package_list import CondaListed, Listed, PackageList
 from torchmatrix.util.errors import UsageError
 from torchmatrix.util.text import printable
 
@@ -117,7 +117,8 @@ def _own_lock(file: ListFile, data: dict[str, Any]) -> PackageList:
     packages = tuple(
         Listed(p.name, p.version, hashes=frozenset(filter(None, [p.sha256]))) for p in lock.packages
     )
-    return PackageList(file.name, packages, python=lock.python, lock=lock)
+    conda = tuple(CondaListed(p.name, p.spec, p.version, p.channel) for p in lock.conda)
+    return PackageList(file.name, packages, python=lock.python, conda=conda, lock=lock)
 
 
 def _read_lines(file: ListFile, text: str) -> PackageList | None:

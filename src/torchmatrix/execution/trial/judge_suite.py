@@ -9,6 +9,7 @@ from torchmatrix.execution.trial.cell_commands import Outcome
 from torchmatrix.model import suites
 from torchmatrix.model.results import Status, Trial
 from torchmatrix.model.suites import COLLECTION, CaseRecord
+from torchmatrix.util import resources
 from torchmatrix.util.text import one_line
 
 _USAGE_CODE = 4
@@ -59,7 +60,10 @@ def _without_tests(trial: Trial, outcome: Outcome, followed: Sequence[str]) -> T
     lines = map(str.strip, outcome.lines()) if outcome.code == _USAGE_CODE else ()
     if usage := next(filter(_USAGE.fullmatch, lines), None):
         reason = "pytest refused its command line or its settings, and ran no test."
-        trial = dataclasses.replace(trial, kind="usage-error", root=one_line(usage), reason=reason)
+        next_step = resources.data("failures")["next"]["usage-error"]
+        trial = dataclasses.replace(
+            trial, kind="usage-error", root=one_line(usage), reason=reason, next_step=next_step
+        )
     if followed and trial.status is not Status.SKIPPED:
         why = f": {trial.root}" if trial.root else ""
         trial = dataclasses.replace(trial, tests=suites.suite_of((), followed))
