@@ -262,3 +262,58 @@ def test_a_file_that_no_longer_imports_is_followed(tm):
 def test_a_test_that_fails_only_after_another_is_followed_in_its_suite(tm):
     suite(tm, "seen = []\ndef test_a(): seen.append(V)\ndef test_b(): assert max([0, *seen]) < 6")
     assert culprits(bisect(tm)) == [("env.V", "5", "6")]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        """
+        class Case(unittest.TestCase):
+            def test_parts(self):
+                for n in range(2):
+                    with self.subTest(n): self.assertTrue(n and V == 1)
+        def test_fine(): pass
+        """,
+        """
+        @pytest.fixture(scope="session", autouse=True)
+        def shared():
+            yield
+            assert V == 1
+        def test_fine(): pass
+        def test_old(): assert False
+        """,
+    ],
+    ids=["subtest", "teardown"],
+)
+def test_a_further_failure_of_a_failing_test_is_not_safe(tm, text):
+    suite(tm, text)
+    answer = upgrade(tm, "--repeat=1", code=1)
+    assert "::(failure " in answer["changes"][0]["tests"]["new_failures"][0]
+
+
+@pytest.mark.parametrize(
+    ("steps", "verdict"),
+    [
+        ("V=9 pytest; pytest", "regressed"),
+        ("V=9 pytest; s=$?; test $V = 1 && exit $s", "incomplete"),
+    ],
+    ids=["same-id", "later-step"],
+)
+def test_a_script_s_failing_suite_hides_nothing_else_in_it(tm, steps, verdict):
+    suite(tm, "def test_fine(): pass\ndef test_x(): assert V == 1")
+    tm.write("t.sh", steps + "\nexit 1")
+    ends = ("--from=env.V=1", "--to=env.V=2", "--requires=pytest", "--repeat=1")
+    assert tm.json("upgrade", "t.sh", *ends, *HERE, code=1)["verdict"] == verdict
+
+
+def test_a_missed_limit_on_coverage_is_a_failing_case(tm):
+    suite(tm, "def test_old():\n    assert False\n    print()")
+    asked = ("--run=pytest --cov=. --cov-fail-under=100", "--requires=pytest-cov")
+    assert statuses(tm.result(*asked, *HERE, code=1)) == {"test_old": "fail", "(session)": "fail"}
+
+
+def test_no_pin_is_given_on_which_another_test_newly_fails(tm):
+    suite(tm, "def test_a(): assert V < 6\ndef test_b(): assert V < 3")
+    answer = bisect(tm, command="pytest -x")
+    assert (culprits(answer), answer["pin"]) == ([("env.V", "5", "6")], None)
+    assert "stopped before 1 test" in answer["reason"]

@@ -30,6 +30,7 @@ class Reporter:
 
     def __init__(self) -> None:
         self.note = events.Writer().note
+        self.failures = 0
 
     def pytest_collection_finish(self, session: Any) -> None:
         self.note("plan", *(item.nodeid for item in session.items))
@@ -39,6 +40,7 @@ class Reporter:
         self.note("plan", *ids)
 
     def pytest_collectreport(self, report: Any) -> None:
+        self.failures += report.failed
         if report.failed:
             self.note("uncollected", report.nodeid or ".", message_of(report))
         elif report.skipped:
@@ -48,6 +50,7 @@ class Reporter:
         self.note("start", nodeid)
 
     def pytest_runtest_logreport(self, report: Any) -> None:
+        self.failures += report.failed
         if report.failed or report.outcome == "rerun":
             self.note("fail" if report.failed else "retry", report.nodeid, message_of(report))
         elif report.skipped:
@@ -56,6 +59,11 @@ class Reporter:
             self.note("pass", report.nodeid)
         if report.when not in ("setup", "call"):
             self.note("end", report.nodeid)
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self, session: Any) -> None:
+        if session.testsfailed > self.failures:
+            self.note("fail", "(session)", "a plug-in failed the run, as for too low a coverage")
 
 
 class Selector:

@@ -9,6 +9,7 @@ This imports nothing that unittest has not.
 import os
 import sys
 import traceback
+from time import monotonic
 
 FOLDER = sys.modules["_torchmatrix_witness"].FOLDER
 INSIDE = "TORCHMATRIX_INSIDE_A_TEST"
@@ -18,10 +19,10 @@ write = os.write
 
 
 class Writer:
-    """Appends to this process's file of events."""
+    """Writes the events of one run of a suite. The names of the files sort by time."""
 
     def __init__(self) -> None:
-        path = "%s/tests-%d" % (FOLDER, os.getpid())
+        path = "%s/tests-%020.6f-%d" % (FOLDER, monotonic(), os.getpid())
         self.file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
 
     def note(self, word: str, *fields: str) -> None:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Literal
+from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
@@ -29,6 +29,8 @@ class SuiteRecord(TypedDict):
     """The tests of one trial or result. `failed` counts the flaky ones too.
 
     If `followed` names any tests, the status is that of those alone, and not that of the suite.
+    `other_steps` is set if the command is more than a test runner, so that it may have failed for
+    another reason too.
     """
 
     passed: int
@@ -37,6 +39,7 @@ class SuiteRecord(TypedDict):
     not_run: int
     followed: list[str]
     cases: list[CaseRecord]
+    other_steps: NotRequired[bool]
 
 
 def suite_of(cases: Iterable[CaseRecord], followed: Sequence[str] = ()) -> SuiteRecord:
@@ -81,4 +84,4 @@ def combined(suites: Sequence[SuiteRecord]) -> SuiteRecord | None:
             worst = max(known, case, key=lambda each: order.index(each["status"]))
             is_mixed = {known["status"], case["status"]} == {"pass", "fail"}
             cases[case["id"]] = {**worst, "status": "flaky"} if is_mixed else worst
-    return suite_of(cases.values(), suites[0]["followed"])
+    return {**suites[0], **suite_of(cases.values(), suites[0]["followed"])}

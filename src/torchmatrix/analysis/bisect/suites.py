@@ -7,6 +7,7 @@ side of a boundary, which confirms that boundary and shows what other tests brok
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 
+from torchmatrix import axes
 from torchmatrix.analysis.bisect.axis_values import AxisValues
 from torchmatrix.analysis.bisect.resolver import Resolver
 from torchmatrix.analysis.bisect.searches import Searches
@@ -128,6 +129,9 @@ class SuiteSearch:
             culprits[key] = dataclasses.replace(known, tests=tests)
         reasons = [f"{lead}: {report.reason}" for lead, report in reports if report.reason]
         reasons += [f"Not followed: {count(len(left), 'test')}, from {left[0]} on."] if left else []
+        at_bad_end = None if self._chosen else self._trial(self._question.bad).tests
+        if unseen := at_bad_end and at_bad_end["not_run"]:
+            reasons.append(f"The bad end's suite stopped before {count(unseen, 'test')}.")
         # A test that does not fail again was a flake, and one that never passed is no regression.
         settled = ("found", "never-fails", *(["always-fails"] if self._setups[0].earlier else []))
         is_open = bool(left) or any(report.verdict not in settled for report in every)
@@ -167,13 +171,22 @@ class SuiteSearch:
             incomplete=any(report.incomplete for report in every),
         )
 
+    def _good_end(self, report: BisectReport) -> Stack:
+        """Return the user's good end, or else the stack that the search went back to."""
+        if not self._setups[0].earlier:
+            return self._question.good
+        return self._question.bad | {axes.DATE: report.good[axes.DATE]}
+
     def _mends(self, report: BisectReport, culprits: Sequence[Culprit]) -> bool:
-        """Return whether none of the broken tests fails when the whole suite runs on a pin."""
+        """Return whether, in the whole suite, a pin passes the broken tests and breaks no other."""
         statuses = _statuses(self._trial(Stack(report.pin.stack))) if report.pin else {}
         tests = (test for culprit in culprits for test in culprit.tests)
-        return bool(statuses) and all(
-            _status(test, statuses) in ("pass", "not-run") for test in tests
-        )
+        if not statuses or any(_status(test, statuses) != "pass" for test in tests):
+            return False
+        if self._chosen:
+            return True
+        known = _statuses(self._trial(self._good_end(report)))
+        return all(known.get(test) == "fail" for test in statuses if statuses[test] == "fail")
 
 
 def _following(setup: Setup, tests: tuple[str, ...], runs_all_tests: bool = False) -> Setup:

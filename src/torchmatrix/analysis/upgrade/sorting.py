@@ -123,7 +123,13 @@ def _by_tests(tests: ChangedTests, old: Result, new: Result, by_status: Change) 
         return Change(kind, f"{some(tests.new_failures)} failed in a new way", doubtful=True)
     known = [*tests.still_failing, *tests.flaky]
     # A crash can end a suite after its last test, and then no test has that failure.
-    if by_status.change == STILL_FAILING and known and _ending(old) == _ending(new):
+    is_only_tests = new.tests and not new.tests.get("other_steps")
+    if (
+        by_status.change == STILL_FAILING
+        and known
+        and is_only_tests
+        and _ending(old) == _ending(new)
+    ):
         return Change(STILL_FAILING, f"{some(known)} failed before too, and no other test fails")
     return by_status
 
@@ -151,7 +157,8 @@ def _doubt_about_failures(old: Result, new: Result) -> str | None:
             place = f" at {known[0].site.place}" if known[0].site.place else ""
             return f"it fails differently; before, {known[0].kind}: {known[0].root}{place}"
     if new.status.failed and (old.tests_passed, new.tests_passed) != (None, None):
-        return "its suite fails on both sides, so a test that newly fails would not show"
+        hidden = "another step" if old.tests and new.tests else "a test"
+        return f"its suite fails on both sides, so {hidden} that newly fails would not show"
     return None
 
 

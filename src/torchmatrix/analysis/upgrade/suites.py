@@ -17,7 +17,9 @@ def changed_tests(old: Result, new: Result) -> ChangedTests | None:
     found = ChangedTests([], [], [], [], [], [])
     for test, was in before.items():
         # A test whose file no longer imports has failed with it.
-        now = after.get(test) or next((c for c in uncollected if is_within(test, c["id"])), None)
+        now = after.get(test)
+        if not now or now["status"] == "not-run":
+            now = next((case for case in uncollected if is_within(test, case["id"])), now)
         if was["kind"] == COLLECTION and not now:
             found.fixed.extend([test] if _passes_within(test, after) else [])
         elif was["status"] in ("pass", "fail", "flaky"):

@@ -71,6 +71,8 @@ def _doubts_about_failures(before: Side, after: Side) -> Iterator[str]:
     old, new = before.result, after.result
     if old.tests and new.tests:
         yield from _doubts_about_tests(old.tests, new.tests)
+        if new.status.failed and new.tests.get("other_steps"):
+            yield "its suite fails on both sides, so another step that newly fails would not show"
         # Each test has been compared, so it does not matter which of them the log ends in.
         is_ended_alike = (old.signal, old.kind == "hang") == (new.signal, new.kind == "hang")
         if old.status is new.status is Status.FAIL and new.tests["failed"] and is_ended_alike:

@@ -2,7 +2,8 @@
 
 import contextlib
 import functools
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree import ElementTree
@@ -20,6 +21,22 @@ class Cases:
 
     by_id: dict[str, CaseRecord] = field(default_factory=dict)
     running: dict[str, None] = field(default_factory=dict)
+    _failures: Counter[str] = field(default_factory=Counter)
+    _uses: Counter[str] = field(default_factory=Counter)
+
+    def unused_id(self, test: str) -> str:
+        """Return an id for a test, with a number if an earlier run of a suite had the same one."""
+        self._uses[test] += 1
+        return test if self._uses[test] == 1 else f"{test} (run {self._uses[test]})"
+
+    def add_failure(self, test: str, message: str) -> None:
+        """Record a failure. A further one, of a subtest or a teardown, is a case of its own.
+
+        Otherwise a new failure could hide behind the test's known one.
+        """
+        self._failures[test] += 1
+        number = self._failures[test]
+        self.add(test if number == 1 else f"{test}::(failure {number})", "fail", message)
 
     def add(self, test: str, status: CaseStatus, message: str | None = None) -> None:
         """Record an outcome of a test. The worst one stands, as when its teardown fails."""
@@ -34,28 +51,38 @@ class Cases:
         self.by_id[node] = CaseRecord(id=node, status="fail", kind=COLLECTION, root=root)
 
 
-def read_events(out: Path) -> Cases:
-    """Read what `incell/suite_events.py` has written so far, in every process of the trial."""
+def read_events(out: Path, by_ranks: bool = False) -> Cases:
+    """Read what `incell/suite_events.py` has written so far, in every process of the trial.
+
+    With `by_ranks`, the processes run the same tests side by side, and so share their ids.
+    """
     cases = Cases()
     for path in sorted(out.glob("tests-*")):
+        name = str if by_ranks else functools.cache(cases.unused_id)
         # The last line can be unfinished.
         for line in path.read_bytes().split(b"\n")[:-1]:
             word, *fields = (part.decode("unicode_escape", "replace") for part in line.split(b"\t"))
-            match word, fields:
-                case "plan", tests:
-                    for test in tests:
-                        cases.add(test, "not-run")
-                case "start", [test]:
-                    cases.running[test] = None
-                case "end", [test]:
-                    cases.running.pop(test, None)
-                case "pass" | "skipped", [test]:
-                    cases.add(test, "pass" if word == "pass" else "skipped")
-                case "fail" | "retry", [test, message]:
-                    cases.add(test, "fail" if word == "fail" else "flaky", message)
-                case "uncollected", [node, message]:
-                    cases.add_uncollected(node, message)
+            _record(cases, word, fields, name)
     return cases
+
+
+def _record(cases: Cases, word: str, fields: list[str], name: Callable[[str], str]) -> None:
+    match word, fields:
+        case "plan", tests:
+            for test in tests:
+                cases.add(name(test), "not-run")
+        case "start", [test]:
+            cases.running[name(test)] = None
+        case "end", [test]:
+            cases.running.pop(name(test), None)
+        case "pass" | "skipped", [test]:
+            cases.add(name(test), "pass" if word == "pass" else "skipped")
+        case "fail", [test, message]:
+            cases.add_failure(name(test), message)
+        case "retry", [test, message]:
+            cases.add(name(test), "flaky", message)
+        case "uncollected", [node, message]:
+            cases.add_uncollected(name(node), message)
 
 
 def read_junit(work: Path, since: float) -> Cases:
@@ -65,7 +92,7 @@ def read_junit(work: Path, since: float) -> Cases:
         with contextlib.suppress(OSError, ElementTree.ParseError):
             if not path.is_symlink() and path.is_file() and path.stat().st_mtime >= since:
                 for test, status, message in _junit_cases(ElementTree.parse(path).getroot()):
-                    cases.add(test, status, message)
+                    cases.add(cases.unused_id(test), status, message)
     return cases
 
 

@@ -4,6 +4,7 @@ import dataclasses
 import re
 from collections.abc import Sequence
 
+from torchmatrix.definition.workload import Workload
 from torchmatrix.execution.trial import cases
 from torchmatrix.execution.trial.cell_commands import Outcome
 from torchmatrix.model import suites
@@ -13,15 +14,16 @@ from torchmatrix.util import resources
 from torchmatrix.util.text import one_line
 
 _USAGE_CODE = 4
+_RUNNER = re.compile(r"(env( \w+=\S*)* )?(python[\d.]*( -[^m]\S*)* -m ?)?(py\.?test|unittest)( |$)")
 _USAGE = re.compile(
     r"(?:\S+: error|ERROR): (unrecognized arguments|argument |file (or directory )?not found"
     r"|not found|Unknown config|Missing required plugins).*"
 )
 
 
-def with_tests(trial: Trial, outcome: Outcome, followed: Sequence[str]) -> Trial:
-    """Return the trial with its tests. If any are `followed`, those alone decide its status."""
-    found = cases.read_events(outcome.out)
+def with_tests(trial: Trial, outcome: Outcome, workload: Workload) -> Trial:
+    """Return the trial with its tests. If the workload names any, those alone decide its status."""
+    found, followed = cases.read_events(outcome.out, bool(workload.ranks)), workload.tests
     is_junit = not found.by_id
     if is_junit and outcome.work:
         found = cases.read_junit(outcome.work, outcome.began)
@@ -43,6 +45,8 @@ def with_tests(trial: Trial, outcome: Outcome, followed: Sequence[str]) -> Trial
         # The command ran them again, or had them fail on purpose.
         listed = [{**c, "status": "flaky"} if c["status"] == "fail" else c for c in listed]
     suite = suites.suite_of(listed, followed)
+    if not _RUNNER.match(" ".join(workload.command)):
+        suite["other_steps"] = True
     trial = dataclasses.replace(
         trial, tests=suite, tests_passed=trial.tests_passed or suite["passed"]
     )

@@ -200,7 +200,7 @@ class Tester:
                 self._cell_commands.workload(task, cell, slot.gpus, toolchain, watch=watch)
             )
             if compiling or not outcome.wanted_compiler:
-                trial = with_tests(judge(task, probe, outcome), outcome, workload.tests)
+                trial = with_tests(judge(task, probe, outcome), outcome, workload)
                 files = artifacts_in(outcome.work, workload.artifacts) if outcome.work else {}
                 kept = {name: self._store.keep_artifact(path) for name, path in files.items()}
                 log = trial.log or self._store.keep_log(outcome.log)
