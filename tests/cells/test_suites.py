@@ -233,7 +233,7 @@ def test_each_group_of_new_failures_gets_its_culprit(tm):
         def test_early(): assert V < 4
         def test_early_too(): assert V < 4
         def test_late(): assert V < 9
-        def test_mended(): assert not 3 <= V <= 7
+        def test_mended(): assert not 5 <= V <= 7
         """,
     )
     answer = bisect(tm)
@@ -307,7 +307,7 @@ def test_a_script_s_failing_suite_hides_nothing_else_in_it(tm, steps, verdict):
 
 
 def test_a_missed_limit_on_coverage_is_a_failing_case(tm):
-    suite(tm, "def test_old():\n    assert False\n    print()")
+    suite(tm, "def test_old():\n    assert V\ndef unused():\n    print()")
     asked = ("--run=pytest --cov=. --cov-fail-under=100", "--requires=pytest-cov")
     assert statuses(tm.result(*asked, *HERE, code=1)) == {"test_old": "fail", "(session)": "fail"}
 

@@ -76,7 +76,8 @@ def _failures(trial: Trial) -> frozenset[str]:
     if trial.status is Status.PASS:
         return frozenset()
     failed = frozenset(case["id"] for case in suites.failures(trial.tests))
-    is_whole = not failed or trial.signal or trial.kind == "hang"
+    has_other_steps = trial.tests and trial.tests.get("other_steps")
+    is_whole = not failed or trial.signal or trial.kind == "hang" or has_other_steps
     return failed | {_WHOLE} if is_whole else failed
 
 
