@@ -297,6 +297,7 @@ def test_wrong_usage_stores_nothing(tm, arguments, words):
     assert not list(tm.folder.iterdir())
 
 
+@pytest.mark.acceptance
 def test_a_short_bisect_of_real_torch(tm, docker):
     tm.write("my.py", "import torch")
     answer = tm.json("bisect", "my.py", "-atorch=1.12.1", "--good=glibc=2.17", "--bad=glibc=2.41")

@@ -60,6 +60,7 @@ def test_the_package_of_the_traceback_is_tried_first_and_the_way_out_is_run(tm, 
 
 
 @pytest.mark.parametrize("by_dates", [False, True])
+@pytest.mark.acceptance
 def test_with_no_lead_it_moves_through_time(tm, index, by_dates):
     others = crowd(index)
     # A release of one of them runs only with the others of about its own time.
@@ -108,6 +109,7 @@ def test_of_two_packages_that_need_each_other_the_later_upload_is_blamed(tm, ind
     assert pins == ["app==1.0", "hub==1.0"]
 
 
+@pytest.mark.acceptance
 def test_two_causes_of_one_failure_are_both_found(tm, index):
     for name in ("alpha", "beta", "gamma"):
         line(index, name, 3)
@@ -119,6 +121,7 @@ def test_two_causes_of_one_failure_are_both_found(tm, index):
     assert sorted(answer["way_out"]["constraints"]) == ["alpha==1.0", "gamma==2.0"]
 
 
+@pytest.mark.acceptance
 def test_the_way_out_also_mends_a_failure_that_was_hidden_behind_the_first(tm, index):
     for name in ("alpha", "beta"):
         line(index, name, 3)
@@ -140,6 +143,7 @@ def test_without_a_good_end_it_goes_back_in_time(tm, index):
     assert answer["good"]["date"] < "2023-06-01"
 
 
+@pytest.mark.acceptance
 def test_going_back_blames_nothing_if_nothing_ever_worked(tm, index):
     line(index, "alpha", 9)
     freeze(tm, "b.txt", alpha=9)
@@ -148,6 +152,7 @@ def test_going_back_blames_nothing_if_nothing_ever_worked(tm, index):
     assert (answer["verdict"], answer["culprits"]) == ("always-fails", [])
 
 
+@pytest.mark.acceptance
 def test_the_bad_end_is_today_unless_named_and_a_newer_good_end_finds_the_fix(tm, index):
     line(index, "alpha", 9)
     tm.write("broke.py", "import alpha\nassert alpha.V < 4")
@@ -160,6 +165,7 @@ def test_the_bad_end_is_today_unless_named_and_a_newer_good_end_finds_the_fix(tm
     assert fixed["culprits"][0]["direction"] == "fixed"
 
 
+@pytest.mark.acceptance
 def test_torch_is_one_of_the_packages_of_a_date(tm, index):
     for number in range(4):
         index.add_torch(f"2.{number}.0", f"2023-0{number + 3}-01")

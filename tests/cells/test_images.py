@@ -13,6 +13,7 @@ IMPORT = ("--run", "python -c 'import torch'")
 BUG = "raise RuntimeError('the kernel is wrong')"
 
 
+@pytest.mark.acceptance
 def test_a_baked_image_runs_by_itself_and_serves_as_a_stack_or_a_base(tm, index, docker, tag):
     for minor in range(1, 4):
         index.add_torch(f"2.{minor}.0", code=BUG if minor > 2 else "")

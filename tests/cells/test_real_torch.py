@@ -32,6 +32,7 @@ def test_torchrun_and_dataloader_workers(tm, runtime):
     }
 
 
+@pytest.mark.acceptance
 def test_a_gloo_deadlock_yields_both_ranks_stacks(tm, runtime):
     tm.write(
         "stuck.py",

@@ -174,7 +174,7 @@ def test_the_definition_has_the_keys_that_the_reader_accepts():
         "Target": set(target._KEYS),
         "Axes": axes,
         "Cells": {*axes, "workload"},
-        "KnownFailure": {*axes, "workload", "kind"},
+        "KnownFailure": {*axes, "workload", "kind", "test"},
     }
 
 

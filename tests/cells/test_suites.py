@@ -183,7 +183,8 @@ def test_artifacts_are_kept_beside_the_log(tm):
     tm.write("matrix.toml", '[workloads.w]\nrun = "python w.py"\nartifacts = ["out/*.bin"]')
     tm.write("w.py", "import os\nos.mkdir('out')\nopen('out/a.bin', 'wb').write(b'\\xff\\0')")
     result = tm.result(*HERE)
-    kept = Path(result["log"]).with_name(result["artifacts"]["out/a.bin"])
+    kept = Path(result["artifacts"]["out/a.bin"])
+    assert kept.parent == Path(result["log"]).parent
     assert (tm.folder / kept).read_bytes() == b"\xff\0"
 
 
@@ -253,12 +254,14 @@ def test_a_stack_that_skips_the_followed_test_is_not_good(tm):
     assert (answer["verdict"], culprits(answer)) == ("range", [("env.V", "5", "8")])
 
 
+@pytest.mark.acceptance
 def test_a_file_that_no_longer_imports_is_followed(tm):
     suite(tm, "assert V < 5\ndef test_x(): pass")
     (culprit,) = bisect(tm)["culprits"]
     assert (culprit["bad"], culprit["tests"]) == ("5", ["test_a.py"])
 
 
+@pytest.mark.acceptance
 def test_a_test_that_fails_only_after_another_is_followed_in_its_suite(tm):
     suite(tm, "seen = []\ndef test_a(): seen.append(V)\ndef test_b(): assert max([0, *seen]) < 6")
     assert culprits(bisect(tm)) == [("env.V", "5", "6")]
@@ -285,6 +288,7 @@ def test_a_test_that_fails_only_after_another_is_followed_in_its_suite(tm):
     ],
     ids=["subtest", "teardown"],
 )
+@pytest.mark.acceptance
 def test_a_further_failure_of_a_failing_test_is_not_safe(tm, text):
     suite(tm, text)
     answer = upgrade(tm, "--repeat=1", code=1)
@@ -299,6 +303,7 @@ def test_a_further_failure_of_a_failing_test_is_not_safe(tm, text):
     ],
     ids=["same-id", "later-step"],
 )
+@pytest.mark.acceptance
 def test_a_script_s_failing_suite_hides_nothing_else_in_it(tm, steps, verdict):
     suite(tm, "def test_fine(): pass\ndef test_x(): assert V == 1")
     tm.write("t.sh", steps + "\nexit 1")
@@ -306,12 +311,14 @@ def test_a_script_s_failing_suite_hides_nothing_else_in_it(tm, steps, verdict):
     assert tm.json("upgrade", "t.sh", *ends, *HERE, code=1)["verdict"] == verdict
 
 
+@pytest.mark.acceptance
 def test_a_missed_limit_on_coverage_is_a_failing_case(tm):
     suite(tm, "def test_old():\n    assert V\ndef unused():\n    print()")
     asked = ("--run=pytest --cov=. --cov-fail-under=100", "--requires=pytest-cov")
     assert statuses(tm.result(*asked, *HERE, code=1)) == {"test_old": "fail", "(session)": "fail"}
 
 
+@pytest.mark.acceptance
 def test_no_pin_is_given_on_which_another_test_newly_fails(tm):
     suite(tm, "def test_a(): assert V < 6\ndef test_b(): assert V < 3")
     answer = bisect(tm, command="pytest -x")

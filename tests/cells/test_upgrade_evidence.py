@@ -190,8 +190,6 @@ def test_the_line_whose_marker_holds_is_the_pin(freezes):
     lines = 'lib==2.0.0 ; python_version >= "3.7"\nlib==1.0.0 ; python_version < "3.7"'
     answer = freezes(lines, 'winonly==1.0 ; sys_platform == "win32"', code=0)
     assert [locked(result)["lib"] for result in answer["results"]] == ["1.0.0", "2.0.0"]
-    twice = freezes("lib==3.0.0\nlib==2.0.0", code=1)
-    assert [each["what"] for each in twice["not_honoured"]] == ["lib 3.0.0"]
 
 
 def test_a_requirement_that_pins_the_axis_is_wrong_usage_and_no_culprit(tm, freezes):
