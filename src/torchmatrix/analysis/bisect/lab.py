@@ -11,9 +11,9 @@ from torchmatrix.analysis import pipeline
 from torchmatrix.analysis.bisect import leads
 from torchmatrix.analysis.bisect.cells import Cells
 from torchmatrix.analysis.bisect.changes import installed_changes, installed_value
-from torchmatrix.analysis.bisect.history import History
 from torchmatrix.analysis.bisect.prefetch import Prefetcher
 from torchmatrix.analysis.bisect.progress import BisectProgress
+from torchmatrix.analysis.bisect.release_dates import ReleaseDates
 from torchmatrix.analysis.bisect.setup import Setup
 from torchmatrix.analysis.search import Change, Lab, Stack
 from torchmatrix.analysis.search.lab import UNRESOLVED, named_changes
@@ -56,7 +56,7 @@ class StoreLab(Lab):
     ) -> None:
         self._setup = setup
         self._plan = setup.resolver.plan
-        self._history = History(setup.resolver)
+        self._release_dates = ReleaseDates(setup.resolver)
         self._runner = runner
         self._store = store
         self._bisect_progress = bisect_progress
@@ -134,13 +134,15 @@ class StoreLab(Lab):
         return leads.edited(*(lists.get(axes.package_list(stack)) for stack in (good, bad)))
 
     def days_between(self, good: Stack, bad: Stack) -> Mapping[str, Stack]:
-        return self._history.days_between(good, bad, self.changes(good, bad))
+        return self._release_dates.days_between(good, bad, self.changes(good, bad))
 
     def uploaded(self, axis: str, value: str) -> datetime.date | None:
-        return self._history.uploaded(axis, value)
+        return self._release_dates.uploaded(axis, value)
 
     def newer_release(self, stack: Stack, axis: str) -> str | None:
-        return self._history.newer_release(stack, axis, self.installed_value(stack, axis) or "")
+        return self._release_dates.newer_release(
+            stack, axis, self.installed_value(stack, axis) or ""
+        )
 
     def ruled_out(self, words: str) -> None:
         self._bisect_progress.ruled_out(words)

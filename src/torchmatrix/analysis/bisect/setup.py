@@ -9,7 +9,7 @@ from packaging.version import Version
 from torchmatrix import axes
 from torchmatrix.analysis.bisect.axis_values import AxisValues
 from torchmatrix.analysis.bisect.flags import SearchFlags, question_of
-from torchmatrix.analysis.bisect.history import History
+from torchmatrix.analysis.bisect.release_dates import ReleaseDates
 from torchmatrix.analysis.bisect.resolver import Resolver
 from torchmatrix.analysis.pipeline import Plan
 from torchmatrix.analysis.search import Question, Stack
@@ -50,7 +50,7 @@ def prepare(plan: Plan, flags: SearchFlags, progress: Progress) -> list[Setup]:
     good, bad = _exact_ends(question, jobs)
     if not flags.good:
         bad = Stack({axes.DATE: axes.NONE, **bad})
-        earlier = History(resolver := Resolver(plan)).earlier(bad)
+        earlier = ReleaseDates(resolver := Resolver(plan)).earlier(bad)
         question = dataclasses.replace(question, good=earlier[0], bad=bad)
         return [Setup(question, resolver, AxisValues(resolver, listed), earlier=earlier)]
     changes = named_changes(good, bad)

@@ -20,7 +20,7 @@ _MOST_SOLVED = 5
 
 
 @dataclass(frozen=True)
-class History:
+class ReleaseDates:
     """Answers questions about the dates and the order of releases."""
 
     resolver: Resolver
