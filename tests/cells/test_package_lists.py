@@ -308,3 +308,21 @@ def test_a_list_that_contradicts_itself_is_refused(tm, index, text, cause):
     line(index, "alpha", 2)
     tm.write("env.txt", text)
     assert cause in tm.refusal("plan", "--run=true", "-a", "env.txt")
+
+
+def test_a_script_s_block_is_named_when_a_file_takes_its_place(tm, index):
+    line(index, "alpha", 2)
+    tm.write("env.txt", "alpha==2.0\n")
+    tm.write("w.py", '# /// script\n# dependencies = ["alpha<2"]\n# ///\nimport alpha')
+    assert list(named(tm.json("run", "w.py", "-a", "env.txt", HERE))) == [
+        "the dependencies in w.py"
+    ]
+
+
+def test_torch_none_does_not_excuse_a_pin_that_a_requirement_moved(tm, index):
+    line(index, "alpha", 2)
+    index.add("tool", "1.0", requires=["alpha<2"])
+    for name, version in (("a.txt", 1), ("b.txt", 2)):
+        tm.write(name, f"alpha=={version}.0\n")
+    asked = ("--from=a.txt", "--to=b.txt", "--requires=tool", "-atorch=none", "--repeat=1", HERE)
+    assert tm.json("upgrade", "--run=true", *asked, code=1)["verdict"] == "incomplete"

@@ -48,7 +48,8 @@ def is_file(text: str | Assignment) -> bool:
 class StackFiles:
     """Turns stack files into axis values for the workloads of one matrix.
 
-    `given` has the files that were read so far, by the flag that named them.
+    `given` has the files that were read so far, by the flag that named them. `set_aside` is what
+    a file takes the place of.
     """
 
     sources: Sources
@@ -56,6 +57,7 @@ class StackFiles:
     matrix: Matrix
     progress: Progress
     given: dict[str, list[Given]] = dataclasses.field(default_factory=dict)
+    set_aside: Sequence[NotHonoured] = ()
 
     def spelled_out(
         self, texts: Sequence[str | Assignment], flag: str = "-a"
@@ -111,7 +113,7 @@ class StackFiles:
         self, jobs: Mapping[str, Sequence[Job]], driver: str | None
     ) -> list[NotHonoured]:
         """Return what the files of these flags describe, and the jobs of each flag did not have."""
-        found: list[NotHonoured] = []
+        found = list(self.set_aside)
         for flag, its_jobs in jobs.items():
             recipes = (job.outcome for job in its_jobs if isinstance(job.outcome, Recipe))
             found += (note for recipe in recipes for note in recipe.notes)

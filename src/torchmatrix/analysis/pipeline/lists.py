@@ -12,6 +12,7 @@ from torchmatrix.definition.matrix import Matrix
 from torchmatrix.environments.resolve.conda_environment import name_of, python_name
 from torchmatrix.environments.resolve.given_lists import GivenLists
 from torchmatrix.environments.settings import Settings
+from torchmatrix.model.results import NotHonoured
 from torchmatrix.util.progress import Progress
 from torchmatrix.util.text import without_credentials
 
@@ -41,6 +42,16 @@ def with_implied_axes(matrix: Matrix, flags: Flags, lists: GivenLists, has_stack
     if all({"torch", "pytorch-cpu", "pytorch-gpu"}.intersection(names) for names in by_conda):
         implied["torch"] = (axes.AUTO,)
     return dataclasses.replace(matrix, axes={**implied, **matrix.axes})
+
+
+def block_set_aside(flags: Flags, matrix: Matrix, lists: GivenLists) -> list[NotHonoured]:
+    """Return a note if the script has a block of dependencies that the matrix does not use."""
+    script = flags.script[0] if flags.script else ""
+    is_used = script in matrix.axes.get(axes.PACKAGES, ())
+    if is_used or not script.endswith(".py") or not lists.find(script):
+        return []
+    why = "a file describes the stack in their place"
+    return [NotHonoured(f"the dependencies in {script}", why, limits_verdict=False)]
 
 
 def named_lists(matrix: Matrix, ends: Sequence[str | Assignment], lists: GivenLists) -> list[str]:

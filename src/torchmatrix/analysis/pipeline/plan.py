@@ -13,6 +13,7 @@ from packaging.version import Version
 
 from torchmatrix.analysis.capture.use import StackFiles, is_file
 from torchmatrix.analysis.pipeline.lists import (
+    block_set_aside,
     named_lists,
     with_implied_axes,
     with_indexes,
@@ -192,7 +193,8 @@ def opened(request: Request, progress: Progress, purpose: Purpose = Purpose.RUN)
             None if options.device == "cpu" else _driver_cuda(host),
         )
         planner = Planner(sources, stacks, hardware)
-        files = StackFiles(sources, planner, matrix, progress)
+        set_aside = block_set_aside(flags, matrix, lists)
+        files = StackFiles(sources, planner, matrix, progress, set_aside=set_aside)
         matrix = files.as_matrix(named) if named else matrix
         yield Plan(
             request, matrix, sources, planner, builder, folder, leave_out, host, files, cluster

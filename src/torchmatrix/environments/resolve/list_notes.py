@@ -1,5 +1,6 @@
 """Compare a lock with the package list that it was made from, so that no difference is silent."""
 
+import dataclasses
 from collections.abc import Iterable, Iterator
 
 from packaging.version import Version
@@ -115,7 +116,13 @@ def _replaced(package: Listed, found: str | None, wanted: Wanted) -> NotHonoured
         each.name == package.name and not each.allows(package.version or "")
         for each in map(Listed.required, wanted.requires.packages)
     )
-    if _has_overlay(wanted) and not ruled_out:
+    # Keeping out a package that the list does not have, as torch=none often does, moves nothing.
+    listed = wanted.pinned.releases if wanted.pinned else {}
+    moving = {
+        a: v for a, v in wanted.values.items() if v != axes.NONE or axes.of(a).member in listed
+    }
+    overlaid = dataclasses.replace(wanted, values={"torch": axes.AUTO, **moving})
+    if _has_overlay(overlaid) and not ruled_out:
         return NotHonoured(what, f"{found or axes.NONE} {_BY_FLAGS}", limits_verdict=False)
     return NotHonoured(what, f"{found or axes.NONE} was tested, since the workload requires that")
 
