@@ -200,6 +200,18 @@ def test_the_packages_that_a_release_brings_and_needs_are_not_told_apart():
     assert sum(len(stack) > 1 for stack in lab.ran) == 3
 
 
+def test_an_outage_is_not_taken_for_a_release_s_need_of_its_new_packages():
+    class Patchy(Newcomers):
+        def run(self, stack, *, alone):
+            if all(stack.get(axis) == "none" for axis in self.NEW):
+                return Trial(Status.ERROR, "network", reason="the index is down")
+            return super().run(stack, alone=alone)
+
+    answer = ask(Patchy(lambda has: int(has["a"]) >= 4), "a")
+    assert (answer.verdict, answer.faulted, answer.not_separated) == ("inconclusive", True, ())
+    assert "the index is down" in answer.reason
+
+
 @pytest.mark.parametrize(
     ("fails", "expected"),
     [

@@ -270,9 +270,9 @@ class Blame:
         with_new = bad | {axis: value for axis, value in put_back.items() if axis not in new}
         old_carrier = good | {change.axis: change.bad for change in changes}
         if (
-            evidence.fails(bad | put_back, ROUGHLY) is not None
-            or not evidence.fails(with_new, ROUGHLY)
-            or evidence.fails(old_carrier) is not False
+            evidence.mixture_fails(bad | put_back, ROUGHLY) is not None
+            or not evidence.mixture_fails(with_new, ROUGHLY)
+            or evidence.mixture_fails(old_carrier) is not False
         ):
             return []
         self.rely_on(old_carrier)

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from torchmatrix.analysis.search.lab import UNRESOLVED, Stack
-from torchmatrix.analysis.search.ledger import Ledger, is_refusal
+from torchmatrix.analysis.search.ledger import Ledger, is_outage, is_refusal
+from torchmatrix.analysis.search.question import Stopped
 from torchmatrix.analysis.search.rate import Rate
 from torchmatrix.model.results import Status, Trial
 
@@ -142,6 +143,16 @@ class Evidence:
                 return bool(tally.failures)
             self.test(stack)
         return None
+
+    def mixture_fails(self, stack: Stack, risk: float | None = None) -> bool | None:
+        """Return what `fails` does, for a stack that mixes the components of two others.
+
+        An outage stops the search: it would look like an untestable mixture, and shift the blame.
+        """
+        state = self.fails(stack, risk)
+        if state is None and is_outage(last := self.ledger.of(stack)[-1]):
+            raise Stopped(f"It cannot tell the components apart: {last.reason}.")
+        return state
 
     def reproduces(self, stack: Stack, most_runs: int) -> bool:
         """Return whether a bad stack fails a second time within `most_runs` runs.

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 
 from torchmatrix.analysis.search.evidence import ROUGHLY, Evidence
 from torchmatrix.analysis.search.lab import Stack
-from torchmatrix.analysis.search.ledger import is_outage
-from torchmatrix.analysis.search.question import Stopped
 
 Axes = frozenset[str]
 _FEW = 4
@@ -117,21 +115,10 @@ class Reduction:
         return [frozenset(names[start : start + size]) for start in range(0, len(names), size)]
 
     def _fails(self, axes: Axes) -> bool | None:
-        return self._state(axes, ROUGHLY) if axes else False
-
-    def _state(self, axes: Axes, risk: float | None) -> bool | None:
-        """Return whether the mixture with these axes bad fails, or None if it is untestable.
-
-        An outage stops the search: it would look like an untestable mixture, and shift the blame.
-        """
-        stack = self._mix(axes)
-        state = self._evidence.fails(stack, risk)
-        if state is None and is_outage(last := self._evidence.ledger.of(stack)[-1]):
-            raise Stopped(f"It cannot tell the components apart: {last.reason}.")
-        return state
+        return self._evidence.mixture_fails(self._mix(axes), ROUGHLY) if axes else False
 
     def _surely_fails(self, axes: Axes) -> bool | None:
-        state = self._state(axes, None)
+        state = self._evidence.mixture_fails(self._mix(axes))
         if state is not None:
             self._rely_on(self._mix(axes))
         return state
