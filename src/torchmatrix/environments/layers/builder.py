@@ -237,7 +237,7 @@ class Builder:
         download = sum(layer.download for layer in missing)
         torch = recipe.environment.installs and recipe.lock.version_of("torch")
         label = f"torch {torch}" if torch else "a cell"
-        if any(package.provides == "torch" for package in recipe.lock.conda):
+        if torch and not recipe.lock.package("torch"):
             label = f"conda's {label}"
         label += f" with Python {recipe.lock.python} on glibc {recipe.glibc.version}"
         label = f"fetching {label} ({rough_size(download)})" if download else f"linking {label}"
