@@ -7,7 +7,7 @@ from dataclasses import replace
 from torchmatrix.diagnose.advice import needs_nearby_lines
 from torchmatrix.diagnose.matching import ErrorLine, find_error
 from torchmatrix.diagnose.prefixes import without_prefix
-from torchmatrix.diagnose.rules import CAUSE, RAISED, REWORDED, SYMPTOM, WARNED, Rule
+from torchmatrix.diagnose.rules import CAUSE, RAISED, REWORDED, SYMPTOM, WARNED, Rule, phrases
 from torchmatrix.diagnose.statements import Statement
 
 # After these words, transformers and ComfyUI give the message of an exception without its class.
@@ -24,9 +24,7 @@ _HYDRA = re.compile(r"(?:Error in call to target|Error instantiating|Error locat
 _REPR = re.compile(r"""(?P<name>[A-Z]\w*)\((?:(["'])(?P<text>.*)\2,?|(?P<arguments>.*))\)""")
 # torch.load blames weights_only for whatever goes wrong while it reads.
 _WRAPPED = re.compile(r"WeightsUnpickler error:\s+(.+)")
-# xFormers says why each of its kernels refused a call, some lines below the exception.
-_REASON = re.compile(r"(?m)^xFormers was(?:n't| not) buil[dt] with CUDA support")
-# Such an exception comes just after the warning that says what xFormers was built for.
+# An exception that gives its reason ranks just after a warning, which may say how that came about.
 _GIVES_REASON = WARNED + 0.1
 _MOST_LINES = 60
 
@@ -107,14 +105,14 @@ def unwrapped(errors: Sequence[ErrorLine]) -> list[ErrorLine]:
     """Return the errors, with the cause in place of each that only wraps one of a known kind."""
     kept = [each for error in errors if (each := _unwrapped(_with_reason(error), errors))]
     if any(error.level == _GIVES_REASON for error in kept):
-        return [error for error in kept if not _REASON.match(error.diagnosis.root)]
+        return [error for error in kept if not phrases("reasons").search(error.diagnosis.root)]
     return kept
 
 
 def _with_reason(error: ErrorLine) -> ErrorLine:
     """Return an exception with the line of its message that names the cause, if it has one."""
     outer = error.diagnosis
-    if error.level != RAISED or not (reason := _REASON.search(outer.message)):
+    if error.level != RAISED or not (reason := phrases("reasons").search(outer.message)):
         return error
     start = outer.root.partition(" with inputs:")[0]
     whole = Statement(f"{start} ... {reason[0]}", outer.rank, False, outer.traceback)

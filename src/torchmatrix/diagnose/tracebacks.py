@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass, replace
 
+from torchmatrix.diagnose.rules import phrases
+
 _FRAME = re.compile(
     r'File "(?P<python>[^"]+)", line \d+(?:, in (?P<function>\S*))?'
     r"|^(?:File \[?|│ ?|\[)?(?P<other>(?:[A-Z]:)?[\w~./\\+@-]+\.py)"
@@ -14,8 +16,6 @@ _NOT_OWN = re.compile(r"[/\\](?:python[23]\.\d+|[Ll]ib|bin|Scripts|ipykernel_\d+
 _ENTRIES = ("<module>", "_run_module_as_main", "_bootstrap", "_wrap", "")
 # These only pass a call on, so the arguments that they are refused are not theirs.
 _RELAYS = re.compile(r"torch[/\\]|decorator|wrapper|operations\.py|hooks\.py|_instantiate")
-# This module prints the traceback of a library that it could not load, and carries on.
-_CARRIES_ON = re.compile(r"bitsandbytes[/\\]+cextension\.py$")
 _MOST_LIBRARIES, _MOST_FRAMES = 8, 12
 
 
@@ -52,7 +52,7 @@ class Traceback:
         file = frame["python"] or frame["other"]
         library = _LIBRARY.search(file)
         is_entry = frame["python"] is not None and frame["function"] in _ENTRIES
-        handled = self.handled if self.has_frames else bool(_CARRIES_ON.search(file))
+        handled = self.handled if self.has_frames else bool(phrases("carries_on").search(file))
         uncaught = self.uncaught if self.has_frames else is_entry and not handled
         is_script = uncaught and not self.has_frames and frame["function"] == "<module>"
         is_own = not library and file.endswith(".py") and not _NOT_OWN.search(file)
