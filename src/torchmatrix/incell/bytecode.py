@@ -61,7 +61,7 @@ def for_wheels(site: str, wheels: Dict[str, str], wanted: List[str]) -> None:
     for wheel in filter(os.path.isdir, wheels):
         for name in os.listdir(wheel):
             having.setdefault(name, []).append(wheel)
-    for module in dict.fromkeys(map(os.path.normpath, wanted)):
+    for module in wanted:
         # Where two wheels have one file, the cell has that of the first.
         owners = having.get(module.partition("/")[0], []) if module.endswith(".py") else []
         owner = next((w for w in owners if os.path.isfile(os.path.join(w, module))), None)
@@ -81,7 +81,8 @@ def main(folder: str = "") -> None:
     else:
         order = json.load(sys.stdin)
         wanted = [*order["wanted"], *(modules(order["site"]) if order["all"] else ())]
-        for_wheels(order["site"], order["wheels"], wanted)
+        wanted = sorted(set(map(os.path.normpath, wanted)))
+        for_wheels(order["site"], order["wheels"], wanted[order["share"] :: order["shares"]])
 
 
 if __name__ == "__main__":

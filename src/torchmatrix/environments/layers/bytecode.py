@@ -11,6 +11,7 @@ is linked into each packages layer. A kept file's name ends in its size, so that
 
 import contextlib
 import json
+import math
 import os
 import shutil
 from collections.abc import Iterable, Iterator
@@ -22,6 +23,8 @@ from torchmatrix.environments.layers.cache import needs_of
 from torchmatrix.environments.layers.packages import SITE
 from torchmatrix.util import cancellation, commands, resources
 from torchmatrix.util.workspace import locked
+
+_MOST_PROCESSES, _MODULES_A_PROCESS = 8, 50
 
 
 @dataclass(frozen=True)
@@ -59,14 +62,26 @@ class Bytecode:
                 wanted = sorted(set(os.fsdecode(taken.read_bytes()).splitlines()))
             everything = complete and not self.is_complete
             if wanted or everything:
-                wheels = {str(wheel / "root" / SITE): str(store) for wheel, store in self._stores()}
-                order = {"site": str(self.packages / SITE), "wheels": wheels, "wanted": wanted}
-                script = resources.INCELL / "bytecode.py"
-                argv: list[str | Path] = [self.python / "bin/python", "-I", "-S", "-B", script]
-                commands.check(argv, "compile", stdin=json.dumps(order | {"all": everything}))
+                self._compile(wanted, everything)
                 self._link()
             if everything:
                 self._file("complete").touch()
+
+    def _compile(self, wanted: list[str], everything: bool) -> None:
+        """Compile in several processes, each of which takes its share of the modules."""
+        wheels = {str(wheel / "root" / SITE): str(store) for wheel, store in self._stores()}
+        order = {"site": str(self.packages / SITE), "wheels": wheels, "wanted": wanted}
+        script = resources.INCELL / "bytecode.py"
+        argv: list[str | Path] = [self.python / "bin/python", "-I", "-S", "-B", script]
+        useful = _MOST_PROCESSES if everything else math.ceil(len(wanted) / _MODULES_A_PROCESS)
+        shares = min(useful, _MOST_PROCESSES, len(os.sched_getaffinity(0)))
+
+        def compile_share(share: int) -> None:
+            part = {"all": everything, "share": share, "shares": shares}
+            commands.check(argv, "compile", stdin=json.dumps(order | part))
+
+        with cancellation.ThreadPool(shares) as pool:
+            list(pool.map(compile_share, range(shares)))
 
     def _link(self) -> None:
         """Link what the wheels have into the packages layer, and list it for the layer's seal."""
