@@ -26,6 +26,8 @@ class Environment:
     installs: ClassVar[bool] = True
     # Whether the modules of the Python layer are compiled to bytecode when it is made.
     is_compiled: ClassVar[bool] = True
+    # Whether a probe checks the cell before its first trial. If not, no trial of it is evidence.
+    is_probed: ClassVar[bool] = True
 
     @property
     def python(self) -> ExistingPython | None:
@@ -59,9 +61,10 @@ class Built(Environment):
 
 @dataclass(frozen=True)
 class UsedOnce(Built):
-    """A built environment for a single trial, for which compiling ahead would not pay."""
+    """A built environment for one trial that is only a hint, so it is not compiled or probed."""
 
     is_compiled = False
+    is_probed = False
 
 
 @dataclass(frozen=True)

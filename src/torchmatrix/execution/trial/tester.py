@@ -77,10 +77,13 @@ def error_trial(error: HarnessError | OSError) -> Trial:
     return Trial(Status.ERROR, error.kind, reason=str(error))
 
 
+def _uncompiled(outcome: Outcome) -> set[str]:
+    return {source for report in outcome.witnesses() for source in report.get("uncompiled", ())}
+
+
 def _want_bytecode(cell: ReadyCell, outcome: Outcome) -> bool:
     """Note the modules that a command had to compile, and return whether that cost it time."""
-    sources = {source for report in outcome.witnesses() for source in report.get("uncompiled", ())}
-    if sources:
+    if sources := _uncompiled(outcome):
         cell.layers.bytecode.want(sources)
     return bool(sources) and not cell.layers.bytecode.is_complete
 
@@ -111,6 +114,7 @@ class Tester:
         self._probes: Memo[Probe] = Memo()
         self._compiling: set[str] = set()
         self._killed: set[str] = set()
+        self._probes_import: frozenset[str] = frozenset()
 
     def trial(
         self, task: Task, cell: ReadyCell, *, alone: bool = False, attempts: int = _ATTEMPTS
@@ -173,12 +177,17 @@ class Tester:
 
     def _probe(self, task: Task, cell: ReadyCell, before: list[int]) -> Probe:
         """Find out what a cell contains. A probe that ends badly is tried once more, alone."""
+        if not task.recipe.environment.is_probed:
+            return Probe(None)
         # Variables can point into mounts, whose content the key does not cover.
         keep = (
             not (task.env and task.job.workload.mounts) and not task.recipe.environment.can_change
         )
         if keep and not self._fresh and (report := self._store.probe(task.cell_key)):
             return Probe(cast(ProbeReport, report))
+        # A probe imports much the same in every cell, and cannot save what it has to compile.
+        if self._probes_import:
+            cell.layers.bytecode.want(self._probes_import)
         self._compile(cell, complete=False)
         for is_last in (False, True):
             with (
@@ -188,6 +197,7 @@ class Tester:
                 if outcome.code != 0 and not is_last:
                     continue
                 _want_bytecode(cell, outcome)
+                self._probes_import |= _uncompiled(outcome)
                 probe = judge_probe(task, outcome)
                 if probe.verdict:
                     self._check_layers(cell, before, closely=True)
