@@ -243,6 +243,44 @@ def test_a_cheap_stack_near_the_middle_is_preferred():
     assert list(lab.ran)[1]["v"] == "14"
 
 
+@pytest.mark.parametrize("cheap", range(3))
+def test_the_best_few_candidates_are_priced_and_the_cheap_one_is_taken(cheap):
+    lab, priced = lab_of(24, lambda n: FAIL if n >= 20 else PASS), []
+
+    def seconds(stack):
+        return 0 if stack in lab.ran else 10 if priced and stack == priced[0][cheap] else 25
+
+    lab.price, lab.setup_seconds = priced.append, seconds
+    assert boundaries(ask(lab)) == [(19, 20)]
+    assert list(lab.ran)[1] == priced[0][cheap]
+    assert max(map(len, priced)) == 3
+
+
+def test_a_search_for_a_refusal_prices_nothing():
+    lab, priced = lab_of(24, lambda n: REFUSED if n >= 20 else PASS), []
+    lab.price = priced.append
+    assert (boundaries(ask(lab)), priced) == ([(19, 20)], [])
+
+
+def test_during_a_rerun_only_the_value_that_comes_next_is_expected():
+    lab, steps, expected = lab_of(48, lambda n: FAIL if n >= 30 else PASS), [], []
+    real = lab.run
+
+    def run(stack, alone):
+        steps.append((stack, stack in lab.ran, expected[-1] if expected else []))
+        return real(stack, alone=alone)
+
+    lab.expect, lab.run = expected.append, run
+    ask(lab)
+    foreseen = [
+        (stacks, [stack])
+        for (_, was_rerun, stacks), (stack, is_rerun, _) in itertools.pairwise(steps)
+        if was_rerun and stacks and not is_rerun
+    ]
+    assert foreseen
+    assert all(stacks == came for stacks, came in foreseen)
+
+
 def test_a_hang_is_searched_with_the_machine_to_itself():
     hang = dataclasses.replace(FAIL, kind="hang")
     lab = lab_of(4, lambda n: hang if n >= 2 else PASS)
@@ -250,23 +288,6 @@ def test_a_hang_is_searched_with_the_machine_to_itself():
     lab.run = lambda stack, alone: flags.append(alone) or real(stack, alone=alone)
     assert boundaries(ask(lab)) == [(1, 2)]
     assert all(flags[1:])
-
-
-@pytest.mark.parametrize("first_bad", range(1, 29, 3))
-def test_a_stack_that_was_fetched_ahead_is_not_passed_over_for_its_neighbour(first_bad):
-    lab, expected, wasted = lab_of(29, lambda n: FAIL if n >= first_bad else PASS), set(), []
-    run = lab.run
-
-    def watched(stack, *, alone):
-        number = int(stack["v"])
-        if stack not in lab.ran and number not in expected:
-            wasted.extend(expected & {number - 1, number + 1} - {int(s["v"]) for s in lab.ran})
-        return run(stack, alone=alone)
-
-    lab.run, lab.expect = watched, lambda stacks: ahead.append({int(s["v"]) for s in stacks})
-    ahead = [set()]
-    lab.narrowed = lambda *_: (expected.clear(), expected.update(ahead[-1]))
-    assert (boundaries(ask(lab)), wasted) == ([(first_bad - 1, first_bad)], [])
 
 
 @pytest.mark.parametrize(

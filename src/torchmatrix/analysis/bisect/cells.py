@@ -45,29 +45,43 @@ class Cells(Generic[Cell]):
             self._release_oldest()
         return self._held[key][0]
 
-    def trial_beside(self, task: Task) -> Trial | None:
+    def trial_beside(self, task: Task) -> tuple[Trial, bool]:
         """Run a trial in a cell that is held only meanwhile. Several threads may call this at once.
 
-        If the cell cannot be made, return None: that may be only for lack of room beside others.
+        Return the trial, and whether the cell was made. If it was not, the trial gives the reason,
+        which may be only a lack of room beside other cells.
         """
         with ExitStack() as lease:
             cell = self._runner.prepare(task.recipe, task.host, lease, lambda: False)
-            return None if isinstance(cell, Trial) else self._runner.trial(task, cell, alone=False)
+            if isinstance(cell, Trial):
+                return cell, False
+            return self._runner.trial(task, cell, alone=False), True
 
     def seconds(self, stack: Stack, recipe: Recipe | None) -> float:
         """Estimate the seconds needed to make a stack's cell ready.
 
-        For a stack that is not resolved yet, this is a guess from which of its values are new.
+        That goes by the bytes that the cache lacks. If the stack is not resolved yet, or the index
+        gives no sizes, it is a guess from which of the stack's values are new.
         """
         if recipe and any(key == recipe.key for key, _ in self._held):
             return 0.0
         if recipe:
-            download = sum(layer.download for layer in self._builder.missing([recipe]))
-            return download / _BYTES_A_SECOND
-        new = {a for a, _ in stack.items() - self._installed if axes.is_software(a)}
-        if "torch" in new and f"torch {stack['torch']}" not in self._cached:
+            missing = self._builder.missing([recipe])
+            if all(layer.download for layer in missing if layer.remote):
+                download = sum(layer.download for layer in missing)
+                return _START_SECONDS + download / _BYTES_A_SECOND if missing else 0.0
+        if self.has_new_torch(stack) and not self.was_cached(stack["torch"]):
             return _START_SECONDS + _TORCH_SECONDS
-        return _START_SECONDS + _PART_SECONDS if new else 0.0
+        is_new = any(axes.is_software(axis) for axis, _ in stack.items() - self._installed)
+        return _START_SECONDS + _PART_SECONDS if is_new else 0.0
+
+    def has_new_torch(self, stack: Stack) -> bool:
+        """Return whether the stack names a torch that this search has not installed."""
+        return "torch" in stack and ("torch", stack["torch"]) not in self._installed
+
+    def was_cached(self, torch: str) -> bool:
+        """Return whether the cache had some wheel of this torch when the search first looked."""
+        return f"torch {torch}" in self._cached
 
     def wheel_bytes(self, old: Recipe, new: Recipe) -> int:
         """Return the size of the wheels that `new` has and `old` lacks, cached or not.

@@ -1,5 +1,6 @@
 """The real `Lab`, which resolves, installs and runs each stack and shares the store with `run`."""
 
+import contextlib
 import dataclasses
 import datetime
 import functools
@@ -12,7 +13,7 @@ from torchmatrix.analysis.bisect import leads
 from torchmatrix.analysis.bisect.cells import Cells
 from torchmatrix.analysis.bisect.changes import installed_changes, installed_value
 from torchmatrix.analysis.bisect.parallel import ParallelLab
-from torchmatrix.analysis.bisect.prefetch import Prefetcher
+from torchmatrix.analysis.bisect.prefetch import Prefetcher, is_worth_a_guess
 from torchmatrix.analysis.bisect.progress import BisectProgress
 from torchmatrix.analysis.bisect.release_dates import ReleaseDates
 from torchmatrix.analysis.bisect.scouts import Scouts
@@ -67,8 +68,9 @@ class StoreLab(ParallelLab):
         self._bisect_progress = bisect_progress
         self._cells = Cells(runner, self._plan.builder)
         self._prefetcher = Prefetcher(self._fetch)
-        self._scouts = Scouts(setup.resolver, runner)
+        self._scouts = Scouts(setup.resolver, runner, self._cells)
         self._subjects: dict[Stack, _Subject] = {}
+        self._priced: dict[Stack, Job] = {}
         self._positions: dict[Stack, int] = {}
         self._shared = record if isinstance(record, SharedRun) else SharedRun(record)
         self.results: dict[Stack, Result] = {}
@@ -184,9 +186,22 @@ class StoreLab(ParallelLab):
         return self._cells.wheel_bytes(old, new) < most
 
     def setup_seconds(self, stack: Stack) -> float:
-        outcome = self._subjects[stack].job.outcome if stack in self._subjects else None
-        recipe = outcome if isinstance(outcome, Recipe) else None
-        return super().setup_seconds(stack) + self._cells.seconds(stack, recipe)
+        job = self._subjects[stack].job if stack in self._subjects else self._priced.get(stack)
+        recipe = job.outcome if job and isinstance(job.outcome, Recipe) else None
+        seconds = self._cells.seconds(stack, recipe)
+        # A wheel that is still on its way counts as missing, and would be lost for a neighbour's.
+        seconds /= 2 if self._prefetcher.has_begun(stack) else 1
+        return super().setup_seconds(stack) + seconds
+
+    def price(self, stacks: Sequence[Stack]) -> None:
+        def resolve(stack: Stack) -> None:
+            # Whatever goes wrong here comes up again, and is reported, if the stack is chosen.
+            with contextlib.suppress(UsageError, HarnessError):
+                self._priced[stack] = self._setup.resolver.job(stack)
+
+        # Only the releases of torch differ by enough bytes to repay a resolution.
+        with cancellation.ThreadPool(max(1, len(stacks))) as pool:
+            list(pool.map(resolve, filter(self._cells.has_new_torch, stacks)))
 
     def scouts(self, axis: str, values: Sequence[str], between: range, like: Stack) -> list[int]:
         # With room for several trials, the real candidates are tested side by side instead.
@@ -253,7 +268,7 @@ class StoreLab(ParallelLab):
         if isinstance(cell := self._cells.ready(stack, task), Trial):
             return {stack: cell}
         if not others:
-            self._prefetcher.want(() if alone else self.expected)
+            self._prefetcher.want(() if alone else self._worth_fetching())
             return {stack: self._runner.trial(task, cell, alone=alone)}
         with cancellation.ThreadPool(1 + len(others)) as pool:
             chosen = pool.submit(self._runner.trial, task, cell, alone=False)
@@ -263,8 +278,17 @@ class StoreLab(ParallelLab):
                 if isinstance(other_task := self._task(other), Task)
                 and not self._subjects[other].trials
             }
-            ran = {other: trial for other, future in early.items() if (trial := future.result())}
+            results = {other: future.result() for other, future in early.items()}
+            ran = {other: trial for other, (trial, was_made) in results.items() if was_made}
             return {stack: chosen.result(), **ran}
+
+    def _worth_fetching(self) -> Sequence[Stack]:
+        """Return the expected stacks to fetch during a trial. One that has no rival is no guess."""
+        if len(self.expected) < 2:
+            return self.expected
+        trials = (trial for subject in self._subjects.values() for trial in subject.trials)
+        longest = max((trial.seconds or 0.0 for trial in trials), default=0.0)
+        return [s for s in self.expected if is_worth_a_guess(self.setup_seconds(s), longest)]
 
     def _fetch(self, stack: Stack) -> None:
         with self._runner.scheduler.background():

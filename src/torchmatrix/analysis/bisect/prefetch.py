@@ -9,6 +9,19 @@ from torchmatrix.analysis.search import Stack
 from torchmatrix.util import cancellation
 from torchmatrix.util.errors import BuildFailed, Cancelled, Incompatible, TorchmatrixError
 
+# What takes no longer than this to install is always worth fetching ahead.
+_QUICK_SECONDS = 10.0
+# Anything else is fetched on a guess only if this much of it can be done during one trial.
+_LEAST_SHARE = 1 / 3
+
+
+def is_worth_a_guess(setup_seconds: float, trial_seconds: float) -> bool:
+    """Return whether to fetch a stack that is needed after only one of a trial's two outcomes.
+
+    A short trial hides little of a large install, and a wrong guess wastes all that it fetched.
+    """
+    return setup_seconds <= _QUICK_SECONDS or trial_seconds >= setup_seconds * _LEAST_SHARE
+
 
 class Prefetcher:
     """Fetches each stack in a thread of its own. Finished layers stay in the cache."""
@@ -17,6 +30,10 @@ class Prefetcher:
         self._fetch = fetch
         self._wanted: dict[Stack, threading.Event] = {}
         self._threads: list[threading.Thread] = []
+
+    def has_begun(self, stack: Stack) -> bool:
+        """Return whether the stack is being fetched, or has been."""
+        return stack in self._wanted
 
     def keep_only(self, stacks: Sequence[Stack]) -> None:
         """Cancel the fetch of every stack but these."""

@@ -5,13 +5,13 @@ A CPU build is a fifteenth of the download of a torch 2 with its CUDA libraries.
 
 import dataclasses
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
 from packaging.version import Version
 
 from torchmatrix import axes
+from torchmatrix.analysis.bisect.cells import Cells
 from torchmatrix.analysis.bisect.resolver import Resolver
 from torchmatrix.analysis.search import Stack
 from torchmatrix.analysis.search.lab import UNRESOLVED
@@ -37,6 +37,7 @@ class Scouts:
 
     resolver: Resolver
     runner: Runner[Any]
+    cells: Cells[Any]
 
     def positions(self, values: Sequence[str], between: range, stack: Stack) -> list[int]:
         """Return the positions of the releases that have a scout, if scouting would pay.
@@ -51,10 +52,9 @@ class Scouts:
         # A torch that comes without NVIDIA's wheels is no dearer than its scout.
         if not recipe.lock.nvidia("cudnn"):
             return []
-        cached = {entry.label for entry in plan.builder.cache.entries()}
         releases = {p: Version(values[p]) for p in between if values[p][:1].isdigit()}
-        costly = [v for v in releases.values() if v >= _FIRST_COSTLY and f"torch {v}" not in cached]
-        if len(costly) < _LEAST_COSTLY:
+        large = (values[p] for p, version in releases.items() if version >= _FIRST_COSTLY)
+        if sum(not self.cells.was_cached(each) for each in large) < _LEAST_COSTLY:
             return []
         python = recipe.lock.python_minor.replace(".", "")
         try:
@@ -71,11 +71,8 @@ class Scouts:
             return Trial(Status.SKIPPED, UNRESOLVED, reason=str(error))
         if isinstance(task := self.runner.task(job), Trial):
             return task
-        with ExitStack() as lease:
-            cell = self.runner.prepare(task.recipe, task.host, lease, lambda: False)
-            if isinstance(cell, Trial):
-                return cell
-            return self.runner.trial(dataclasses.replace(task, reusable=False), cell, alone=False)
+        trial, _ = self.cells.trial_beside(dataclasses.replace(task, reusable=False))
+        return trial
 
     def _job(self, version: str, stack: Stack) -> Job:
         plan, lock = self.resolver.plan, self.resolver.lock(stack)

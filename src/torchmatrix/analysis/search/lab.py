@@ -116,6 +116,9 @@ class Lab(abc.ABC):
         """Estimate the seconds that it would now take to make the stack ready to run."""
         return 0.0
 
+    def price(self, stacks: Sequence[Stack]) -> None:  # noqa: B027
+        """Look up what these candidates would download, to make `setup_seconds` more exact."""
+
     def scouts(self, axis: str, values: Sequence[str], between: range, like: Stack) -> list[int]:
         """Return the positions in `between` whose values have a scout, if scouting would pay."""
         return []

@@ -1,9 +1,10 @@
 """Bisecting one ordered axis: this is where the next version to test is chosen.
 
-`Line.search` is the loop. `Line._candidates` lists the candidates, and `Line._choose` takes the
-one that gives the most information per second, as estimated in `posterior`.
+`Line.search` is the loop. `Line._candidates` lists the candidates, and `Line._ranked` puts first
+the one that gives the most information per second, as estimated in `posterior`.
 """
 
+import heapq
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 
@@ -18,6 +19,8 @@ from torchmatrix.analysis.search.scouting import scouted_range
 MOST_OBSTACLES = 24
 _MOST_LISTED = 100
 _NEAR_THE_MIDDLE = 8
+# Finding a candidate's exact cost takes a resolution, and a fourth does not repay its own.
+_MOST_PRICED = 3
 _BATCHES = (1, 2, 4, 8, 16)
 # A search stops soonest when luck has made a flake seem frequent. In simulation, that makes it
 # wrong about twice as often as its own figure says.
@@ -46,7 +49,6 @@ class Line:
         self.values = values
         self._place = place
         self._most_obstacles = most_obstacles
-        self._expected: list[int] = []
         self._scouted: tuple[int, int] | None = None
         self.start = 0
         known = {stack.get(axis) for stack in evidence.ledger.trials}
@@ -72,9 +74,13 @@ class Line:
             if not new and (low == BEFORE_START or self.risk(low, high) <= self._evidence.allowed):
                 self._lab.expect([])
                 return low, high
-            position = self._choose(posterior, new) if new else low
-            self._expected = list(self._likely_next(position, low, high))
-            self._lab.expect(list(map(self.stack, self._expected)))
+            position, *others = self._ranked(posterior, new) if new else [low]
+            if position in self.seen:
+                # One more run seldom changes anything, so the best new value is still to come.
+                expected = [each for each in others if each not in self.seen][:1]
+            else:
+                expected = list(self._likely_next(position, low, high))
+            self._lab.expect(list(map(self.stack, expected)))
             if position in self.seen or self._evidence.state(self.stack(position)) is None:
                 self._evidence.test(self.stack(position))
             self.seen.add(position)
@@ -154,22 +160,29 @@ class Line:
             outer = [(a, b) for a, b in gaps if a == low or b == high]
             yield from ((a + b) // 2 for a, b in outer or gaps)
 
-    def _choose(self, posterior: Posterior, new: list[int]) -> int:
+    def _ranked(self, posterior: Posterior, new: list[int]) -> list[int]:
+        """Return the best of the new positions and those that may need another run, best first."""
         seconds = self._evidence.ledger.run_seconds()
 
+        def roughly(position: int) -> Stack:
+            if position in self.seen:
+                return self.stack(position)
+            # Placing a value can take many resolutions, which is too much for an estimate.
+            return self.stack(len(self.values) - 1) | {self._axis: self.values[position]}
+
         def worth(position: int) -> float:
-            # Placing a value can take a resolution, which is too much for an estimate.
-            roughly = self.stack(len(self.values) - 1) | {self._axis: self.values[position]}
-            seen = position in self.seen
-            setup = self._lab.setup_seconds(self.stack(position) if seen else roughly)
-            # Its download has begun, and its neighbour would tell hardly more.
-            setup /= 2 if position in self._expected else 1
+            setup = self._lab.setup_seconds(roughly(position))
             return max(posterior.worth(position, setup, seconds, runs) for runs in _BATCHES)
 
-        doubted = [s.high for s in posterior.stretches[:-1] if not self._evidence.certain]
+        best = heapq.nlargest(_MOST_PRICED, new, key=worth)
+        doubted = []
+        # A search for a stack that does not install may have no need to download any.
+        if not self._evidence.certain:
+            self._lab.price(list(map(roughly, best)))
+            doubted = [stretch.high for stretch in posterior.stretches[:-1]]
         # A good end that has waited is installed only if the search comes to it.
         doubted = [p for p in doubted if self._evidence.state(self.stack(p)) is not None]
-        return max([*new, *doubted[-3:]], key=worth)
+        return sorted([*best, *doubted[-3:]], key=worth, reverse=True)
 
     def _likely_next(self, position: int, low: int, high: int) -> Iterator[int]:
         low, high = self._likeliest(low, high)
