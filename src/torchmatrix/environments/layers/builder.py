@@ -75,6 +75,13 @@ class _Parts:
     def all(self) -> list[Layer]:
         return [self.base, self.python, *self.wheels, self.union]
 
+    def slowest_first(self) -> list[Layer]:
+        """Return all but the union, so ordered that no core is left with a slow one at the end.
+
+        Python and the base take longer than wheels of their size.
+        """
+        return [self.python, self.base, *sorted(self.wheels, key=lambda each: -each.size)]
+
 
 class Builder:
     """This class makes the layers of recipes. It downloads on the host, several at a time."""
@@ -155,7 +162,8 @@ class Builder:
         All the work is done in the calling thread, so that it can be abandoned.
         """
         with ExitStack() as lease:
-            layers = self._parts(recipe).all()
+            parts = self._parts(recipe)
+            layers = [*parts.slowest_first(), parts.union]
             for layer in layers:
                 self._hold(layer, lease)
             self.check_fetched(layers)
@@ -241,13 +249,8 @@ class Builder:
             label = f"conda's {label}"
         label += f" with Python {recipe.lock.python} on glibc {recipe.glibc.version}"
         label = f"fetching {label} ({rough_size(download)})" if download else f"linking {label}"
-        # The slowest go first, so that no core is left with one of them at the end. Python and the
-        # base take longer than wheels of their size.
-        slow = {parts.python.name, parts.base.name}
-        layers = sorted(
-            (each for each in missing if each.name != parts.union.name),
-            key=lambda each: (each.name not in slow, -each.size),
-        )
+        names = {each.name for each in missing}
+        layers = [each for each in parts.slowest_first() if each.name in names]
         with (
             self.progress.working(label, download) as advance,
             cancellation.ThreadPool(download_threads()) as pool,
