@@ -40,7 +40,7 @@ class BisectProgress:
         kind = f", {trial.kind}" if trial.kind else ""
         self._progress.note(f"scout: {trial.status}{kind} on the CPU build of torch {version}")
         if trial.status is not Status.PASS and (why := trial.root or trial.reason):
-            self._progress.note(f"  {textwrap.shorten(why, _MOST_SHOWN)}")
+            self._progress.note(f"the scout's error: {textwrap.shorten(why, _MOST_SHOWN)}")
 
     def narrowed(self, axis: str, values: Sequence[str], good: int, bad: int) -> None:
         """Print a bar for the range between the positions `good` and `bad`, if it has changed."""
