@@ -247,6 +247,22 @@ def test_python_is_held_constant_unless_that_hides_the_failure(tm, index):
     assert culprits(tm.json(*arguments)) == [("python", "3.10", "3.11")]
 
 
+def test_a_passenger_is_not_put_back_on_another_python(tm, index):
+    index.add("helper", "1.0", "2019-01-01", tag="cp39-cp39-manylinux2014_x86_64")
+    index.add("helper", "2.0", "2019-01-01")
+    # This lets the old helper install on every Python as a dependency, but not when it is named.
+    index.add("helper", "1.0", "2019-01-01")
+    index.projects["helper"][-1]["requires-python"] = "<3.10"
+    index.add_torch("2.0.0", requires=["helper==1.0"])
+    index.add_torch("2.1.0", requires=["helper"], code=BUG)
+    tm.write("my.py", "import torch")
+    answer = tm.json("bisect", PROCESS, "my.py", "--good=2.0.0", "--bad=2.1.0")
+    assert culprits(answer) == [("torch", "2.0.0", "2.1.0")]
+    ran = [result for result in answer["results"] if result["status"] in ("pass", "fail")]
+    assert {result["lock"]["python"][:4] for result in ran} == {"3.11"}
+    assert (answer["cleared"], answer["not_separated"]) == ([], ["pkg.helper"])
+
+
 @pytest.mark.acceptance
 def test_the_release_that_dropped_a_glibc_is_found_without_installing_the_others(tm, index):
     for minor in range(9):

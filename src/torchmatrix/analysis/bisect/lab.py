@@ -140,6 +140,9 @@ class StoreLab(ParallelLab):
             return stack.get(axis)
         return installed_value(self.results[stack], axis)
 
+    def held(self, mixture: Stack, like: Stack) -> Stack:
+        return self._setup.resolver.on_python_of(mixture, like)
+
     def suspected(self) -> Sequence[str]:
         return self._setup.question.suspected
 

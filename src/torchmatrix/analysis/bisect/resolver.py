@@ -1,5 +1,6 @@
 """Resolving the stacks of a search into jobs, one at a time."""
 
+import contextlib
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from torchmatrix.analysis.pipeline import Plan
 from torchmatrix.analysis.search import Stack
 from torchmatrix.environments.resolve.recipe import Job, Recipe
 from torchmatrix.model.lock import Lock
-from torchmatrix.util.errors import UsageError
+from torchmatrix.util.errors import HarnessError, UsageError
 from torchmatrix.util.memo import Memo
 
 
@@ -35,6 +36,19 @@ class Resolver:
         """Return the stack's lock, or None if it cannot be installed."""
         outcome = self.job(stack).outcome
         return outcome.lock if isinstance(outcome, Recipe) else None
+
+    def on_python_of(self, stack: Stack, other: Stack) -> Stack:
+        """Return a stack, with the other's Python named in it if it would get a different one.
+
+        A package that is swapped in may have wheels only for another Python, and a trial there
+        would change two things at once.
+        """
+        # A stack that does not resolve is reported when it is tested.
+        with contextlib.suppress(UsageError, HarnessError):
+            own, wanted = self.lock(stack), self.lock(other)
+            if "python" not in stack and own and wanted and own.python_minor != wanted.python_minor:
+                return stack | {"python": wanted.python_minor}
+        return stack
 
     def _job(self, stack: Stack) -> Job:
         asked = {a: self._spelled(a, v) for a, v in stack.items() if v != axes.UNSET}

@@ -243,18 +243,21 @@ class Blame:
         changes = {c.axis: c for c in moved if c.swappable}
         lead = Change(carrier.axis, carrier.good, carrier.bad)
         if needed := self._needed_newcomers(good, bad, list(changes.values())):
-            good |= {axis: changes.pop(axis).bad for axis in needed}
+            good = self._swapped(good, {axis: changes.pop(axis).bad for axis in needed})
 
         def mix(axes: Axes) -> Stack:
             if lead.axis in axes:
-                return bad | {a: change.good for a, change in changes.items() if a not in axes}
-            return good | {a: change.bad for a, change in changes.items() if a in axes}
+                return self._swapped(bad, {a: c.good for a, c in changes.items() if a not in axes})
+            return self._swapped(good, {a: c.bad for a, c in changes.items() if a in axes})
 
         found = self._among({lead.axis: lead, **changes}, mix, settled, carrier)
         blamed = any(culprit.axis == carrier.axis for culprit in found)
         fixed = [change.axis for change in moved if change.axis not in changes]
         self.not_separated += fixed if blamed else []
         return found
+
+    def _swapped(self, stack: Stack, passengers: Mapping[str, str]) -> Stack:
+        return self._lab.held(stack | passengers, stack)
 
     def _needed_newcomers(self, good: Stack, bad: Stack, changes: Sequence[Change]) -> list[str]:
         """Return the packages that are new with a carrier, if they are to be left in as a group.
@@ -267,10 +270,10 @@ class Blame:
         if len(new) <= _FEW_NEWCOMERS:
             return []
         put_back = {change.axis: change.good for change in changes}
-        with_new = bad | {axis: value for axis, value in put_back.items() if axis not in new}
-        old_carrier = good | {change.axis: change.bad for change in changes}
+        with_new = self._swapped(bad, {a: value for a, value in put_back.items() if a not in new})
+        old_carrier = self._swapped(good, {change.axis: change.bad for change in changes})
         if (
-            evidence.mixture_fails(bad | put_back, ROUGHLY) is not None
+            evidence.mixture_fails(self._swapped(bad, put_back), ROUGHLY) is not None
             or not evidence.mixture_fails(with_new, ROUGHLY)
             or evidence.mixture_fails(old_carrier) is not False
         ):

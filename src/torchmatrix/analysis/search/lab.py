@@ -81,6 +81,10 @@ class Lab(abc.ABC):
         """Return a stack's value on an axis, named in it or not, spelled as in `changes`."""
         return stack.get(axis)
 
+    def held(self, mixture: Stack, like: Stack) -> Stack:
+        """Return a mixture that is made from `like`, naming what it would change unasked."""
+        return mixture
+
     def suspected(self) -> Sequence[str]:
         """Return the axes that the user's own log points at, the likeliest first."""
         return ()
