@@ -10,6 +10,12 @@ from pathlib import Path
 import pytest
 from driver import BARE, culprits, wait_until
 
+from torchmatrix.analysis.bisect.resolver import Resolver
+from torchmatrix.analysis.pipeline import Request, planned
+from torchmatrix.analysis.search import Stack
+from torchmatrix.definition.flags import Flags
+from torchmatrix.util.progress import Progress
+
 KEYS = {
     *("format", "verdict", "culprits", "together", "cleared", "not_separated", "untested"),
     *("confidence", "runs", "stacks"),
@@ -247,7 +253,7 @@ def test_python_is_held_constant_unless_that_hides_the_failure(tm, index):
     assert culprits(tm.json(*arguments)) == [("python", "3.10", "3.11")]
 
 
-def test_a_passenger_is_not_put_back_on_another_python(tm, index):
+def helper_with_an_older_python(index):
     index.add("helper", "1.0", "2019-01-01", tag="cp39-cp39-manylinux2014_x86_64")
     index.add("helper", "2.0", "2019-01-01")
     # This lets the old helper install on every Python as a dependency, but not when it is named.
@@ -255,12 +261,32 @@ def test_a_passenger_is_not_put_back_on_another_python(tm, index):
     index.projects["helper"][-1]["requires-python"] = "<3.10"
     index.add_torch("2.0.0", requires=["helper==1.0"])
     index.add_torch("2.1.0", requires=["helper"], code=BUG)
+
+
+def test_a_passenger_is_not_put_back_on_another_python(tm, index):
+    helper_with_an_older_python(index)
     tm.write("my.py", "import torch")
     answer = tm.json("bisect", PROCESS, "my.py", "--good=2.0.0", "--bad=2.1.0")
     assert culprits(answer) == [("torch", "2.0.0", "2.1.0")]
     ran = [result for result in answer["results"] if result["status"] in ("pass", "fail")]
     assert {result["lock"]["python"][:4] for result in ran} == {"3.11"}
     assert (answer["cleared"], answer["not_separated"]) == ([], ["pkg.helper"])
+
+
+def test_an_outage_does_not_leave_a_mixture_free_to_take_another_python(tm, index, monkeypatch):
+    for name in ("TORCHMATRIX_INDEX", "TORCHMATRIX_TORCH_INDEX"):
+        monkeypatch.setenv(name, tm.env[name])
+    helper_with_an_older_python(index)
+    index.add("extra", "1.0", "2019-01-01")
+    bad = Stack({"torch": "2.1.0"})
+    mixture = bad | {"pkg.helper": "1.0", "pkg.extra": "1.0"}
+    with planned(Request(Flags(run="true", axes=["torch=2.1.0"])), Progress()) as plan:
+        resolver = Resolver(plan)
+        index.faults = {"extra": 503}
+        named = resolver.on_python_of(mixture, bad)
+        index.faults = {}
+        assert resolver.lock(mixture).python_minor == "3.9"
+        assert named == mixture | {"python": "3.11"} == resolver.on_python_of(mixture, bad)
 
 
 @pytest.mark.acceptance

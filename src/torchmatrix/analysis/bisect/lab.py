@@ -1,6 +1,5 @@
 """The real `Lab`, which resolves, installs and runs each stack and shares the store with `run`."""
 
-import contextlib
 import dataclasses
 import datetime
 import functools
@@ -14,6 +13,7 @@ from torchmatrix.analysis.bisect.cells import Cells
 from torchmatrix.analysis.bisect.changes import installed_changes, installed_value
 from torchmatrix.analysis.bisect.parallel import ParallelLab
 from torchmatrix.analysis.bisect.prefetch import Prefetcher, is_worth_a_guess
+from torchmatrix.analysis.bisect.pricing import Pricing
 from torchmatrix.analysis.bisect.progress import BisectProgress
 from torchmatrix.analysis.bisect.release_dates import ReleaseDates
 from torchmatrix.analysis.bisect.scouts import Scouts
@@ -29,8 +29,6 @@ from torchmatrix.model.results import Result, Run, Status, Trial
 from torchmatrix.store import Store
 from torchmatrix.util import cancellation
 from torchmatrix.util.errors import HarnessError, UsageError
-
-_CHEAP_BYTES = 50_000_000
 
 
 @dataclasses.dataclass
@@ -67,10 +65,10 @@ class StoreLab(ParallelLab):
         self._store = store
         self._bisect_progress = bisect_progress
         self._cells = Cells(runner, self._plan.builder)
+        self._pricing = Pricing(setup.resolver, self._cells)
         self._prefetcher = Prefetcher(self._fetch)
         self._scouts = Scouts(setup.resolver, runner, self._cells)
         self._subjects: dict[Stack, _Subject] = {}
-        self._priced: dict[Stack, Job] = {}
         self._positions: dict[Stack, int] = {}
         self._shared = record if isinstance(record, SharedRun) else SharedRun(record)
         self.results: dict[Stack, Result] = {}
@@ -140,8 +138,8 @@ class StoreLab(ParallelLab):
             return stack.get(axis)
         return installed_value(self.results[stack], axis)
 
-    def held(self, mixture: Stack, like: Stack) -> Stack:
-        return self._setup.resolver.on_python_of(mixture, like)
+    def on_python_of(self, mixture: Stack, other: Stack) -> Stack:
+        return self._setup.resolver.on_python_of(mixture, other)
 
     def suspected(self) -> Sequence[str]:
         return self._setup.question.suspected
@@ -173,38 +171,16 @@ class StoreLab(ParallelLab):
         self._bisect_progress.ruled_out(words)
 
     def is_cheap(self, axis: str, good: Stack, bad: Stack) -> bool:
-        old, new = (self._subjects[stack].job.outcome for stack in (good, bad))
-        if (
-            not (isinstance(old, Recipe) and isinstance(new, Recipe))
-            or old.environment != new.environment
-        ):
-            return False
-        # Each conda environment is a layer of its own, however little differs.
-        if new.lock.conda and sum(file["size"] for file in new.interpreter) > 2 * _CHEAP_BYTES:
-            return False
-        if any(each.compiled and each not in old.checkouts for each in new.checkouts):
-            return False
-        # Between whole environments, many stacks have been spent before a package is bisected.
-        most = _CHEAP_BYTES / (10 if axes.is_whole_environment(bad) else 1)
-        return self._cells.wheel_bytes(old, new) < most
+        return self._pricing.is_small_step(good, bad)
 
     def setup_seconds(self, stack: Stack) -> float:
-        job = self._subjects[stack].job if stack in self._subjects else self._priced.get(stack)
-        recipe = job.outcome if job and isinstance(job.outcome, Recipe) else None
-        seconds = self._cells.seconds(stack, recipe)
+        seconds = self._pricing.seconds(stack, is_resolved=stack in self._subjects)
         # A wheel that is still on its way counts as missing, and would be lost for a neighbour's.
         seconds /= 2 if self._prefetcher.has_begun(stack) else 1
         return super().setup_seconds(stack) + seconds
 
     def price(self, stacks: Sequence[Stack]) -> None:
-        def resolve(stack: Stack) -> None:
-            # Whatever goes wrong here comes up again, and is reported, if the stack is chosen.
-            with contextlib.suppress(UsageError, HarnessError):
-                self._priced[stack] = self._setup.resolver.job(stack)
-
-        # Only the releases of torch differ by enough bytes to repay a resolution.
-        with cancellation.ThreadPool(max(1, len(stacks))) as pool:
-            list(pool.map(resolve, filter(self._cells.has_new_torch, stacks)))
+        self._pricing.price(stacks)
 
     def scouts(self, axis: str, values: Sequence[str], between: range, like: Stack) -> list[int]:
         # With room for several trials, the real candidates are tested side by side instead.
@@ -286,7 +262,10 @@ class StoreLab(ParallelLab):
             return {stack: chosen.result(), **ran}
 
     def _worth_fetching(self) -> Sequence[Stack]:
-        """Return the expected stacks to fetch during a trial. One that has no rival is no guess."""
+        """Return the expected stacks to fetch during a trial.
+
+        A lone one is always fetched. It may not be needed either, but no other would be instead.
+        """
         if len(self.expected) < 2:
             return self.expected
         trials = (trial for subject in self._subjects.values() for trial in subject.trials)

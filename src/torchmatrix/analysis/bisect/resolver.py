@@ -27,6 +27,7 @@ class Resolver:
     python_near: int | None = None
     oldest_glibc: str | None = None
     _jobs: Memo[Job] = field(default_factory=Memo)
+    _mixtures: Memo[Stack] = field(default_factory=Memo)
 
     def job(self, stack: Stack) -> Job:
         """Return the stack's job. Raise UsageError if a value matches no version, or several."""
@@ -38,17 +39,25 @@ class Resolver:
         return outcome.lock if isinstance(outcome, Recipe) else None
 
     def on_python_of(self, stack: Stack, other: Stack) -> Stack:
-        """Return a stack, with the other's Python named in it if it would get a different one.
+        """Return a stack, with the other's Python named in it if it might get a different one.
 
         A package that is swapped in may have wheels only for another Python, and a trial there
-        would change two things at once.
+        would change two things at once. The answer stays the same for the rest of the search.
         """
-        # A stack that does not resolve is reported when it is tested.
-        with contextlib.suppress(UsageError, HarnessError):
-            own, wanted = self.lock(stack), self.lock(other)
-            if "python" not in stack and own and wanted and own.python_minor != wanted.python_minor:
-                return stack | {"python": wanted.python_minor}
-        return stack
+        return self._mixtures.get((stack, other), lambda: self._on_python_of(stack, other))
+
+    def _on_python_of(self, stack: Stack, other: Stack) -> Stack:
+        try:
+            if "python" in stack or not (wanted := self.lock(other)):
+                return stack
+            # An outage hides the stack's own Python, and may be over by the time of its trial.
+            with contextlib.suppress(HarnessError):
+                if not (own := self.lock(stack)) or own.python_minor == wanted.python_minor:
+                    return stack
+        except UsageError:
+            # A stack that cannot be asked for is reported when it is tested.
+            return stack
+        return stack | {"python": wanted.python_minor}
 
     def _job(self, stack: Stack) -> Job:
         asked = {a: self._spelled(a, v) for a, v in stack.items() if v != axes.UNSET}

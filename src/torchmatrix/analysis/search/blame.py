@@ -257,7 +257,7 @@ class Blame:
         return found
 
     def _swapped(self, stack: Stack, passengers: Mapping[str, str]) -> Stack:
-        return self._lab.held(stack | passengers, stack)
+        return self._lab.on_python_of(stack | passengers, stack)
 
     def _needed_newcomers(self, good: Stack, bad: Stack, changes: Sequence[Change]) -> list[str]:
         """Return the packages that are new with a carrier, if they are to be left in as a group.

@@ -81,8 +81,8 @@ class Lab(abc.ABC):
         """Return a stack's value on an axis, named in it or not, spelled as in `changes`."""
         return stack.get(axis)
 
-    def held(self, mixture: Stack, like: Stack) -> Stack:
-        """Return a mixture that is made from `like`, naming what it would change unasked."""
+    def on_python_of(self, mixture: Stack, other: Stack) -> Stack:
+        """Return a mixture, with the other stack's Python named if it might get a different one."""
         return mixture
 
     def suspected(self) -> Sequence[str]:

@@ -81,9 +81,9 @@ def _uncompiled(outcome: Outcome) -> set[str]:
     return {source for report in outcome.witnesses() for source in report.get("uncompiled", ())}
 
 
-def _want_bytecode(cell: ReadyCell, outcome: Outcome) -> bool:
+def _want_bytecode(cell: ReadyCell, sources: set[str]) -> bool:
     """Note the modules that a command had to compile, and return whether that cost it time."""
-    if sources := _uncompiled(outcome):
+    if sources:
         cell.layers.bytecode.want(sources)
     return bool(sources) and not cell.layers.bytecode.is_complete
 
@@ -196,8 +196,9 @@ class Tester:
             ):
                 if outcome.code != 0 and not is_last:
                     continue
-                _want_bytecode(cell, outcome)
-                self._probes_import |= _uncompiled(outcome)
+                imported = _uncompiled(outcome)
+                _want_bytecode(cell, imported)
+                self._probes_import |= imported
                 probe = judge_probe(task, outcome)
                 if probe.verdict:
                     self._check_layers(cell, before, closely=True)
@@ -230,7 +231,7 @@ class Tester:
                 files = artifacts_in(outcome.work, workload.artifacts) if outcome.work else {}
                 kept = {name: self._store.keep_artifact(path) for name, path in files.items()}
                 log = trial.log or self._store.keep_log(outcome.log)
-                crowded = _want_bytecode(cell, outcome) or slot.crowded
+                crowded = _want_bytecode(cell, _uncompiled(outcome)) or slot.crowded
                 return dataclasses.replace(trial, log=log, crowded=crowded, artifacts=kept)
         self._compiling.add(task.key)
         return self._run(task, cell, probe, alone)
