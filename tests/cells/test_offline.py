@@ -70,6 +70,20 @@ def test_what_is_missing_is_named_and_nothing_is_blamed_or_asked_for(tm, index):
     assert "It can run with --offline" in tm("fetch", *arguments, "--offline").stdout
 
 
+def test_a_bisect_tries_the_torches_in_the_cache_first_and_steps_around_the_rest(tm, index):
+    for patch in range(16):
+        index.add_torch(f"0.9.{patch}", code=f"assert {patch} < 13 # {index.url}")
+    arguments = ("--run=python -c 'import torch'", "-apython=3.11", PROCESS)
+    ends = ("--good=torch=0.9.0", "--bad=torch=0.9.15", "--offline")
+    tm("fetch", *arguments, "-atorch=0.9.0,0.9.15")
+    answer = tm.json("bisect", *arguments, *ends, code=3)
+    assert (answer["verdict"], len(answer["untested"])) == ("range", 14)
+    tm("fetch", *arguments, "-atorch=0.9.12,0.9.13")
+    answer = tm.json("bisect", *arguments, *ends, "--fresh")
+    assert (answer["verdict"], culprits(answer)) == ("found", [("torch", "0.9.12", "0.9.13")])
+    assert min(int(each["stack"]["torch"][4:]) for each in answer["results"]) == 12
+
+
 def test_a_mixture_that_was_not_fetched_leaves_a_bisect_open(tm, index):
     """Only `dep` is at fault. Mixed with the other end's `lib`, it needs a package more."""
     index.add("glue", "1.0", code=f"# {index.url}")

@@ -182,6 +182,11 @@ class StoreLab(ParallelLab):
     def price(self, stacks: Sequence[Stack]) -> None:
         self._pricing.price(stacks)
 
+    def at_hand(self, axis: str, values: Sequence[str], between: range) -> list[int]:
+        if not (self._plan.sources.settings.offline and axes.is_torch(axis)):
+            return []
+        return [position for position in between if self._cells.was_cached(values[position])]
+
     def scouts(self, axis: str, values: Sequence[str], between: range, like: Stack) -> list[int]:
         # With room for several trials, the real candidates are tested side by side instead.
         if not (self._setup.scouts and axes.is_torch(axis)) or self.room(like) > 1:

@@ -123,6 +123,10 @@ class Lab(abc.ABC):
     def price(self, stacks: Sequence[Stack]) -> None:  # noqa: B027
         """Look up what these candidates would download, to make `setup_seconds` more exact."""
 
+    def at_hand(self, axis: str, values: Sequence[str], between: range) -> list[int]:
+        """Return the positions in `between` to try first, since the others may not be had."""
+        return []
+
     def scouts(self, axis: str, values: Sequence[str], between: range, like: Stack) -> list[int]:
         """Return the positions in `between` whose values have a scout, if scouting would pay."""
         return []

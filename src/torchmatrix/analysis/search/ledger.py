@@ -56,7 +56,8 @@ class Ledger:
         known = self.of(stack)
         known.append(trial := self.lab.run(stack, alone=alone))
         self._runs += 1
-        outage = is_outage(trial)
+        # What an offline cache lacks for one stack says nothing about the next.
+        outage = is_outage(trial) and trial.kind != "not-fetched"
         self._errors = self._errors + 1 if outage else 0
         if self._errors >= _ERRORS_IN_A_ROW:
             raise Stopped(f"{self._errors} runs in a row ended in an error: {trial.reason}")

@@ -126,10 +126,13 @@ class Line:
         return sorted(p for p in self.seen if low < p < high and self._tally(p).obstacle)
 
     def _candidates(self, low: int, high: int) -> list[int]:
-        """Return the positions to choose from: first those in the scouts' range, then its ends."""
+        """Return the positions to choose from: those at hand, the scouts' range, or its ends."""
         everywhere = list(self._untried(low, high))
         if not everywhere:
             return []
+        at_hand = self._lab.at_hand(self._axis, self.values, range(low + 1, high))
+        if at_hand := [position for position in at_hand if position not in self.seen]:
+            return at_hand
         if self._scouted is None:
             between = max(low, 0), high, self.stack(high)
             self._scouted = scouted_range(self._evidence, self._axis, self.values, *between)
