@@ -6,7 +6,7 @@ import signal
 
 import psutil
 import pytest
-from driver import BARE, alive, locked, statuses, wait_until
+from driver import BARE, alive, culprits, locked, statuses, wait_until
 
 RUN = ("--run", "python -c 'import top, dep; assert dep.__version__ == \"2.0\"'", *BARE)
 RUN += ("--requires=top", "--as-of=2021-01-01", "--runtime=process")
@@ -67,6 +67,28 @@ def test_an_older_dependent_is_not_kept_for_want_of_a_page(tm, faulty):
     faulty.faults = {"/dep/": 404}
     assert locked(tm.json("plan", *RUN)["cells"][0]) == {"top": "0.5"}
     faulty.faults = {}
+    assert locked(tm.result(*RUN)) == {"top": "1.0", "dep": "2.0"}
+
+
+def test_a_page_that_vanishes_during_a_bisect_is_an_outage_and_shifts_no_blame(tm, index):
+    for version, date in (("1.0", "2020-01-01"), ("2.0", "2021-01-01")):
+        index.add("lib", version, date, code=f"assert {version} < 2 # {index.url}")
+        index.add_torch(f"{version}.0", date, requires=["lib"])
+    # The index loses the page once the good end has run, which is after the bad one.
+    ran = tm.folder.parent / "ran"
+    tm.write("my.py", f"import lib, torch\nopen({str(ran)!r}, 'w').close()")
+    index.fault_at = lambda path: 404 if "/lib/" in path and ran.exists() else None
+    arguments = ("bisect", "my.py", "--good=1.0.0", "--bad=2.0.0", "--runtime=process")
+    answer = tm.json(*arguments, code=3)
+    assert (answer["verdict"], answer["culprits"]) == ("inconclusive", [])
+    del index.fault_at
+    assert culprits(tm.json(*arguments)) == [("pkg.lib", "1.0", "2.0")]
+
+
+def test_a_page_that_only_the_solver_misses_is_an_outage(tm, faulty):
+    faulty.add("top", "0.5")
+    faulty.fault_at = lambda path: 404 if "/dep/" in path and faulty.asked.count(path) < 2 else None
+    erred(tm)
     assert locked(tm.result(*RUN)) == {"top": "1.0", "dep": "2.0"}
 
 

@@ -66,7 +66,9 @@ class Solver:
         if isinstance(answer, dict):
             conflict = uv_output.explain(answer[NEEDS_SOURCE], problem, self._sources.index)
             raise Incompatible(NEEDS_SOURCE, conflict.reason)
-        return [Locked(**package) for package in answer]
+        packages = [Locked(**package) for package in answer]
+        self._sources.index.note_listed(package.name for package in packages if package.file)
+        return packages
 
     def needed_by_others(self, problem: Problem) -> set[str]:
         """Return the packages of a solution that another package of it depends on."""

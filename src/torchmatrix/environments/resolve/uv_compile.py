@@ -11,8 +11,11 @@ from torchmatrix.environments.resolve.problem import Problem
 from torchmatrix.environments.sources import Sources, uv
 from torchmatrix.environments.sources.offline import NotFetched
 from torchmatrix.util.commands import Finished
-from torchmatrix.util.text import one_line
+from torchmatrix.util.errors import NetworkError
+from torchmatrix.util.text import one_line, without_credentials
 from torchmatrix.util.workspace import workspace
+
+_ONLINE_LOG = "uv_resolver=debug,uv_client::cached_client=trace"
 
 
 class UvCompile:
@@ -53,13 +56,13 @@ class UvCompile:
             shells = [_write_shell(work, *package) for package in problem.foreign]
             (work / "requirements.in").write_text("\n".join([*problem.requirements, *shells]))
             env = uv.uv_environment(settings, settings.cache / "metadata" / "uv")
-            env["RUST_LOG"] = "uv=debug" if settings.offline else "uv_resolver=debug"
+            env["RUST_LOG"] = "uv=debug" if settings.offline else _ONLINE_LOG
 
             def run(*more: str) -> Finished:
                 finished = uv.run_uv([*arguments, *more], env, work)
                 uv.check_wheels_read(finished.err)
                 if settings.offline:
-                    self._check_fetched(finished.err)
+                    self._check_fetched(finished.err, problem)
                 else:
                     self._check_pages(finished.err, problem)
                 return dataclasses.replace(finished, err=uv.without_debugging(finished.err))
@@ -82,17 +85,25 @@ class UvCompile:
         """Read the index page of each package that uv found no version of, to detect a bad page.
 
         uv takes any web page for one with no versions, and backs off to older dependents. If a
-        package has no releases, the solution is not cached.
+        package has no releases, the solution is not cached. If uv got a 404 for a page that does
+        exist, that is a NetworkError.
         """
+        index, missed = self._sources.index, list(map(without_credentials, uv.not_found(log)))
         for name in uv.unsatisfied(log):
-            if not self._sources.index.releases(name, fresh=True):
+            if not index.releases(name, fresh=True):
                 self.wanting.add(problem)
+            for page in missed:
+                if page.endswith(f"/{name}/") and index.has_files_at(page):
+                    raise NetworkError(f"{page} exists, and yet it answered 404", "try again")
 
-    def _check_fetched(self, log: str) -> None:
+    def _check_fetched(self, log: str, problem: Problem) -> None:
         """Raise NotFetched unless uv had, offline, all that it would have had with the network."""
         pages, names = uv.uncached(log)
         lacking = [page for page in pages if not self._sources.index.lacks(page)]
-        lacking += [f"the metadata of a release of {name}" for name in names]
+        for name in names:
+            asked = (text for text in problem.requirements if text.startswith(f"{name}=="))
+            release = next(asked, f"a release of {name}")
+            lacking.append(f"the metadata of {release} for Python {problem.python}")
         if lacking:
             raise NotFetched(", ".join(lacking))
         if uv.lacked_network(log):

@@ -75,6 +75,7 @@ class Index:
         self._metadata = metadata
         self._parsed: Memo[dict[Version, Release]] = Memo()
         self._max_age: dict[str, float] = {}
+        self._known: set[str] = set()
 
     @classmethod
     def of(cls, settings: Settings, metadata: Metadata) -> "Index":
@@ -98,14 +99,31 @@ class Index:
         """Return a package's releases, oldest first, or an empty dict if there is no such package.
 
         `fresh` bypasses the pages that earlier commands cached, for later calls about this package
-        too.
+        too. A package that this command has had from the index is then not absent: if its page is
+        gone, that is a NetworkError.
         """
         if fresh and self._remote and self._metadata.offline:
             raise NotFetched(f"the release of {name} that was asked for")
         if fresh:
             self._max_age[name] = 0
         max_age = self._max_age.get(name, MINUTES_10)
-        return self._parsed.get((name, max_age), lambda: self._releases(name, max_age))
+        releases = self._parsed.get((name, max_age), lambda: self._releases(name, max_age))
+        if releases:
+            self._known.add(name)
+        elif fresh and name in self._known:
+            for listing in self._remote:
+                self._metadata.forget(_page_key(listing, name))
+            raise NetworkError(f"{without_credentials(self.url)} no longer lists {name}", _TIP)
+        return releases
+
+    def note_listed(self, names: Iterable[str]) -> None:
+        """Take note that the index has these packages, as a solution shows."""
+        self._known.update(names)
+
+    def has_files_at(self, page: str) -> bool:
+        """Return whether one of the remote listings has, or just had, files at that address."""
+        root, _, name = page.rstrip("/").rpartition("/")
+        return any(one.files(name) for one in self._remote if one.shown == f"{root}/")
 
     def read_on(self, names: Iterable[str]) -> list[datetime.date]:
         """Return the days on which the cached pages of these packages were fetched."""

@@ -172,9 +172,14 @@ def unsatisfied(log: str) -> set[str]:
     return set(re.findall(r"(?m)^DEBUG No compatible version found for: ([a-z0-9-]+)", log))
 
 
+def not_found(log: str) -> list[str]:
+    """Return the addresses that answered 404, from a log that traces uv's requests."""
+    return re.findall(r"(?m)^TRACE Received .* with status 404 Not Found for: (\S+)", log)
+
+
 def without_debugging(log: str) -> str:
-    """Return uv's log without its DEBUG lines."""
-    return re.sub(r"(?m)^DEBUG .*\n", "", log)
+    """Return uv's log without its DEBUG and TRACE lines."""
+    return re.sub(r"(?m)^(DEBUG|TRACE) .*\n", "", log)
 
 
 def uncached(log: str) -> tuple[list[str], list[str]]:
