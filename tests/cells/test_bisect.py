@@ -253,6 +253,18 @@ def test_python_is_held_constant_unless_that_hides_the_failure(tm, index):
     assert culprits(tm.json(*arguments)) == [("python", "3.10", "3.11")]
 
 
+def test_a_pin_names_its_python_if_the_bad_end_has_another(tm, index):
+    index.add_torch("2.0.0", tag="cp310-cp310-manylinux2014_x86_64")
+    for python in ("cp310", "cp311"):
+        index.add_torch("2.1.0", tag=f"{python}-{python}-manylinux2014_x86_64", code=BUG)
+    for version in ("2.2.0", "2.3.0"):
+        index.add_torch(version, tag="cp311-cp311-manylinux2014_x86_64", code=BUG)
+    tm.write("my.py", "import torch")
+    answer = tm.json("bisect", PROCESS, "my.py", "--good=2.0.0", "--bad=2.3.0")
+    assert (culprits(answer), answer["bad"]["python"]) == ([("torch", "2.0.0", "2.1.0")], "3.11")
+    assert answer["pin"]["lines"] == ["torch==2.0.0", "python=3.10"]
+
+
 def helper_with_an_older_python(index):
     index.add("helper", "1.0", "2019-01-01", tag="cp39-cp39-manylinux2014_x86_64")
     index.add("helper", "2.0", "2019-01-01")

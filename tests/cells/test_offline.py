@@ -79,9 +79,14 @@ def test_a_bisect_tries_the_torches_in_the_cache_first_and_steps_around_the_rest
     answer = tm.json("bisect", *arguments, *ends, code=3)
     assert (answer["verdict"], len(answer["untested"])) == ("range", 14)
     tm("fetch", *arguments, "-atorch=0.9.12,0.9.13")
-    answer = tm.json("bisect", *arguments, *ends, "--fresh")
+    answer = tm.json("bisect", *arguments, *ends, "--fresh", code=3)
     assert (answer["verdict"], culprits(answer)) == ("found", [("torch", "0.9.12", "0.9.13")])
     assert min(int(each["stack"]["torch"][4:]) for each in answer["results"]) == 12
+    # These stand-ins are small enough to be sampled for a later fix.
+    assert list(answer["culprits"][0]["unjudged_samples"]) == ["0.9.14"]
+    report = " ".join(tm("report").stdout.split())
+    assert ("Not judged: 0.9.14" in report, "all have the failure" in report) == (True, False)
+    assert "the metadata of torch==0.9.14 for Python 3.11" in report
 
 
 def test_a_mixture_that_was_not_fetched_leaves_a_bisect_open(tm, index):

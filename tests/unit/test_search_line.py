@@ -89,6 +89,23 @@ def test_verdicts(picture, verdict, words, faulted):
 
 
 @pytest.mark.parametrize(
+    ("picture", "unjudged", "faulted"),
+    [(".XXXXX", [], False), (".XXXeX", ["4"], True), (".XXoiX", ["3", "4"], False)],
+)
+def test_samples_for_a_later_fix_that_cannot_be_judged_are_named(picture, unjudged, faulted):
+    lab = lab_of(len(picture), lambda n: LETTERS[picture[n]])
+    lab.is_cheap = lambda *_: True
+    answer = ask(lab)
+    assert (answer.verdict, boundaries(answer), answer.faulted) == ("found", [(0, 1)], faulted)
+    assert list(answer.culprits[0].unjudged_samples) == unjudged
+
+
+@pytest.mark.parametrize(("picture", "faulted"), [(".XeX", True), (".e..", True), (".XiX", False)])
+def test_an_error_leaves_the_list_of_every_transition_incomplete(picture, faulted):
+    assert drawn(picture, every_transition=True).faulted is faulted
+
+
+@pytest.mark.parametrize(
     ("rate", "confidence", "runs"), [(0.1, 0.95, 29), (0.5, 0.99, 7), (1, 0.9, 1)]
 )
 def test_never_fails_takes_the_runs_that_rule_out_the_rate(rate, confidence, runs):

@@ -1,7 +1,7 @@
 """Putting the answer of a bisect into words."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from torchmatrix import axes
 from torchmatrix.axes.base import UNKNOWN
@@ -151,11 +151,14 @@ def _facts(report: BisectReport, run: Run) -> Iterator[str]:
         yield f"Moved with it,{tried} and so not cleared: {stuck}."
     for suspect in report.suspects:
         yield f"Not cleared: {_name(suspect.axis)}, since {suspect.reason.rstrip('.')}."
-    reasons = report.untested_because
-    for reason in list(dict.fromkeys(reasons.values()))[:_MOST_COLUMNS]:
-        yield f"Not judged: {_names([v for v in reasons if reasons[v] == reason])} ({reason})."
+    yield from _not_judged(report.untested_because)
     if _is_hidden_by_another_failure(report, run):
         yield "If that is the same failure in other words, --match can name both."
+
+
+def _not_judged(reasons: Mapping[str, str]) -> Iterator[str]:
+    for reason in list(dict.fromkeys(reasons.values()))[:_MOST_COLUMNS]:
+        yield f"Not judged: {_names([v for v in reasons if reasons[v] == reason])} ({reason})."
 
 
 def _is_hidden_by_another_failure(report: BisectReport, run: Run) -> bool:
@@ -205,7 +208,13 @@ def _history(culprit: Culprit) -> Iterator[str]:
     if not (unseen := culprit.unseen_after):
         return
     values = f"{count(unseen, 'value')} between it and the bad end"
-    if culprit.sampled:
+    if unjudged := culprit.unjudged_samples:
+        yield (
+            "It may have been fixed and broken again later, since not every sample after it could "
+            f"be judged. That leaves {values}."
+        )
+        yield from _not_judged(unjudged)
+    elif culprit.sampled:
         yield f"Samples after it all have the failure. That leaves {values}; --all tests them."
     else:
         yield (

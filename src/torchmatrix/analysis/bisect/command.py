@@ -68,13 +68,13 @@ def _on_best_neighbours(
 
 
 def exit_code(run: Run) -> int:
-    """Return 0 if a culprit was found, 3 if the answer is incomplete, and otherwise 1.
+    """Return 3 if the answer is incomplete, 0 if a culprit was found, and otherwise 1.
 
-    An answer is incomplete after an error of torchmatrix or its services, or if --device gpu was
-    given and a trial did not use a GPU.
+    An answer is incomplete after an error of torchmatrix or its services, or if there is no culprit
+    and a trial did not use the GPU that --device gpu asked for.
     """
     document = run.bisect or {}
     if document["verdict"] == Verdict.FOUND:
-        return 0
+        return 3 if document["incomplete"] else 0
     lacking = run.device == "gpu" and any(result.missed_gpu for result in run.results)
     return 3 if document["incomplete"] or lacking else 1

@@ -121,6 +121,7 @@ class ReportWriter:
             bad_command=self._command(bad),
             good_stack=dict(good),
             bad_stack=dict(bad),
+            unjudged_samples=dict(culprit.unjudged_samples),
         )
 
     def _command(self, stack: Stack) -> str:
@@ -145,12 +146,20 @@ class ReportWriter:
                 return f"{wheel.name}=={wheel.version}"
             return f"{axis} {value}" if value == axes.UNSET else f"{axis}={value}"
 
+        python = self._other_python(pin.stack)
+        values = {**pin.values, **python}
         return reports.Pin(
-            values=dict(pin.values),
-            lines=[line(axis, value) for axis, value in pin.values.items()],
-            stack=dict(pin.stack),
+            values=values,
+            lines=[line(axis, value) for axis, value in values.items()],
+            stack={**pin.stack, **python},
             runs=sum(t.status is Status.PASS for t in self.answer.trials[pin.stack]),
         )
+
+    def _other_python(self, stack: Stack) -> dict[str, str]:
+        """Return the Python that a stack got without naming it, unless the bad end has that too."""
+        bad = self.answer.bad_end or self.setup.question.bad
+        own, users = (self._end(each).get("python") for each in (stack, bad))
+        return {"python": own} if own and users and own != users and "python" not in stack else {}
 
     def _way_out(self, pin: Pin) -> reports.WayOut | None:
         """Return the pin as a way out, if it was tested on the whole environment of the bad end."""

@@ -220,6 +220,7 @@ class Blame:
             reworded=stretch.rewording(),
             unseen_after=stretch.untested(),
             sampled=is_cheap,
+            unjudged_samples=stretch.unjudged() if is_cheap else {},
             earlier_breaks=tuple(v for v in earlier_breaks if values.index(v) < low),
         )
 

@@ -1,7 +1,7 @@
 """Deciding from its trials whether a stack is good or bad, with regard to one failure."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from torchmatrix.analysis.search.lab import UNRESOLVED, Stack
@@ -38,6 +38,11 @@ def describe(trial: Trial) -> str:
     if trial.status is Status.FAIL:
         return f"fails differently: {trial.root}"
     return f"{trial.status}: {trial.reason}"
+
+
+def any_error(reasons: Iterable[str]) -> bool:
+    """Return whether any of these reasons, as `describe` words them, is that of an error."""
+    return any(reason.startswith(f"{Status.ERROR}:") for reason in reasons)
 
 
 class Evidence:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from torchmatrix.analysis.search import ends
 from torchmatrix.analysis.search.blame import Blame, NothingPasses
 from torchmatrix.analysis.search.confirmation import GoodEndFails
-from torchmatrix.analysis.search.evidence import Evidence
+from torchmatrix.analysis.search.evidence import Evidence, any_error
 from torchmatrix.analysis.search.lab import Stack, named_changes
 from torchmatrix.analysis.search.question import Answer, Question, Stopped, Verdict
 
@@ -56,6 +56,7 @@ def inquire(question: Question, cases: Callable[[float], Iterable[Case]]) -> Ans
             blamed = [culprit.axis for culprit in culprits]
             stuck = _without([a for blame in blames for a in blame.not_separated], blamed)
             untested = {v: why for culprit in culprits for v, why in culprit.untested.items()}
+            unsampled = [why for culprit in culprits for why in culprit.unjudged_samples.values()]
             doubted = {a: why for blame in blames for a, why in blame.suspects.items()}
             seen = {axis: value for blame in blames for axis, value in blame.cleared.items()}
             cleared = _without(list(seen), [*blamed, *stuck, *doubted])
@@ -68,7 +69,7 @@ def inquire(question: Question, cases: Callable[[float], Iterable[Case]]) -> Ans
                 suspects={a: why for a, why in doubted.items() if a not in blamed},
                 not_separated=stuck,
                 untested=untested,
-                faulted=any(why.startswith("error") for why in untested.values()),
+                faulted=any_error([*untested.values(), *unsampled]),
             )
         # A risk of 1 is a conclusion that later runs overturned, not one that needs more runs.
         allowed /= 2 if risk < 1 else 1

@@ -7,7 +7,7 @@ import dataclasses
 from collections.abc import Iterator
 
 from torchmatrix.analysis.search import failures
-from torchmatrix.analysis.search.evidence import Evidence, Refusals
+from torchmatrix.analysis.search.evidence import Evidence, Refusals, any_error
 from torchmatrix.analysis.search.inquiry import inquire, the_ends
 from torchmatrix.analysis.search.lab import Change, Stack
 from torchmatrix.analysis.search.ledger import Ledger, is_outage, is_refusal
@@ -105,7 +105,7 @@ def with_passing_good_stacks(ledger: Ledger, question: Question, limit: Answer) 
         verdict=Verdict.RANGE if hidden else Verdict.FOUND,
         culprits=tuple(culprits),
         untested=hidden,
-        faulted=any(why.startswith("error") for why in hidden.values()),
+        faulted=any_error(hidden.values()),
     )
 
 

@@ -74,8 +74,9 @@ class Culprit:
     with it. `moved_with` are the other axes that differ between its two stacks and are not cleared.
 
     `unseen_after` counts the values from it to the bad end that were not seen to fail, and
-    `sampled` says whether a fix was looked for among them. `earlier_breaks` are earlier values at
-    which the same failure began, and after which it was fixed again.
+    `sampled` says whether a fix was looked for among them. `unjudged_samples` maps the samples that
+    could not be tested to the reason. `earlier_breaks` are earlier values at which the same failure
+    began, and after which it was fixed again.
     """
 
     axis: str
@@ -92,6 +93,7 @@ class Culprit:
     unseen_after: int = 0
     sampled: bool = False
     earlier_breaks: tuple[str, ...] = ()
+    unjudged_samples: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -53,6 +53,11 @@ class Stretch:
         """Return how many values from the first bad one to the bad end were not seen to fail."""
         return self._last - self._high + 1 - sum(map(self._is_bad, self._seen()))
 
+    def unjudged(self) -> dict[str, str]:
+        """Return the values that were tried and could not be tested, each with the reason."""
+        tallies = {p: self._evidence.tally(self._line.stack(p)) for p in self._seen()}
+        return {self._line.values[p]: t.obstacle for p, t in tallies.items() if t.obstacle}
+
     def _seen(self) -> list[int]:
         return sorted(position for position in self._line.seen if position >= self._high)
 

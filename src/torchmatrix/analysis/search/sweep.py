@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterator
 
 from torchmatrix.analysis.search import ends
-from torchmatrix.analysis.search.evidence import ROUGHLY, Evidence
+from torchmatrix.analysis.search.evidence import ROUGHLY, Evidence, any_error
 from torchmatrix.analysis.search.inquiry import Case, inquire
 from torchmatrix.analysis.search.lab import Stack, named_changes
 from torchmatrix.analysis.search.question import Answer, Question, Stopped, Verdict
@@ -84,4 +84,6 @@ def _noted(answer: Answer, look: Evidence, stacks: list[Stack], total: int) -> A
         few = sum(count < 3 for count in passes)
         notes.append(f"{few} passed only once or twice, which can hide a flaky failure (--repeat).")
     reason = " ".join(filter(None, dict.fromkeys(notes)))
-    return dataclasses.replace(answer, reason=reason, untested={**untested, **answer.untested})
+    untested = {**untested, **answer.untested}
+    faulted = answer.faulted or any_error(untested.values())
+    return dataclasses.replace(answer, reason=reason, untested=untested, faulted=faulted)

@@ -39,7 +39,8 @@ class Culprit(AxisChange):
     and `partners` are axes that fail only together with it. `changed` has everything else that
     differs between the two stacks. `compare` is a link to the commits. `tests` are the ids of the
     tests that it broke, if the workload is a suite. `good_stack` and `bad_stack` are the two
-    stacks as they were asked for.
+    stacks as they were asked for. `unjudged_samples` has the values after it that were tried for a
+    later fix and could not be tested, each with the reason.
     """
 
     untested: list[str]
@@ -62,6 +63,7 @@ class Culprit(AxisChange):
     bad_command: str
     good_stack: dict[str, str] = field(default_factory=dict)
     bad_stack: dict[str, str] = field(default_factory=dict)
+    unjudged_samples: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -165,7 +167,7 @@ class TriedStack:
 class BisectReport:
     """The verdict of a bisect with its evidence. Only the verdict `found` blames a version.
 
-    `incomplete` is true where a fault of torchmatrix or of the host kept it from an answer.
+    `incomplete` is true where a fault of torchmatrix or of the host left a gap in the answer.
     `good_end_tested` is false where the search never had to run the good end.
     """
 
