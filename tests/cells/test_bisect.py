@@ -265,6 +265,39 @@ def test_a_pin_names_its_python_if_the_bad_end_has_another(tm, index):
     assert answer["pin"]["lines"] == ["torch==2.0.0", "python=3.10"]
 
 
+def lib_that_moves_to_another_python(tm, index, failing):
+    """Only the first of five releases lacks Python 3.11, and only the last lacks 3.10."""
+    for number in range(1, 6):
+        for python in ["cp310"] * (number < 5) + ["cp311"] * (number > 1):
+            code = f"import sys\nnumber, minor = {number}, sys.version_info.minor\n"
+            tag = f"{python}-{python}-manylinux2014_x86_64"
+            index.add("lib", f"{number}.0", tag=tag, code=f"{code}assert not ({failing})")
+    tm.write("my.py", "import lib")
+
+
+CAUSES = [
+    ("number >= 4", ("pkg.lib", "3.0", "4.0")),
+    ("number >= 2", ("pkg.lib", "1.0", "2.0")),
+    ("minor >= 11", ("python", "3.10", "3.11")),
+]
+
+
+@pytest.mark.parametrize(("failing", "culprit"), CAUSES)
+def test_python_and_a_package_that_are_tied_at_the_ends_are_told_apart(tm, index, failing, culprit):
+    lib_that_moves_to_another_python(tm, index, failing)
+    ends = ("--good=pkg.lib=1.0", "--good=python=3.10", "--bad=pkg.lib=5.0", "--bad=python=3.11")
+    assert culprits(tm.json("bisect", "my.py", *BARE, PROCESS, *ends)) == [culprit]
+
+
+@pytest.mark.parametrize(("failing", "culprit"), CAUSES)
+def test_python_and_a_package_that_move_between_freezes_are_told_apart(tm, index, failing, culprit):
+    lib_that_moves_to_another_python(tm, index, failing)
+    tm.write("old.txt", "lib==1.0")
+    tm.write("new.txt", "lib==5.0")
+    answer = tm.json("bisect", "my.py", PROCESS, "--good=old.txt", "--bad=new.txt")
+    assert culprits(answer) == [culprit]
+
+
 def helper_with_an_older_python(index):
     index.add("helper", "1.0", "2019-01-01", tag="cp39-cp39-manylinux2014_x86_64")
     index.add("helper", "2.0", "2019-01-01")

@@ -1,5 +1,6 @@
 """An index that goes wrong gives an error and no verdict, and the next run carries on."""
 
+import contextlib
 import json
 import os
 import signal
@@ -7,6 +8,7 @@ import signal
 import psutil
 import pytest
 from driver import BARE, alive, culprits, locked, statuses, wait_until
+from loopback_index import LoopbackIndex
 
 RUN = ("--run", "python -c 'import top, dep; assert dep.__version__ == \"2.0\"'", *BARE)
 RUN += ("--requires=top", "--as-of=2021-01-01", "--runtime=process")
@@ -90,6 +92,42 @@ def test_a_page_that_only_the_solver_misses_is_an_outage(tm, faulty):
     faulty.fault_at = lambda path: 404 if "/dep/" in path and faulty.asked.count(path) < 2 else None
     erred(tm)
     assert locked(tm.result(*RUN)) == {"top": "1.0", "dep": "2.0"}
+
+
+def test_a_page_that_vanishes_from_an_extra_index_hides_no_release(tm, index):
+    with contextlib.closing(LoopbackIndex()) as extra:
+        for number, where in enumerate((index, extra, index), 1):
+            where.add("dep", f"{number}.0", f"2020-0{number}-01", code=f"assert {number} < 2")
+        tm.env["PIP_EXTRA_INDEX_URL"] = extra.url
+        tm.write("my.py", "import dep")
+        index.add("top", "1.0", "2019-01-01", requires=["dep"])
+        arguments = ("bisect", "my.py", *BARE, "-apython=3.11", "--runtime=process")
+        arguments += ("--requires=top", "--good=2020-01-20", "--bad=2020-03-20")
+        # The solver gets the page for both ends, and then it is gone.
+        extra.fault_at = lambda path: 404 if extra.asked.count(path) > 2 else None
+        assert tm.json(*arguments, code=3)["verdict"] == "inconclusive"
+        del extra.fault_at
+        assert culprits(tm.json(*arguments)) == [("pkg.dep", "1.0", "2.0")]
+
+
+def test_a_page_that_an_extra_index_lacked_is_asked_for_again(tm, faulty):
+    with contextlib.closing(LoopbackIndex()) as extra:
+        tm.env["PIP_EXTRA_INDEX_URL"] = extra.url
+        every = ("plan", "--run=true", *BARE, "-apkg.dep=>=2")
+        assert len(tm.json(*every)["cells"]) == 1
+        extra.add("dep", "3.0")
+        assert len(tm.json(*every)["cells"]) == 2
+
+
+def test_an_outage_between_two_dates_is_not_reported_as_a_pass(tm, faulty):
+    faulty.add("dep", "3.0", "2022-01-01", code=f"assert False # {faulty.url}")
+    ran = tm.folder.parent / "ran"
+    tm.write("my.py", f"import dep\nopen({str(ran)!r}, 'w').close()")
+    faulty.fault_at = lambda path: 403 if path.endswith("/dep/") and ran.exists() else None
+    ends = ("--good=2021-01-01", "--bad=2023-01-01", "-apython=3.11", "--runtime=process")
+    answer = tm.json("bisect", "my.py", *BARE, "--requires=top", *ends, code=3)
+    assert answer["verdict"] == "inconclusive"
+    assert answer["reason"].startswith("It cannot tell the components apart: ")
 
 
 def test_while_downloading(tm, faulty):

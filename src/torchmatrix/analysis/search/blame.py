@@ -19,6 +19,7 @@ from torchmatrix.analysis.search.posterior import BEFORE_START
 from torchmatrix.analysis.search.question import Culprit, good_values, partnered
 from torchmatrix.analysis.search.reduce import Axes, Reduction
 from torchmatrix.analysis.search.stretch import Stretch
+from torchmatrix.analysis.search.tied import untied
 from torchmatrix.axes import NONE, is_package_axis, of
 
 _MOST_VALUES_TRIED = 12
@@ -153,7 +154,8 @@ class Blame:
                 if whole := [change.axis for change in moving if of(change.axis).brings_packages]:
                     groups.append(self._within(whole, mix(cause.axes - unit), mix(cause.axes)))
                     continue
-                culprit = self.bisect(moving, mix(cause.axes - unit), mix(cause.axes))
+                ends = mix(cause.axes - unit), mix(cause.axes)
+                culprit = self.bisect(*untied(self._evidence, moving, *ends))
                 culprit = dataclasses.replace(culprit, carrier=carrier.axis if carrier else None)
                 groups.append(self._passengers(culprit, settled | {culprit.axis}))
             found += partnered(groups)

@@ -20,6 +20,7 @@ from torchmatrix.analysis.search.next_version import Line
 from torchmatrix.analysis.search.posterior import BEFORE_START
 from torchmatrix.analysis.search.question import Culprit, Stopped, good_values, partnered
 from torchmatrix.analysis.search.reduce import Axes, Reduction
+from torchmatrix.analysis.search.tied import untied
 from torchmatrix.util.units import count
 
 _MOST_GUESSES = 3
@@ -49,16 +50,14 @@ class PackageSearch:
         self._lab = evidence.lab
         self._search = search
         self._carrier = carrier
+        self._fails = evidence.mixture_fails
 
     def culprits(self, good: Stack, bad: Stack) -> list[Culprit]:
         """Return the packages to blame. There are several if undoing one is not enough."""
         found = self._one_cause(good, bad)
         for _ in range(_MOST_CAUSES - 1):
             cures = good_values(found)
-            if (
-                not self._evidence.fails(bad | cures)
-                or self._evidence.fails(good | cures) is not False
-            ):
+            if not self._fails(bad | cures) or self._fails(good | cures) is not False:
                 break
             found += self._one_cause(good | cures, bad | cures)
         return found
@@ -68,15 +67,22 @@ class PackageSearch:
         self._lab.ruled_out(f"{count(len(changes), 'package')} to tell apart")
         guesses = self._guesses(changes, good, bad)
         for number, axis in enumerate(guesses, 1):
-            if self._evidence.fails(good | {axis: changes[axis].bad}, ROUGHLY):
+            if state := self._evidence.fails(good | {axis: changes[axis].bad}, ROUGHLY):
                 return self._among_versions(changes[axis], good, self._carrier)
             name, left = axes.of(axis).member, len(changes) - number
-            self._lab.ruled_out(f"{name} alone does not bring the failure; {left} left")
+            seen = "cannot be tested" if state is None else "does not bring the failure"
+            self._lab.ruled_out(f"{name} alone {seen}; {left} left")
         if len(changes) > _FEW:
             good, bad = self._nearest_days(good, bad)
             before, changes = len(changes), self._candidates(good, bad)
             self._lab.ruled_out(f"the dates leave {len(changes)} of {count(before, 'package')}")
-        if not changes or not self._evidence.fails(good | {a: c.bad for a, c in changes.items()}):
+        updated = good | {axis: change.bad for axis, change in changes.items()}
+        if changes and self._fails(updated) is None:
+            raise Stopped(
+                "The good environment cannot be tested with the versions of the bad one "
+                f"({self._evidence.state(updated)})."
+            )
+        if not changes or not self._fails(updated):
             differing = ", ".join(axes.of(c.axis).member for c in self._lab.changes(good, bad))
             raise Stopped(
                 "The failure does not show when the good environment is given the versions of the "
@@ -127,7 +133,7 @@ class PackageSearch:
                 lead = max((changes[axis] for axis in sorted(unit)), key=self._uploaded)
                 # The others of its unit are left to follow it, if they do.
                 base = mix(cause.axes - unit)
-                follows = len(unit) == 1 or self._evidence.fails(base | {lead.axis: lead.bad})
+                follows = len(unit) == 1 or self._fails(base | {lead.axis: lead.bad})
                 tied = [] if follows else [changes[axis] for axis in sorted(unit - {lead.axis})]
                 groups.append(self._among_versions(lead, base, by, tied))
             found += partnered(groups)
@@ -139,6 +145,7 @@ class PackageSearch:
         """Bisect one package on top of a good stack, then look at what had to move with it."""
         bad = base | {each.axis: each.bad for each in (change, *tied)}
         self._search.confirm(bad, f"The stack with {change.axis} changed")
+        (change, *tied), base, bad = untied(self._evidence, [change, *tied], base, bad)
         culprit = self._search.bisect([change, *tied], base, bad)
         changes = self._lab.changes(culprit.good_stack, culprit.bad_stack)
         moved = {c.axis: c for c in changes if c.axis != change.axis and c.swappable}
@@ -148,8 +155,13 @@ class PackageSearch:
         held = culprit.good_stack | {change.axis: culprit.good}
         installable = self._evidence.ledger.installable
         free = {axis: c for axis, c in moved.items() if installable(held | {axis: c.bad})}
-        if free and self._evidence.fails(held | {axis: c.bad for axis, c in free.items()}):
+        if free and self._fails(held | {axis: c.bad for axis, c in free.items()}):
             return self._among_packages(free, held, change.axis)
+        # The good release may have no wheel for the new Python, while the bad one has for the old.
+        for python in (c for c in changes if c.axis == "python" and c.swappable):
+            on_old = culprit.bad_stack | {python.axis: python.good}
+            if python.axis not in (change.axis, *free) and self._fails(on_old) is False:
+                return self._among_versions(python, on_old, change.axis)
         # Of two packages that need each other, the later upload is what made the change happen.
         came_out = self._uploaded(Change(change.axis, culprit.good, culprit.bad))
         for each in (moved[axis] for axis in moved.keys() - free.keys() - base.keys()):
@@ -157,11 +169,7 @@ class PackageSearch:
             own = Change(
                 each.axis, self._lab.installed_value(base, each.axis) or each.good, each.bad
             )
-            if (
-                is_later
-                and own.good != own.bad
-                and self._evidence.fails(base | {own.axis: own.bad})
-            ):
+            if is_later and own.good != own.bad and self._fails(base | {own.axis: own.bad}):
                 return self._among_versions(own, base, by)
         return [dataclasses.replace(culprit, carrier=by)]
 

@@ -12,7 +12,7 @@ from torchmatrix.environments.sources import Sources, uv
 from torchmatrix.environments.sources.offline import NotFetched
 from torchmatrix.util.commands import Finished
 from torchmatrix.util.errors import NetworkError
-from torchmatrix.util.text import one_line, without_credentials
+from torchmatrix.util.text import one_line
 from torchmatrix.util.workspace import workspace
 
 _ONLINE_LOG = "uv_resolver=debug,uv_client::cached_client=trace"
@@ -88,7 +88,8 @@ class UvCompile:
         package has no releases, the solution is not cached. If uv got a 404 for a page that does
         exist, that is a NetworkError.
         """
-        index, missed = self._sources.index, list(map(without_credentials, uv.not_found(log)))
+        index, missed = self._sources.index, uv.answered(log, 404)
+        index.note_found(uv.answered(log, 200))
         for name in uv.unsatisfied(log):
             if not index.releases(name, fresh=True):
                 self.wanting.add(problem)

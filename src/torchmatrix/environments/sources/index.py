@@ -64,7 +64,7 @@ class _PageEntry(TypedDict):
 class Index:
     """A package index that is made of one or more listings, whose files count alike, as in pip.
 
-    Pages are cached for ten minutes.
+    Pages are cached for ten minutes. One that was absent is asked for again by the next command.
     """
 
     def __init__(self, listings: Sequence[Listing], metadata: Metadata) -> None:
@@ -122,8 +122,12 @@ class Index:
 
     def has_files_at(self, page: str) -> bool:
         """Return whether one of the remote listings has, or just had, files at that address."""
-        root, _, name = page.rstrip("/").rpartition("/")
-        return any(one.files(name) for one in self._remote if one.shown == f"{root}/")
+        return any(listing.files(name) for listing, name in self._at(page))
+
+    def note_found(self, pages: Iterable[str]) -> None:
+        """Take note that there were pages at these addresses, so that a 404 there is an outage."""
+        for listing, name in (place for page in pages for place in self._at(page)):
+            listing.found.add(name)
 
     def read_on(self, names: Iterable[str]) -> list[datetime.date]:
         """Return the days on which the cached pages of these packages were fetched."""
@@ -132,15 +136,20 @@ class Index:
 
     def lacks(self, page: str) -> bool:
         """Return whether one of the remote listings is known to have no page at that address."""
+        return any(self._metadata.kept(_page_key(*place)) == {} for place in self._at(page))
+
+    def _at(self, page: str) -> list[tuple[Listing, str]]:
+        """Return the remote listings that an address belongs to, each with the package's name."""
         root, _, name = page.rstrip("/").rpartition("/")
-        keys = (_page_key(one, name) for one in self._remote if one.shown == f"{root}/")
-        return any(self._metadata.kept(key) == {} for key in keys)
+        return [(listing, name) for listing in self._remote if listing.shown == f"{root}/"]
 
     def _page(self, listing: Listing, name: str, max_age: float) -> dict[str, _PageEntry]:
         if listing.folder:
             return _summary(listing.files(name))
         what = f"the releases of {name} on {listing.shown}"
         key = _page_key(listing, name)
+        # A page that was absent is kept only for --offline, since that may have been an outage.
+        max_age = 0 if self._metadata.kept(key) == {} else max_age
         return dict(self._metadata.get(key, max_age, lambda: _summary(listing.files(name)), what))
 
     def _releases(self, name: str, max_age: float) -> dict[Version, Release]:

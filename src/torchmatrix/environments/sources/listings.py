@@ -17,7 +17,8 @@ from torchmatrix.util.text import without_credentials
 class Listing:
     """One index with the simple API or, if `flat`, one of what pip calls find-links.
 
-    Its files are pypi-simple's objects. `absent` has the HTTP statuses that mean "no such package".
+    Its files are pypi-simple's objects. `absent` has the HTTP statuses that mean "no such package",
+    except for the packages in `found`, whose pages the solver has had from here.
     """
 
     def __init__(
@@ -30,6 +31,7 @@ class Listing:
         self._settings = settings
         self._tip = tip
         self._absent = absent
+        self.found: set[str] = set()
         self._pages: Memo[list[Any]] = Memo()
 
     def files(self, name: str) -> list[Any]:
@@ -56,7 +58,7 @@ class Listing:
         with http.session(self._settings, what, self._tip) as client:
             accepted = {"Accept": pypi_simple.ACCEPT_JSON_PREFERRED}
             response = client.get(f"{self.url}{canonicalize_name(name)}/", headers=accepted)
-            if response.status_code in self._absent:
+            if response.status_code in self._absent and name not in self.found:
                 return []
             response.raise_for_status()
         with contextlib.suppress(ValueError, pypi_simple.UnsupportedRepoVersionError):

@@ -18,7 +18,7 @@ from torchmatrix.environments.sources.offline import NotFetched
 from torchmatrix.util import commands, resources
 from torchmatrix.util.errors import HarnessError, NetworkError
 from torchmatrix.util.platforms import PLATFORM
-from torchmatrix.util.text import one_line
+from torchmatrix.util.text import one_line, without_credentials
 
 # The manylinux levels that uv has a name for.
 _LEVELS = (17, 28, *range(31, 41))
@@ -172,9 +172,10 @@ def unsatisfied(log: str) -> set[str]:
     return set(re.findall(r"(?m)^DEBUG No compatible version found for: ([a-z0-9-]+)", log))
 
 
-def not_found(log: str) -> list[str]:
-    """Return the addresses that answered 404, from a log that traces uv's requests."""
-    return re.findall(r"(?m)^TRACE Received .* with status 404 Not Found for: (\S+)", log)
+def answered(log: str, status: int) -> list[str]:
+    """Return the addresses that gave an HTTP status, from a log that traces uv's requests."""
+    found = re.findall(rf"(?m)^TRACE Received .* with status {status} .* for: (\S+)", log)
+    return list(map(without_credentials, found))
 
 
 def without_debugging(log: str) -> str:
