@@ -158,8 +158,10 @@ class ReportWriter:
     def _other_python(self, stack: Stack) -> dict[str, str]:
         """Return the Python that a stack got without naming it, unless the bad end has that too."""
         bad = self.answer.bad_end or self.setup.question.bad
-        own, users = (self._end(each).get("python") for each in (stack, bad))
-        return {"python": own} if own and users and own != users and "python" not in stack else {}
+        own, at_bad_end = (self._end(each).get("python") for each in (stack, bad))
+        if "python" in stack or not own or at_bad_end in (None, own):
+            return {}
+        return {"python": own}
 
     def _way_out(self, pin: Pin) -> reports.WayOut | None:
         """Return the pin as a way out, if it was tested on the whole environment of the bad end."""

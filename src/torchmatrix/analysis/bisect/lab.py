@@ -20,7 +20,7 @@ from torchmatrix.analysis.bisect.scouts import Scouts
 from torchmatrix.analysis.bisect.setup import Setup
 from torchmatrix.analysis.search import Change, Stack
 from torchmatrix.analysis.search.lab import UNRESOLVED, named_changes
-from torchmatrix.environments.resolve.recipe import Job, Recipe
+from torchmatrix.environments.resolve.recipe import Job
 from torchmatrix.execution.executors import SideBySide
 from torchmatrix.execution.trial.runner import JobTrials, Runner
 from torchmatrix.execution.trial.task import Task
@@ -145,8 +145,7 @@ class StoreLab(ParallelLab):
         return self._setup.question.suspected
 
     def pointed_at(self, stack: Stack, failure: Trial) -> Sequence[str]:
-        recipe = self._setup.resolver.job(stack).outcome
-        if not isinstance(recipe, Recipe):
+        if not (recipe := self._setup.resolver.recipe(stack)):
             return ()
         return leads.pointed_at(
             recipe, self._plan.builder, failure.root or "", self.output(failure)
@@ -279,9 +278,8 @@ class StoreLab(ParallelLab):
 
     def _fetch(self, stack: Stack) -> None:
         with self._runner.scheduler.background():
-            outcome = self._setup.resolver.job(stack).outcome
-            if isinstance(outcome, Recipe):
-                self._plan.builder.prefetch(outcome)
+            if recipe := self._setup.resolver.recipe(stack):
+                self._plan.builder.prefetch(recipe)
 
     def _keep(self, stack: Stack, subject: _Subject) -> None:
         if stack not in self._positions:

@@ -8,7 +8,6 @@ from torchmatrix import axes
 from torchmatrix.analysis.bisect.cells import Cells
 from torchmatrix.analysis.bisect.resolver import Resolver
 from torchmatrix.analysis.search import Stack
-from torchmatrix.environments.resolve.recipe import Recipe
 from torchmatrix.util import cancellation
 from torchmatrix.util.errors import HarnessError, UsageError
 
@@ -33,12 +32,12 @@ class Pricing:
 
     def seconds(self, stack: Stack, *, is_resolved: bool) -> float:
         """Estimate the seconds that it would now take to install a stack. This resolves nothing."""
-        recipe = self._recipe(stack) if is_resolved or stack in self._priced else None
+        recipe = self._resolver.recipe(stack) if is_resolved or stack in self._priced else None
         return self._cells.seconds(stack, recipe)
 
     def is_small_step(self, good: Stack, bad: Stack) -> bool:
         """Return whether getting from good to bad takes only a small download and no build."""
-        old, new = self._recipe(good), self._recipe(bad)
+        old, new = self._resolver.recipe(good), self._resolver.recipe(bad)
         if not (old and new) or old.environment != new.environment:
             return False
         # Each conda environment is a layer of its own, however little differs.
@@ -55,7 +54,3 @@ class Pricing:
         with contextlib.suppress(UsageError, HarnessError):
             self._resolver.job(stack)
             self._priced.add(stack)
-
-    def _recipe(self, stack: Stack) -> Recipe | None:
-        outcome = self._resolver.job(stack).outcome
-        return outcome if isinstance(outcome, Recipe) else None

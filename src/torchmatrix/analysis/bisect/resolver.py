@@ -33,10 +33,14 @@ class Resolver:
         """Return the stack's job. Raise UsageError if a value matches no version, or several."""
         return self._jobs.get(stack, lambda: self._job(stack))
 
+    def recipe(self, stack: Stack) -> Recipe | None:
+        """Return the stack's recipe, or None if it cannot be installed."""
+        outcome = self.job(stack).outcome
+        return outcome if isinstance(outcome, Recipe) else None
+
     def lock(self, stack: Stack) -> Lock | None:
         """Return the stack's lock, or None if it cannot be installed."""
-        outcome = self.job(stack).outcome
-        return outcome.lock if isinstance(outcome, Recipe) else None
+        return recipe.lock if (recipe := self.recipe(stack)) else None
 
     def on_python_of(self, stack: Stack, other: Stack) -> Stack:
         """Return a stack, with the other's Python named in it if it might get a different one.

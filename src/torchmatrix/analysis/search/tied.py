@@ -26,9 +26,12 @@ def untied(
         fails = evidence.mixture_fails(nearer)
         if fails is False:
             return [dataclasses.replace(change, good=value)], nearer, bad
-        bad = nearer if fails else bad
-        if not fails or value != change.good:
-            kept.append(dataclasses.replace(change, bad=value) if fails else change)
+        if fails is None:
+            kept.append(change)
+            continue
+        bad = nearer
+        if value != change.good:
+            kept.append(dataclasses.replace(change, bad=value))
     return kept, good, bad
 
 

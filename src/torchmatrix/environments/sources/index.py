@@ -148,9 +148,12 @@ class Index:
             return _summary(listing.files(name))
         what = f"the releases of {name} on {listing.shown}"
         key = _page_key(listing, name)
+
+        def read(age: float) -> dict[str, _PageEntry]:
+            return dict(self._metadata.get(key, age, lambda: _summary(listing.files(name)), what))
+
         # A page that was absent is kept only for --offline, since that may have been an outage.
-        max_age = 0 if self._metadata.kept(key) == {} else max_age
-        return dict(self._metadata.get(key, max_age, lambda: _summary(listing.files(name)), what))
+        return read(max_age) or read(0)
 
     def _releases(self, name: str, max_age: float) -> dict[Version, Release]:
         found: dict[Version, list[_PageEntry]] = {}
